@@ -1,0 +1,1 @@
+"""Run cellsieve on a Dask cluster."""
