@@ -1,0 +1,1 @@
+"""From labels to biology: marker genes, signatures and gene sets."""
