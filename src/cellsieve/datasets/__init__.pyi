@@ -1,0 +1,2 @@
+from .pbmc import planted_pbmc as planted_pbmc
+from .simulated import example as example

@@ -1,0 +1,76 @@
+import gzip
+
+import pytest
+
+from cellsieve.errors import InputError
+from cellsieve.files import parse_gene_list, read_gene_list
+
+GENES = ["MKI67", "TOP2A", "HLA-DRA"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MKI67\nTOP2A\nHLA-DRA\n",
+        "\ufeff MKI67 \r\n\r\nTOP2A\r\nHLA-DRA\r\nMKI67",
+        "MKI67, TOP2A,HLA-DRA,",
+        "MKI67; TOP2A\nHLA-DRA",
+        "MKI67 TOP2A\nHLA-DRA",
+        "MKI67\tTOP2A\tHLA-DRA",
+        "['MKI67', 'TOP2A',\n 'HLA-DRA']",
+        'c("MKI67", "TOP2A", "HLA-DRA")',
+        "# from the screen\nMKI67  # strongest\nTOP2A\nHLA-DRA",
+        "Gene Symbol\nMKI67\nTOP2A\nHLA-DRA",
+        "Cell cycle genes\n\nMKI67\nTOP2A\nHLA-DRA",
+        "Picked on Monday\nMKI67\nTOP2A\nHLA-DRA",
+        "Table S1;;\n;;\nid;GENE;score\nE1;MKI67;1,5\nE2;TOP2A;2\n;;\nE3;HLA-DRA;3",
+        "MKI67,1.5\nTOP2A,-2\nHLA-DRA,1e-3",
+        '"","x"\n"1","MKI67"\n"2","TOP2A"\n"3","HLA-DRA"',
+        '"p_val"\t"gene"\n"1"\t0.1\t"MKI67"\n"2"\t0.1\t"TOP2A"\n"3"\t0.1\t"HLA-DRA"',
+        ",p_val,avg_log2FC\nMKI67,0,1\nTOP2A,0,2\nHLA-DRA,0.1,3",
+        ",0\n0,MKI67\n1,TOP2A\n2,HLA-DRA",
+        "genes,MKI67,TOP2A,HLA-DRA",
+    ],
+)
+def test_a_list_as_people_write_it(text):
+    assert parse_gene_list(text) == GENES
+
+
+@pytest.mark.parametrize("genes", [["glul", "alb", "cyp2e1"], ["4288", "7153"], ["IDS", "Oct4"]])
+def test_unusual_names_are_kept(genes):
+    assert parse_gene_list("\n".join(genes)) == genes
+    assert parse_gene_list(" ".join(genes[:-1]) + "\n" + genes[-1]) == genes
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(tmp_path, encoding):
+    (tmp_path / "genes.txt").write_text("gene\nMKI67\nSu(fü)2\n", encoding=encoding)
+    assert read_gene_list(tmp_path / "genes.txt") == ["MKI67", "Su(fü)2"]
+
+
+def test_compressed(tmp_path):
+    (tmp_path / "genes.txt.gz").write_bytes(gzip.compress("\n".join(GENES).encode()))
+    assert read_gene_list(tmp_path / "genes.txt.gz") == GENES
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "no gene names"),
+        (b"gene\n\n", "no gene names"),
+        (b"MKI67\n2-Sep\n", "into dates: '2-Sep'"),
+        (b"MKI67\n01/03/2024\n", "into dates"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "save the sheet as CSV"),
+    ],
+)
+def test_bad_lists_name_the_cause(tmp_path, content, cause):
+    (tmp_path / "genes.csv").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read_gene_list(tmp_path / "genes.csv")
+
+
+def test_missing_file_and_folder(tmp_path):
+    with pytest.raises(InputError, match="no file"):
+        read_gene_list(tmp_path / "genes.txt")
+    with pytest.raises(InputError, match="is a folder"):
+        read_gene_list(tmp_path)
