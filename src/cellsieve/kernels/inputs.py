@@ -1,0 +1,5 @@
+"""What a kernel may read."""
+
+
+class Inputs:
+    """What a kernel may read."""

@@ -1,0 +1,97 @@
+"""The kernel of nearest neighbours."""
+
+import time
+from dataclasses import KW_ONLY, dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from cellsieve.errors import InputError, count
+
+from .fields import Names, check_one_space, check_whole, freeze_names
+from .inputs import Inputs
+
+ON = {"help": "The obs columns that hold the signal, or an obsm key."}
+GENES = {"help": "Marker genes of the signal, or a boolean var column that marks them."}
+
+
+@dataclass(frozen=True)
+class Knn:
+    """Subtract a weighted mean of each cell's nearest neighbours.
+
+    ``K`` is scanpy's UMAP connectivities with rows normalised. With ``target=``, it is the `k`
+    nearest other target cells, weighted ``1 − d/d_max + 1e-6``.
+
+    Parameters
+    ----------
+    on
+        An ``obs`` column or an ``obsm`` key, used as stored, or several columns, z-scored.
+    genes
+        Instead of `on`: genes whose normalised expression places the cells, or the name of a
+        boolean ``var`` column that marks them.
+    k
+        The number of neighbours. Without ``target=`` it counts the cell itself, as in scanpy.
+    batch_key
+        An ``obs`` column. Each batch then gives ``k // n_batches`` of the neighbours.
+    """
+
+    on: Names | None = field(default=None, metadata=ON)
+    _: KW_ONLY
+    genes: Names | None = field(default=None, metadata=GENES)
+    k: int = field(default=15, metadata={"help": "The number of neighbours."})
+    batch_key: str | None = field(
+        default=None,
+        metadata={
+            "help": "An obs column of batches, over which the neighbours are shared evenly.",
+            "advanced": True,
+        },
+    )
+
+    def __post_init__(self) -> None:
+        check_one_space("Knn", self.on, self.genes)
+        freeze_names(self, "on", "genes")
+        check_whole("k", self.k, 1)
+
+    def weights(self, inputs: Inputs) -> sparse.csr_array:
+        """Return the neighbour graph, cells × cells."""
+        from .graph import fuzzy_graph, ramp_graph
+        from .neighbours import find_neighbours
+
+        points = inputs.coordinates(self.on, self.genes)
+        batches = self._batches(inputs)
+        share = self._share(len(batches), inputs)
+        started = time.perf_counter()
+        found = find_neighbours(points, batches, share, inputs)
+        inputs.record(
+            neighbors="exact" if found.recall is None else "approximate",
+            neighbor_seconds=time.perf_counter() - started,
+            **({} if found.recall is None else {"neighbor_recall": found.recall}),
+        )
+        return (ramp_graph if inputs.has_target else fuzzy_graph)(found, inputs.n_cells)
+
+    def _batches(self, inputs: Inputs) -> list[NDArray[np.intp]]:
+        """Return the target cells of each batch that has any."""
+        if self.batch_key is None:
+            return [np.flatnonzero(inputs.target)]
+        codes = inputs.obs(self.batch_key).factorize()[0]
+        inputs.require(codes >= 0, f"obs[{self.batch_key!r}]")
+        targets = np.flatnonzero(inputs.target)
+        targets = targets[np.argsort(codes[targets], kind="stable")]
+        return np.split(targets, np.flatnonzero(np.diff(codes[targets])) + 1)
+
+    def _share(self, n_batches: int, inputs: Inputs) -> int:
+        n_targets = int(inputs.target.sum())
+        if self.k > n_targets or (n_targets == 1 and (inputs.source & inputs.target).any()):
+            raise InputError(
+                f"k={self.k} neighbours cannot be found among {count(n_targets, 'cell')}. "
+                f"Lower k{', or widen target=' if inputs.has_target else ''}."
+            )
+        if self.k < n_batches:
+            raise InputError(
+                f"k={self.k} neighbours cannot be shared over the {n_batches:,} batches in "
+                f"obs[{self.batch_key!r}]. Use k={3 * n_batches}, for three from each batch."
+            )
+        if self.k == 1 and not inputs.has_target:
+            raise InputError("k counts the cell itself, so k=1 leaves no neighbour. Raise k.")
+        return self.k // n_batches
