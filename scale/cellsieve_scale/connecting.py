@@ -1,0 +1,107 @@
+"""Start a local cluster, or join one."""
+
+import logging
+from contextlib import ExitStack
+from typing import Any
+
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster
+
+from cellsieve.compute import describe_bytes, machine_memory
+from cellsieve.errors import InputError, ResourceError
+
+from .executor import DaskExecutor
+
+LOOPBACK = "127.0.0.1"
+# A worker takes about 200 MB before it reads a cell.
+_LEAST_WORKER_BYTES = 500_000_000
+_DEFAULT_WORKER_BYTES = 2_000_000_000
+_CONNECT_SECONDS = 10
+
+
+def connect(
+    cluster: Any = None,
+    *,
+    n_workers: int | None = None,
+    memory_limit: str | int | None = None,
+    gpus: Any = None,
+    wait: float = 60,
+) -> DaskExecutor:
+    """Return an executor that runs blocks on a Dask cluster.
+
+    Use it in a `with` block, or call its `close`. It closes only what it started.
+
+    Parameters
+    ----------
+    cluster
+        None starts a cluster on this machine, listening on 127.0.0.1 only. Otherwise a scheduler's
+        address, a `distributed.Client`, or a cluster object such as dask-jobqueue's.
+    n_workers
+        How many single-threaded workers a local cluster has. By default one for each core, as far
+        as each can have 2 GB.
+    memory_limit
+        The memory of each local worker, such as "2GB". By default an even share of the machine's.
+    gpus
+        Start one local worker for each GPU.
+    wait
+        How many seconds a run waits for the cluster's first worker.
+    """
+    if cluster is not None and any(each is not None for each in (n_workers, memory_limit, gpus)):
+        raise InputError(
+            "n_workers, memory_limit and gpus describe a new local cluster. Leave them out when "
+            "joining a cluster that is already running."
+        )
+    with ExitStack() as started:
+        if cluster is None:
+            cluster = started.enter_context(_local_cluster(n_workers, memory_limit))
+        client = cluster if isinstance(cluster, Client) else started.enter_context(_join(cluster))
+        return DaskExecutor(client, wait=wait, on_close=started.pop_all().close)
+
+
+def _local_cluster(n_workers: int | None, memory_limit: str | int | None) -> LocalCluster:
+    if n_workers is not None and n_workers < 1:
+        raise InputError(f"n_workers must be at least 1, not {n_workers}.")
+    limit = None if memory_limit is None else _worker_bytes(memory_limit)
+    fitting = machine_memory() // (limit or _DEFAULT_WORKER_BYTES)
+    n_workers = n_workers or max(1, min(CPU_COUNT, fitting))
+    return LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        memory_limit=limit or machine_memory() // n_workers,
+        # Left alone, Dask opens its dashboards on every interface.
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        worker_dashboard_address=f"{LOOPBACK}:0",
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _worker_bytes(memory_limit: str | int) -> int:
+    try:
+        limit = parse_bytes(memory_limit)
+    except ValueError as error:
+        raise InputError(
+            f"memory_limit must be a size such as '2GB', not {memory_limit!r}."
+        ) from error
+    if limit < _LEAST_WORKER_BYTES:
+        raise InputError(
+            f"memory_limit={memory_limit!r} is too little: a worker needs at least "
+            f"{describe_bytes(_LEAST_WORKER_BYTES)}. Write it with its unit, such as '2GB'."
+        )
+    return limit
+
+
+def _join(cluster: Any) -> Client:
+    try:
+        return Client(cluster, set_as_default=False, timeout=_CONNECT_SECONDS)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{cluster!r} is not a cluster. Pass an address such as 'tcp://127.0.0.1:8786', a "
+            "distributed.Client, or nothing for a local cluster."
+        ) from error
+    except OSError as error:
+        raise ResourceError(
+            f"No Dask scheduler answers at {cluster}. Check the address, and that "
+            "`dask scheduler` is running there."
+        ) from error

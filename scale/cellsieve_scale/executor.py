@@ -1,0 +1,164 @@
+"""Hand row blocks to the workers of a Dask cluster."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Self
+
+import cloudpickle
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+
+from cellsieve import __version__
+from cellsieve.compute import Device, Executor, check_cancelled, machine_memory, notify
+from cellsieve.compute.executor import Item, Result
+from cellsieve.errors import ResourceError, count, listing
+
+# A larger function goes to each worker once, not with every block.
+_INLINE_BYTES = 100_000
+# What a worker holds when idle, and the share of its memory at which Dask pauses it, less a margin.
+_IDLE_WORKER_BYTES = 250_000_000
+_USABLE_SHARE = 0.7
+_REFRESH_SECONDS = 2
+
+
+class DaskExecutor(Executor):
+    """An executor on a `distributed` cluster. Get one from `connect`."""
+
+    def __init__(self, client: Client, *, wait: float, on_close: Callable[[], object]) -> None:
+        self.client = client
+        self.dashboard_link = client.dashboard_link
+        self._wait = wait
+        self._on_close = on_close
+        self._closed = False
+        self._known: dict[str, Any] = {}
+        self._known_at = -float("inf")
+        self._checked: set[str] = set()
+
+    def close(self) -> None:
+        """Stop whatever `connect` started. A cluster or client of the user's goes on."""
+        self._closed = True
+        self._on_close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<cellsieve executor on {self.client!r}>"
+
+    @property
+    def n_workers(self) -> int:
+        return sum(int(worker["nthreads"]) for worker in self._workers().values())
+
+    @property
+    def task_bytes(self) -> int:
+        return min(map(_task_bytes, self._workers().values()))
+
+    def on_workers(self, function: Callable[[], Result]) -> dict[str, Result]:
+        self._check_workers()
+        return dict(self.client.run(function))
+
+    def _workers(self) -> dict[str, Any]:
+        """Describe the workers. While all are restarting, the last ones seen stand for them."""
+        if self._closed or self.client.status != "running":
+            raise ResourceError("The connection to the cluster is closed. Call connect() again.")
+        if time.monotonic() - self._known_at > _REFRESH_SECONDS:
+            self._known = self._present() or self._known or self._await_workers()
+            self._known_at = time.monotonic()
+        return self._known
+
+    def _present(self) -> dict[str, Any]:
+        return dict(self.client.scheduler_info(n_workers=-1)["workers"])
+
+    def _await_workers(self) -> dict[str, Any]:
+        notify("Waiting for the cluster's first worker.")
+        demand = self.client.submit(int, pure=False)  # An adaptive cluster starts none unasked.
+        deadline = time.monotonic() + self._wait
+        while not (workers := self._present()):
+            check_cancelled()
+            if time.monotonic() > deadline:
+                raise ResourceError(
+                    f"The cluster has had no worker for {self._wait:g} s. Start one with "
+                    "`dask worker ADDRESS`, or pass a longer wait= to connect for a job queue."
+                )
+            time.sleep(0.2)
+        demand.cancel()
+        return workers
+
+    def _check_workers(self) -> None:
+        self._workers()
+        new = [
+            name for name in self._present() or self._await_workers() if name not in self._checked
+        ]
+        if not new:
+            return
+        # Built from the standard library alone, so that it runs where cellsieve is missing.
+        probe = partial(eval, "__import__('cellsieve').__version__")
+        versions = self.client.run(probe, workers=new, on_error="return")
+        odd = {
+            name: version if isinstance(version, str) else "none"
+            for name, version in versions.items()
+            if isinstance(version, str | ImportError) and version != __version__
+        }
+        if odd:
+            raise ResourceError(
+                f"This process has cellsieve {__version__}, but {count(len(odd), 'worker')} "
+                f"({listing(odd, 4)}) had {listing(set(odd.values()))}. Install the same version "
+                "on every worker, and restart them."
+            )
+        self._checked.update(new)
+
+    @contextmanager
+    def _pool(
+        self, function: Callable[[Item], Result], total: int, device: Device
+    ) -> Iterator[Callable[[Item], Future[Result]]]:
+        self._check_workers()
+        pickled = cloudpickle.dumps(function)
+        with ExitStack() as stack:
+            task = partial(_run_inline, pickled)
+            if len(pickled) > _INLINE_BYTES:
+                # A plug-in, unlike scattered data, reaches the workers that join or restart later.
+                name = f"cellsieve-{uuid.uuid4().hex}"
+                self.client.register_plugin(_SharedFunction(pickled), name=name)
+                stack.callback(self.client.unregister_worker_plugin, name)
+                task = partial(_run_shared, name)
+            pool = self.client.get_executor(pure=False)
+            try:
+                # Pickled here, so that Dask does not search an item for task keys and futures.
+                yield lambda item: pool.submit(task, cloudpickle.dumps(item))
+            except KilledWorker as error:
+                raise ResourceError(
+                    "Several workers died on the same block, most likely for lack of memory. Give "
+                    "them more (memory_limit), and run the same command again to resume."
+                ) from error
+
+
+def _task_bytes(worker: dict[str, Any]) -> int:
+    limit = worker["memory_limit"] or machine_memory()
+    return int(max(limit * _USABLE_SHARE - _IDLE_WORKER_BYTES, limit / 10) / worker["nthreads"])
+
+
+class _SharedFunction(WorkerPlugin):
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+        self._function: Any = None
+
+    def __call__(self, item: Any) -> Any:
+        # Not in `setup`: imports there would stall the worker's event loop.
+        if self._function is None:
+            self._function = cloudpickle.loads(self._pickled)
+        return self._function(item)
+
+
+def _run_inline(function: bytes, item: bytes) -> Any:
+    return cloudpickle.loads(function)(cloudpickle.loads(item))
+
+
+def _run_shared(name: str, item: bytes) -> Any:
+    shared: Any = get_worker().plugins[name]
+    return shared(cloudpickle.loads(item))

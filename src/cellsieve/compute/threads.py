@@ -1,0 +1,97 @@
+"""The default executor: threads in this process."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+from ..errors import InputError
+from .executor import Device, Executor, Item, Result
+from .monitor import ACTIVE, current_monitor
+from .resources import machine_memory
+
+
+class Threads(Executor):
+    """Run blocks on threads of this process.
+
+    Parameters
+    ----------
+    n_workers
+        How many blocks run at once. By default, one for each core.
+    block_bytes
+        The size of a block. By default it follows the machine's memory.
+    """
+
+    def __init__(self, n_workers: int | None = None, *, block_bytes: int | None = None) -> None:
+        for name, value in (("n_workers", n_workers), ("block_bytes", block_bytes)):
+            if value is not None and value < 1:
+                raise InputError(f"{name} must be at least 1, not {value}.")
+        self._n_workers = n_workers or int(cpu_count())
+        self._block_bytes = block_bytes
+
+    @property
+    def n_workers(self) -> int:
+        return self._n_workers
+
+    @property
+    def task_bytes(self) -> int:
+        return machine_memory() // (4 * self._n_workers)
+
+    @property
+    def block_bytes(self) -> int:
+        return self._block_bytes or super().block_bytes
+
+    @contextmanager
+    def _pool(
+        self, function: Callable[[Item], Result], total: int, device: Device
+    ) -> Iterator[Callable[[Item], Future[Result]]]:
+        n_threads = 1 if device == "gpu" else max(1, min(self._n_workers, total))
+        monitor = current_monitor().for_tasks()
+        with ExitStack() as stack:
+            if n_threads > 1:
+                stack.enter_context(_ONE_BLAS_THREAD)
+            pool = stack.enter_context(
+                ThreadPoolExecutor(n_threads, "cellsieve", ACTIVE.set, (monitor,))
+            )
+            # After an error or Ctrl-C, the blocks still running stop at their next check.
+            stack.callback(monitor.cancel)
+            yield lambda item: pool.submit(function, item)
+
+
+class _OneBlasThread:
+    """Keep BLAS from crowding the cores. The limit is process-wide, so its holders are counted."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(threadpool_limits(1, user_api="blas"))
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+def resolve_executor(executor: object) -> Executor:
+    """Turn a method's `executor` argument into an executor."""
+    if executor is None:
+        return Threads()
+    if not isinstance(executor, Executor):
+        raise InputError(
+            f"executor must be None or an executor, not a {type(executor).__name__}. For a Dask "
+            "client or a scheduler address, pass cellsieve_scale.connect(client_or_address)."
+        )
+    return executor

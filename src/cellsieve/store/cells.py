@@ -1,0 +1,159 @@
+"""Read access to cells, wherever they are kept."""
+
+import os
+from abc import ABC, abstractmethod
+from typing import Any, Literal, TypeAlias
+
+import joblib
+import pandas as pd
+from anndata import AnnData
+
+from ..errors import InputError, listing, not_found
+from .location import Location
+from .records import check_readable
+from .sources import Source
+
+Slot: TypeAlias = Literal["obs", "var", "layers", "obsm", "obsp", "uns"]
+
+_NOUNS = {"obs": "obs column", "var": "var column", "layers": "layer"}
+
+
+class Cells(ABC):
+    """An AnnData in memory or in a zarr store. Only what is asked for is read."""
+
+    #: Where the store is; None for an AnnData in memory.
+    location: Location | None = None
+
+    def __init__(self) -> None:
+        self._digests: dict[str, str] = {}
+
+    @property
+    @abstractmethod
+    def n_obs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def obs_names(self) -> pd.Index: ...
+
+    @property
+    @abstractmethod
+    def var_names(self) -> pd.Index: ...
+
+    @property
+    def n_vars(self) -> int:
+        return len(self.var_names)
+
+    @property
+    @abstractmethod
+    def has_x(self) -> bool: ...
+
+    @abstractmethod
+    def keys(self, slot: Slot) -> list[str]:
+        """List the columns of `obs` or `var`, or the entries of another slot."""
+
+    @abstractmethod
+    def index_name(self, slot: Literal["obs", "var"]) -> str | None:
+        """The name of the cells' or the genes' index, if it has one."""
+
+    @abstractmethod
+    def _element(self, slot: Slot, key: str) -> Any: ...
+
+    @abstractmethod
+    def _matrix(self, slot: Slot | None, key: str, name: str) -> Source: ...
+
+    @abstractmethod
+    def _record(self, key: str) -> dict[str, Any] | None:
+        """Return `uns[key]` if cellsieve wrote it, without loading a user's large entry."""
+
+    def obs(self, name: str) -> pd.Series:
+        """Return a column of `obs`, indexed by position, so that no cell names are read."""
+        return pd.Series(self._read("obs", name), name=name)
+
+    def var(self, name: str) -> pd.Series:
+        """Return a column of `var`, indexed by position."""
+        return pd.Series(self._read("var", name), name=name)
+
+    def obsm(self, key: str) -> Any:
+        """Return a whole `obsm` entry as stored: dense, sparse or a DataFrame."""
+        return self._read("obsm", key)
+
+    def obsp(self, key: str) -> Any:
+        """Return a whole `obsp` entry. `matrix(obsp=key)` reads it by rows."""
+        return self._read("obsp", key)
+
+    def uns(self, key: str) -> Any:
+        return self._read("uns", key)
+
+    def matrix(
+        self, *, layer: str | None = None, obsm: str | None = None, obsp: str | None = None
+    ) -> Source:
+        """Return `X`, or the one matrix named, as stored and unread."""
+        named: dict[Slot, str | None] = {"layers": layer, "obsm": obsm, "obsp": obsp}
+        chosen = [(slot, key) for slot, key in named.items() if key is not None]
+        if len(chosen) > 1:
+            raise InputError("Pass layer= or obsm=, not both.")
+        if chosen:
+            slot, key = chosen[0]
+            self._require(slot, key)
+            return self._matrix(slot, key, f"{slot}[{key!r}]")
+        if not self.has_x:
+            raise InputError(
+                f"The data has no X. Name a layer ({listing(self.keys('layers'))}) or an "
+                f"embedding ({listing(self.keys('obsm'))}) to work on."
+            )
+        return self._matrix(None, "X", "X")
+
+    def results(self, method: str | None = None) -> dict[str, dict[str, Any]]:
+        """Return the records of finished cellsieve runs, by key."""
+        records = {key: self._record(key) for key in self.keys("uns")}
+        return {
+            key: record
+            for key, record in records.items()
+            if record is not None and method in (None, record["method"])
+        }
+
+    def own_record(self, key: str) -> dict[str, Any] | None:
+        """Return the record under `key`, or None if cellsieve has written none there."""
+        record = self._record(key) if key in self.keys("uns") else None
+        if record is not None:
+            check_readable(key, record)
+        return record
+
+    def result(self, key: str, method: str) -> dict[str, Any]:
+        """Return the record of the run of `method` under `key`, which must be there."""
+        record = self.own_record(key)
+        if record is None or record["method"] != method:
+            raise InputError(
+                f"There is no {method} result under the key {key!r}. Run {method} first, or "
+                f"name one of its results: {listing(self.results(method))}."
+            )
+        return record
+
+    def remember(self, name: str, value: Any) -> None:
+        """Note an input of the run. A stopped run resumes only if all its inputs are the same."""
+        if self.location is not None:
+            self._digests[name] = str(joblib.hash(value))
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """A digest of everything read so far."""
+        return dict(self._digests)
+
+    def _require(self, slot: Slot, key: str) -> None:
+        known = self.keys(slot)
+        if not isinstance(key, str) or key not in known:
+            raise not_found(_NOUNS.get(slot, f"{slot} entry"), key, known)
+
+    def _read(self, slot: Slot, key: str) -> Any:
+        self._require(slot, key)
+        return self._element(slot, key)
+
+
+Data: TypeAlias = AnnData | str | os.PathLike[str] | Cells
+
+
+def matrix_name(layer: str | None, obsm: str | None) -> str:
+    """Name a matrix as the user would."""
+    if obsm is not None:
+        return f"obsm[{obsm!r}]"
+    return "X" if layer is None else f"layers[{layer!r}]"

@@ -1,0 +1,130 @@
+"""Put a staged result in place so that a crash at any step leaves a store that opens.
+
+A journal is written first, and every later step can be repeated. Whoever finds a journal and gets
+the lock carries it out. The record in `uns` is taken out first and put in last, so a record
+always stands beside the whole of its own result.
+"""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from . import nodes
+from .location import Location
+from .lock import WORK_FOLDER, StoreBusy, StoreLock
+
+# On each staged node, so that a repeated step can tell our node from one the user made since.
+_STAMP = "cellsieve-commit"
+_FRAMES = ("obs", "var")
+
+
+def staging_folder(store: Location, key: str) -> Location:
+    """The folder that holds the unfinished work for the result under `key`."""
+    return store / WORK_FOLDER / "runs" / key
+
+
+def unfinished_keys(store: Location) -> list[str]:
+    """List the results that are being made, or were stopped and can be resumed."""
+    return [] if store.is_web else (store / WORK_FOLDER / "runs").children()
+
+
+def discard_staging(store: Location, key: str) -> None:
+    folder = staging_folder(store, key)
+    folder.remove()
+    folder.parent.remove_if_empty()
+
+
+def _journal(store: Location) -> Location:
+    return store / WORK_FOLDER / "commit.json"
+
+
+def commit(store: Location, key: str, staged: Mapping[str, Location], old: Iterable[str]) -> None:
+    """Replace the fields `old` by the `staged` ones, with `uns/<key>` among them."""
+    marker, stamp = f"uns/{key}", uuid.uuid4().hex
+    for location in staged.values():
+        nodes.update_attributes(location, {_STAMP: stamp})
+    order = sorted(staged, key=lambda field: field == marker)
+    journal = {
+        "key": key,
+        "stamp": stamp,
+        "retract": sorted(old, key=lambda field: field != marker),
+        # Relative paths, so that a store that is moved after a crash still recovers.
+        "publish": {field: staged[field].url.removeprefix(f"{store}/") for field in order},
+        "consolidate": nodes.is_consolidated(store),
+    }
+    _journal(store).write_json(journal)
+    carry_out_journal(store)
+
+
+def has_journal(store: Location) -> bool:
+    return not store.is_web and _journal(store).exists()
+
+
+def finish_interrupted_commit(store: Location) -> None:
+    """Carry out a dead run's journal. A reader that cannot take the lock reads what is there."""
+    if has_journal(store):
+        with suppress(StoreBusy, OSError), StoreLock(store):
+            carry_out_journal(store)
+
+
+def carry_out_journal(store: Location) -> None:
+    """Finish the commit that the journal describes, if there is one. The caller holds the lock."""
+    if not has_journal(store):
+        return
+    journal = _journal(store).read_json()
+    trash = staging_folder(store, journal["key"]) / "trash"
+    nodes.drop_consolidated(store)
+    if journal["retract"]:
+        for field in journal["retract"]:
+            _retract(store, field, trash)
+        _journal(store).write_json(journal | {"retract": []})
+
+    placed = [field for field in journal["publish"] if _is_ours(store / field, journal)]
+    waiting = {field: store / path for field, path in journal["publish"].items()}
+    if all(
+        field in placed or (nodes.is_node(staged) and not nodes.is_node(store / field))
+        for field, staged in waiting.items()
+    ):
+        for field, staged in waiting.items():
+            if field not in placed:
+                _make_slot(store, field, trash)
+                nodes.publish(staged, store / field)
+            _list_column(store, field, listed=True)
+    else:  # Since the crash, the user has taken one of the names or removed the staged data.
+        for field in reversed(placed):
+            _retract(store, field, trash)
+
+    if journal["consolidate"]:
+        nodes.consolidate(store)
+    _journal(store).remove()
+    discard_staging(store, journal["key"])
+
+
+def _is_ours(node: Location, journal: Mapping[str, Any]) -> bool:
+    return nodes.is_node(node) and nodes.read_attributes(node).get(_STAMP) == journal["stamp"]
+
+
+def _retract(store: Location, field: str, trash: Location) -> None:
+    _list_column(store, field, listed=False)
+    nodes.retract(store / field, trash)
+
+
+def _list_column(store: Location, field: str, *, listed: bool) -> None:
+    """Readers see only the columns in `column-order`, and fail on one that is not there."""
+    slot, _, name = field.partition("/")
+    if slot not in _FRAMES:
+        return
+    columns = nodes.read_attributes(store / slot)["column-order"]
+    if (name in columns) != listed:
+        columns = [*columns, name] if listed else [each for each in columns if each != name]
+        nodes.update_attributes(store / slot, {"column-order": columns})
+
+
+def _make_slot(store: Location, field: str, workshop: Location) -> None:
+    """Create `layers`, `obsm` or `uns` in a store that has none."""
+    slot, _, name = field.partition("/")
+    if name and not nodes.is_node(store / slot):
+        group = workshop.open_group("a", store.open_group().metadata.zarr_format)
+        nodes.write_element(group, slot, {})
+        nodes.publish(workshop / slot, store / slot)

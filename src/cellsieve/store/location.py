@@ -1,0 +1,146 @@
+"""A file or folder on a disk or in an object store."""
+
+import json
+import os
+import shutil
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import fsspec
+import zarr
+
+from ..errors import StoreError
+
+# Another process may change a listing at any time.
+_REMOTE_OPTIONS = {"use_listings_cache": False}
+
+
+@dataclass(frozen=True)
+class Location:
+    """An absolute path or a URL, which means the same on every worker."""
+
+    url: str
+
+    @classmethod
+    def of(cls, path: "str | os.PathLike[str] | Location") -> "Location":
+        """Read a path or URL as a user gives it."""
+        text = str(path).removeprefix("file://")
+        return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.url}/{name}")
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0] or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def is_zip(self) -> bool:
+        return self.is_local and self.url.lower().endswith(".zip") and Path(self.url).is_file()
+
+    @property
+    def is_web(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
+
+    @property
+    def fs(self) -> Any:
+        """The fsspec file system."""
+        if self.is_local:
+            return fsspec.filesystem("file")
+        try:
+            return fsspec.core.url_to_fs(self.url, **_REMOTE_OPTIONS)[0]
+        except (ImportError, ValueError) as error:
+            raise StoreError(f"Cannot open {self}: {error}") from error
+
+    def exists(self) -> bool:
+        return bool(self.fs.exists(self.url))
+
+    def children(self) -> list[str]:
+        """List the names in this folder; none if it is not there."""
+        try:
+            paths = self.fs.ls(self.url, detail=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+
+    def files(self) -> list[str]:
+        """List every file below this folder, by its path from here."""
+        prefix = self.fs._strip_protocol(self.url) + "/"
+        return [path.removeprefix(prefix) for path in self.fs.find(self.url)]
+
+    def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        content: bytes = self.fs.cat_file(self.url, start=start, end=stop)
+        return content
+
+    def write(self, content: bytes | memoryview) -> None:
+        """Write a file so that a reader sees the old one or the new one, never a part."""
+        if not self.is_local:
+            self.fs.pipe_file(self.url, bytes(content))
+            return
+        path = Path(self.url)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read_json(self) -> Any:
+        return json.loads(self.read())
+
+    def write_json(self, document: Any) -> None:
+        self.write(json.dumps(document, indent=2).encode())
+
+    def remove(self) -> None:
+        """Delete this file or folder, if it is there."""
+        if not self.is_local:
+            # Listed by hand, because fsspec's `rm` reads brackets and stars in a name as a pattern.
+            for path in self.fs.find(self.url):
+                self.fs.rm_file(path)
+        elif Path(self.url).is_dir() and not Path(self.url).is_symlink():
+            # A cancelled task on a cluster may still be adding files.
+            shutil.rmtree(self.url, ignore_errors=True)
+        else:
+            Path(self.url).unlink(missing_ok=True)
+
+    def remove_if_empty(self) -> None:
+        if self.is_local:
+            with suppress(OSError):
+                Path(self.url).rmdir()
+
+    def free_bytes(self) -> int | None:
+        """The free space of the disk that holds this place; None in an object store."""
+        if not self.is_local:
+            return None
+        path = Path(self.url)
+        return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+
+    def zarr_store(self, *, read_only: bool) -> Any:
+        if self.is_zip:
+            return zarr.storage.ZipStore(self.url, mode="r")
+        if self.is_local:
+            return zarr.storage.LocalStore(self.url, read_only=read_only)
+        return zarr.storage.FsspecStore.from_url(self.url, dict(_REMOTE_OPTIONS), read_only)
+
+    def open_group(
+        self, mode: Literal["r", "r+", "a"] = "r", zarr_format: Literal[2, 3] | None = None
+    ) -> zarr.Group:
+        """Open the zarr group here as it really is: consolidated metadata may be stale."""
+        return zarr.open_group(
+            self.zarr_store(read_only=mode == "r"),
+            mode=mode,
+            zarr_format=zarr_format,
+            # A web server has no listings, so there the summary is all that can be had.
+            use_consolidated=None if self.is_web else False,
+        )

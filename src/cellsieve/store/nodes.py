@@ -1,0 +1,96 @@
+"""Make a zarr array or group appear in a store, or vanish from it, in one step.
+
+On a disk that is a rename. An object store has none, but a reader sees a node only once its
+metadata document is there: so that is copied last, and deleted first.
+"""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import anndata
+import zarr
+
+from .location import Location
+from .zarr_cells import quiet_zarr
+
+_DEFINING_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+
+
+def write_element(group: zarr.Group, name: str, value: Any) -> None:
+    """Write a value in anndata's encoding, the same way under every anndata version."""
+    with anndata.settings.override(auto_shard_zarr_v3=False, allow_write_nullable_strings=True):
+        anndata.io.write_elem(group, name, value)
+
+
+def is_node(node: Location) -> bool:
+    return any((node / name).exists() for name in _DEFINING_DOCUMENTS)
+
+
+def read_attributes(node: Location) -> dict[str, Any]:
+    if (node / "zarr.json").exists():
+        return dict((node / "zarr.json").read_json().get("attributes", {}))
+    return dict((node / ".zattrs").read_json()) if (node / ".zattrs").exists() else {}
+
+
+def update_attributes(node: Location, changes: dict[str, Any]) -> None:
+    attributes = read_attributes(node) | changes
+    if (document := node / "zarr.json").exists():
+        document.write_json(document.read_json() | {"attributes": attributes})
+    else:
+        (node / ".zattrs").write_json(attributes)
+
+
+def publish(staged: Location, node: Location) -> None:
+    """Put a staged node in its place, where no node is."""
+    node.remove()
+    if node.is_local:
+        for leftover in Path(staged.url).rglob("*.partial"):  # From workers killed in mid-write.
+            leftover.unlink(missing_ok=True)
+        Path(staged.url).rename(node.url)
+        return
+    files = staged.files()
+    last = [name for name in files if name in _DEFINING_DOCUMENTS]
+    for names in ([name for name in files if name not in last], last):
+        _copy_objects(staged, node, names)
+
+
+def _copy_objects(source: Location, destination: Location, names: list[str]) -> None:
+    fs = source.fs
+    with ThreadPoolExecutor(16) as pool:
+        list(
+            pool.map(lambda name: fs.cp_file((source / name).url, (destination / name).url), names)
+        )
+
+
+def retract(node: Location, trash: Location) -> None:
+    """Take a node out of the store, if it is there. The caller empties `trash`."""
+    if not node.is_local:
+        for name in _DEFINING_DOCUMENTS:
+            (node / name).remove()
+        node.remove()
+    elif node.exists():
+        Path(trash.url).mkdir(parents=True, exist_ok=True)
+        Path(node.url).rename((trash / uuid.uuid4().hex).url)
+
+
+def is_consolidated(store: Location) -> bool:
+    if (document := store / "zarr.json").exists():
+        return document.read_json().get("consolidated_metadata") is not None
+    return (store / ".zmetadata").exists()
+
+
+def drop_consolidated(store: Location) -> None:
+    """Make readers look at the store itself, not at a summary that is about to be wrong."""
+    if (document := store / "zarr.json").exists():
+        metadata = document.read_json()
+        if metadata.pop("consolidated_metadata", None) is not None:
+            document.write_json(metadata)
+    else:
+        (store / ".zmetadata").remove()
+
+
+def consolidate(store: Location) -> None:
+    with quiet_zarr():
+        zarr.consolidate_metadata(store.zarr_store(read_only=False))

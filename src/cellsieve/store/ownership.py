@@ -1,0 +1,78 @@
+"""A rerun replaces its own earlier result, and nothing else."""
+
+from collections.abc import Iterable
+from typing import cast
+
+from ..errors import InputError
+from .cells import Cells, Slot
+
+_LONGEST_KEY = 100
+_RESERVED = ("zarr.json", "_index")
+# The slots in which a user's own name must not be taken for a result's key.
+_NAMED_SLOTS = ("obs", "layers", "obsm", "uns")
+
+
+def check_key(key: object) -> None:
+    """Refuse a key that is not one harmless name in a store on any system."""
+    if (
+        not isinstance(key, str)
+        or not 0 < len(key) <= _LONGEST_KEY
+        or not key.isprintable()
+        or key != key.strip(". ")
+        or key.startswith("__")
+        or key.casefold() in _RESERVED
+        or any(part in key for part in ("..", *'/\\:*?"<>|'))
+    ):
+        raise InputError(
+            f"key_added={key!r} cannot name a result. Use up to {_LONGEST_KEY} letters, digits, "
+            "spaces, '_' and '-', with no slash and no '..', such as 'sift_cycle'."
+        )
+
+
+def replaceable_fields(cells: Cells, method: str, key: str, fields: Iterable[str]) -> list[str]:
+    """Return the fields of the earlier result under `key`, after refusing any other clash."""
+    record = cells.own_record(key)
+    if record is not None and record["method"] != method:
+        raise InputError(
+            f"The key {key!r} holds a result of {record['method']}, which {method} will not "
+            "replace. Pass another key_added."
+        )
+    own = [] if record is None else [f"uns/{key}", *map(str, record["fields"])]
+    for field in own:
+        _check_recorded(field, key)
+
+    # Once a key is ours, a later user entry of the same name in another slot does no harm.
+    namesakes = [] if own else [f"{slot}/{key}" for slot in _NAMED_SLOTS]
+    for field in (*fields, *namesakes):
+        if clash := next((each for each in _namesakes(cells, field) if each not in own), None):
+            slot, _, name = clash.partition("/")
+            raise InputError(
+                f"{f'{slot}[{name!r}]' if name else slot} already exists and is not an earlier "
+                f"{method} result under the key {key!r}, so it will not be replaced. "
+                "Pass another key_added, or remove it yourself."
+            )
+    return own
+
+
+def _check_recorded(field: str, key: str) -> None:
+    """A record that was copied to another key, or edited, must not make us delete other data."""
+    slot, _, name = field.partition("/")
+    if field == "X":
+        return
+    check_key(name[:_LONGEST_KEY])
+    if slot not in (*_NAMED_SLOTS, "var", "obsp") or not name.startswith(key) or "/" in name:
+        raise InputError(
+            f"uns[{key!r}] describes {field}, which belongs to another key: it was copied or "
+            "renamed. Pass another key_added, or remove it yourself."
+        )
+
+
+def _namesakes(cells: Cells, field: str) -> list[str]:
+    """List the fields that are this one on a disk that ignores letter case."""
+    if field == "X":
+        return ["X"] if cells.has_x else []
+    slot, _, name = field.partition("/")
+    names: list[str | None] = [*cells.keys(cast(Slot, slot))]
+    if slot == "obs":
+        names.append(cells.index_name("obs"))
+    return [f"{slot}/{each}" for each in names if each and each.casefold() == name.casefold()]

@@ -1,0 +1,86 @@
+"""One run of a method: refuse clashes first, work out of sight, then commit all or nothing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ..compute import Executor, check_cancelled, describe_bytes, describe_seconds, notify
+from .cells import Cells
+from .ownership import replaceable_fields
+from .records import make_record
+from .scratch import Scratch
+from .sinks import Sink
+
+_LONG_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a method was asked to do."""
+
+    cells: Cells
+    method: str
+    key: str
+    params: Mapping[str, Any]
+    executor: Executor
+
+
+class Run(ABC):
+    """The writing side of a method. Get one from `start_run`."""
+
+    def __init__(self, request: Request, destination: Cells, scratch: Scratch) -> None:
+        self._request = request
+        self._destination = destination
+        #: Temporary arrays that all workers can read. They go when the run ends.
+        self.scratch = scratch
+
+    def plan(
+        self, what: str, *, n_blocks: int, seconds: float, result_bytes: int, scratch_bytes: int = 0
+    ) -> None:
+        """Refuse work that cannot fit, and announce work that will take long."""
+        self.scratch.require(result_bytes + scratch_bytes - self._bytes_staged(), what)
+        if seconds >= _LONG_SECONDS:
+            space = "memory" if self.scratch.location is None else "disk"
+            notify(
+                f"{what}: {n_blocks:,} blocks on {self._request.executor.n_workers} workers, "
+                f"{describe_bytes(result_bytes + scratch_bytes)} of {space}, "
+                f"about {describe_seconds(seconds)}."
+            )
+
+    @abstractmethod
+    def stage(self, name: str, shape: tuple[int, int], block_rows: int) -> Sink:
+        """Open a float32 matrix for writing. Call this after all inputs have been read.
+
+        In a store, the sink of that `name` keeps the blocks of a stopped run whose parameters and
+        inputs were the same, and that run's block size: use `sink.blocks`.
+        """
+
+    def commit(self, fields: Mapping[str, Any], details: Mapping[str, Any]) -> None:
+        """Write the result, in place of an earlier one under the same key.
+
+        `fields` maps paths such as "obs/hidden_score" or "layers/sift", whose names begin with the
+        key, to sinks or to values in the order of the cells. `details` joins the parameters in
+        `uns[key]`.
+        """
+        request = self._request
+        for value in fields.values():
+            if isinstance(value, Sink):
+                value.check_complete()
+        old = replaceable_fields(self._destination, request.method, request.key, fields)
+        record = make_record(request.method, request.params, fields, details)
+        # A Series would be aligned by its index, which is not the cells' names.
+        values = {
+            field: value.values if isinstance(value, pd.Series) else value
+            for field, value in fields.items()
+        }
+        check_cancelled()
+        self._replace(old, {**values, f"uns/{request.key}": record})
+
+    def _bytes_staged(self) -> int:
+        return 0
+
+    @abstractmethod
+    def _replace(self, old: list[str], new: dict[str, Any]) -> None: ...

@@ -1,0 +1,85 @@
+"""Begin a run: decide where its result goes, and check that it may go there."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute import Executor
+from ..errors import StoreError
+from . import commit
+from .cells import Cells
+from .location import Location
+from .lock import StoreBusy, StoreLock
+from .memory_cells import MemoryCells
+from .memory_run import MemoryRun
+from .new_store import check_destination, new_store
+from .ownership import check_key, replaceable_fields
+from .run import Request, Run
+from .visibility import check_workers_see
+from .zarr_cells import ZarrCells
+from .zarr_run import ZarrRun
+
+
+@contextmanager
+def start_run(
+    cells: Cells,
+    *,
+    method: str,
+    key: str,
+    params: Mapping[str, Any],
+    fields: Iterable[str],
+    executor: Executor,
+    out: str | os.PathLike[str] | None = None,
+    out_genes: NDArray[np.bool_] | None = None,
+) -> Iterator[Run]:
+    """Hold the data for one run, which changes nothing until it commits.
+
+    `fields` are the paths that the run will write, such as "layers/sift", so that a clash is
+    refused before the work. With `out`, the result goes to a new store that has the cells' `obs`,
+    `var` (the rows `out_genes`) and embeddings; there the field "X" can be written too.
+    """
+    check_key(key)
+    fields = list(fields)
+    request = Request(cells, method, key, params, executor)
+    if out is None and isinstance(cells, MemoryCells):
+        replaceable_fields(cells, method, key, fields)
+        yield MemoryRun(request, cells)
+        return
+
+    store = cells.location if out is None else Location.of(out)
+    assert store is not None
+    if cells.location is not None:
+        check_workers_see(cells.location, executor)
+    with ExitStack() as stack:
+        if out is not None:
+            check_destination(store, cells)
+        lock = _lock(store, stack)
+        check_workers_see(lock.file, executor)
+        commit.carry_out_journal(store)
+        if out is not None:
+            stack.enter_context(new_store(store, cells, key, fields, out_genes))
+        destination = ZarrCells(store)
+        replaceable_fields(destination, method, key, fields)
+        run = ZarrRun(request, destination, lock)
+        with run.tidying():
+            yield run
+
+
+def _lock(store: Location, stack: ExitStack) -> StoreLock:
+    way_out = "Pass out= (--out) with the path of a new store to write the result there."
+    if store.is_zip or store.is_web:
+        raise StoreError(f"{store} is {'zipped' if store.is_zip else 'read-only'}. {way_out}")
+    # Runs last: an `out` that got no further than its lock leaves no folder behind.
+    stack.callback(store.remove_if_empty)
+    try:
+        return stack.enter_context(StoreLock(store))
+    except StoreBusy:
+        raise
+    except OSError as error:
+        raise StoreError(
+            f"Cannot write to {store}: {error.strerror or error}. {way_out}"
+        ) from error

@@ -1,0 +1,135 @@
+"""Cells in an AnnData zarr store."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import pandas as pd
+import zarr
+from anndata.io import read_elem
+
+from ..errors import InputError, StoreError
+from .cells import Cells, Slot
+from .location import Location
+from .records import VERSION_FIELD
+from .sources import DenseSource, Source, as_source, sparse_source
+
+
+@contextmanager
+def quiet_zarr() -> Iterator[None]:
+    """Silence zarr's remarks on plain folders in a store and on consolidated metadata."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        yield
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A zarr array that each process opens for itself.
+
+    An array sent over already open would read as zeros on a worker that cannot see the store.
+    """
+
+    location: Location
+    path: str
+    shape: tuple[int, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredArray, (self.location, self.path, self.shape)
+
+    @cached_property
+    def _array(self) -> Any:
+        return zarr.open_array(self.location.zarr_store(read_only=True), path=self.path, mode="r")
+
+    def __getitem__(self, rows: slice) -> Any:
+        try:
+            return self._array[rows]
+        except (OSError, ValueError, RuntimeError) as error:
+            raise StoreError(
+                f"Cannot read {self.path} in {self.location}: {error}. Check that the store is "
+                "whole and that every worker can see it."
+            ) from error
+
+
+class ZarrCells(Cells):
+    """An AnnData zarr store: on a disk, zipped, or behind a URL."""
+
+    location: Location
+
+    def __init__(self, location: Location) -> None:
+        super().__init__()
+        self.location = location
+        self.root: Any = location.open_group()
+
+    @cached_property
+    def n_obs(self) -> int:
+        index = self._index("obs")
+        if isinstance(index, zarr.Group):
+            index = index["values" if "values" in index else "codes"]
+        return int(index.shape[0])
+
+    @cached_property
+    def obs_names(self) -> pd.Index:
+        return pd.Index(read_elem(self._index("obs")), name=self.index_name("obs"))
+
+    @cached_property
+    def var_names(self) -> pd.Index:
+        names = read_elem(self._index("var"))
+        self.remember("var_names", list(names))
+        return pd.Index(names, name=self.index_name("var"))
+
+    @property
+    def has_x(self) -> bool:
+        return "X" in self.root
+
+    def keys(self, slot: Slot) -> list[str]:
+        group = self.root.get(slot)
+        if group is None:
+            return []
+        if slot in ("obs", "var"):
+            return list(group.attrs["column-order"])
+        with quiet_zarr():
+            return sorted(group)
+
+    def index_name(self, slot: Literal["obs", "var"]) -> str | None:
+        name = str(self.root[slot].attrs["_index"])
+        return None if name == "_index" else name
+
+    def _index(self, slot: str) -> Any:
+        frame = self.root[slot]
+        return frame[frame.attrs["_index"]]
+
+    def _element(self, slot: Slot, key: str) -> Any:
+        value = read_elem(self.root[f"{slot}/{key}"])
+        if slot in ("obs", "var"):
+            hashes = pd.util.hash_pandas_object(pd.Series(value), index=False)
+            self.remember(f"{slot}/{key}", hashes.to_numpy())
+        elif slot != "uns":
+            self.remember(f"{slot}/{key}", value)
+        return value
+
+    def _matrix(self, slot: Slot | None, key: str, name: str) -> Source:
+        node = self.root[key if slot is None else f"{slot}/{key}"]
+        encoding = node.attrs.get("encoding-type")
+        if encoding in ("csr_matrix", "csc_matrix"):
+            parts = [self._array(node[part]) for part in ("data", "indices", "indptr")]
+            return sparse_source(parts, node.attrs["shape"], by_column=encoding == "csc_matrix")
+        if isinstance(node, zarr.Array) and node.ndim == 2 and node.dtype.kind in "biuf":
+            return DenseSource(self._array(node))
+        if encoding in ("array", "dataframe"):
+            return as_source(read_elem(node), name)
+        raise InputError(f"{name} must be a matrix of numbers, but it is stored as {encoding}.")
+
+    def _array(self, node: Any) -> StoredArray:
+        return StoredArray(self.location, node.path, node.shape)
+
+    def _record(self, key: str) -> dict[str, Any] | None:
+        node = self.root[f"uns/{key}"]
+        if not isinstance(node, zarr.Group) or VERSION_FIELD not in node:
+            return None
+        record: dict[str, Any] = read_elem(node)
+        return record

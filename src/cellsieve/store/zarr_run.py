@@ -1,0 +1,85 @@
+"""A run whose result goes into a zarr store."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import joblib
+
+from .. import __version__
+from ..errors import InputError, ResourceError
+from . import commit, nodes
+from .lock import StoreLock
+from .records import plain
+from .run import Request, Run
+from .scratch import Scratch
+from .sinks import Sink, ZarrSink
+from .zarr_cells import ZarrCells
+
+
+class ZarrRun(Run):
+    def __init__(self, request: Request, destination: ZarrCells, lock: StoreLock) -> None:
+        self._store = destination.location
+        self._format = destination.root.metadata.zarr_format
+        self._lock = lock
+        self._folder = commit.staging_folder(self._store, request.key)
+        # Scratch is not resumed, and a killed run leaves its own behind.
+        for key in commit.unfinished_keys(self._store):
+            (commit.staging_folder(self._store, key) / "scratch").remove()
+        super().__init__(request, destination, Scratch(self._folder / "scratch"))
+
+    def stage(self, name: str, shape: tuple[int, int], block_rows: int) -> Sink:
+        request = self._request
+        inputs = (__version__, request.method, plain(request.params), request.cells.digests, shape)
+        # Inputs in memory leave no digest, so nothing shows that they are unchanged.
+        resumable = request.cells.location is not None
+        # The name holds the digest, so a late task of an older run cannot write into this one.
+        digest = str(joblib.hash(repr(inputs) if resumable else self._lock.file.url))
+        sinks = self._folder / "sinks" / name
+        for stale in set(sinks.children()) - {digest}:
+            (sinks / stale).remove()
+        return ZarrSink(shape, block_rows, request.executor, sinks / digest, self._format)
+
+    def _bytes_staged(self) -> int:
+        sinks = self._folder / "sinks"
+        return int(sinks.fs.du(sinks.url)) if sinks.is_local and sinks.exists() else 0
+
+    def _replace(self, old: list[str], new: dict[str, Any]) -> None:
+        folder = self._folder / "values"
+        folder.remove()
+        group = folder.open_group("a", self._format)
+        staged = {}
+        for number, (field, value) in enumerate(new.items()):
+            if isinstance(value, ZarrSink):
+                staged[field] = value.location
+            else:
+                nodes.write_element(group, str(number), value)
+                staged[field] = folder / str(number)
+        self._lock.check_held()
+        commit.commit(self._store, self._request.key, staged, old)
+
+    @contextmanager
+    def tidying(self) -> Iterator[None]:
+        """Whatever ends the run, keep only what the same command can resume from."""
+        resumable = False
+        try:
+            yield
+        except BaseException as error:
+            resumable = not isinstance(error, InputError)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise ResourceError(
+                    f"The disk that holds {self._store} is full. Your data is unchanged. Free "
+                    "some space and run the same command to resume, or pass out= (--out) to "
+                    "write to another disk."
+                ) from error
+            raise
+        finally:
+            if self._lock.file.exists():
+                (self._folder / "scratch").remove()
+                # Ctrl-C in the middle of a commit: finishing it is quick, and the only way on.
+                if commit.has_journal(self._store):
+                    with suppress(OSError):
+                        commit.carry_out_journal(self._store)
+                elif not (resumable and (self._folder / "sinks").exists()):
+                    commit.discard_staging(self._store, self._request.key)
