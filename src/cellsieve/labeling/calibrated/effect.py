@@ -1,0 +1,117 @@
+"""Is there any effect? A permutation test by sample, continued below its floor by rotation."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, product
+from math import comb, prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats, Mask
+from .design import Design
+from .statistics import Statistics
+from .summaries import Units, exchangeable_units, unit_features
+
+_LEVEL = 0.05
+_MOST_LABELLINGS = 5000
+_LABELLINGS_AT_ONCE = 500
+# Drawing stops at this many labellings as extreme as the real one: p is known to a tenth.
+_ENOUGH_RIVALS = 100
+_WAYS_OUT = (
+    "If its cells can be taken as replicates, pass sample_key=None; "
+    'to label cells without a test, pass call="always".'
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A p-value (NaN if the design allows none), the test's name, and a sentence on its limits."""
+
+    p_value: float
+    test: str
+    note: str = ""
+
+
+def effect_test(embedding: NDArray[Any], design: Design, *, rng: int = 0) -> Evidence:
+    """Test whether case samples differ from controls by more than samples differ anyway.
+
+    Parameters
+    ----------
+    embedding
+        Cells × components. The components must not have been chosen with the labels.
+    design
+        The cells' arms, samples, pairs and strata.
+    rng
+        Seeds the permutations, where there are too many to list.
+    """
+    generator = np.random.default_rng(rng)
+    units = exchangeable_units(design, generator)
+    n_cases = np.bincount(units.block, units.is_case).astype(int)
+    n_labellings = prod(map(comb, np.bincount(units.block).tolist(), n_cases.tolist()))
+    fewest = min(units.is_case.sum(), (~units.is_case).sum())
+    if fewest < 2 and n_labellings < 1 / _LEVEL:
+        cause = "With one sample in an arm, an effect cannot be told from a difference of samples."
+        return Evidence(np.nan, "none", f"{cause} {_WAYS_OUT}")
+
+    name = "permutation of samples" if design.has_samples else "permutation of cells"
+    features = unit_features(embedding, design, units)
+    if features.n_means == 0:
+        return Evidence(1.0, name)
+    statistics = Statistics(features, units)
+    spread, peak = (float(value[0]) for value in statistics.of(units.is_case[None]))
+    least_p = min(statistics.spread_p(spread), statistics.peak_p(peak))
+
+    exact = n_labellings <= _MOST_LABELLINGS
+    # A random draw may miss the real labelling, which always counts.
+    n_rivals = n_seen = 0 if exact else 1
+    for labellings in _every_labelling(units) if exact else _random_labellings(units, generator):
+        spreads, peaks = statistics.of(labellings)
+        rivals = _reach(spreads, statistics.spread_p, least_p)
+        rivals |= _reach(peaks, statistics.peak_p, least_p)
+        n_rivals, n_seen = n_rivals + int(rivals.sum()), n_seen + len(labellings)
+        if not exact and n_rivals >= _ENOUGH_RIVALS:
+            break
+
+    if fewest < 2:
+        # Rotation would call any outlying sample, and real donors do lie out.
+        note = "One arm is a single sample, so this shows only whether that sample is unusual."
+        return Evidence(n_rivals / n_seen, name, note)
+    # The real labelling ties with its mirror image, so two is the floor.
+    rotation_p = min(max(2 * least_p, np.finfo(np.float32).tiny), 1.0)
+    if n_rivals > 2:
+        return Evidence(n_rivals / n_seen, name)
+    if rotation_p >= 2 / n_seen:
+        return Evidence(2 / n_seen, name)
+    return Evidence(float(rotation_p), name.replace("permutation", "rotation"))
+
+
+def _reach(values: Floats, p_value: Callable[[float], float], least_p: float) -> Mask:
+    """Mark the values whose p-value is as small, working out only a few of those p-values."""
+    ordered = np.append(np.sort(values), np.inf)
+    # The nudge lets a labelling tie with itself and its mirror in spite of rounding.
+    nudged = ordered + 1e-9 * (1 + np.abs(ordered))
+    first = bisect_left(range(len(values)), True, key=lambda i: p_value(nudged[i]) <= least_p)
+    return np.asarray(values >= ordered[first])
+
+
+def _every_labelling(units: Units) -> Iterator[Mask]:
+    blocks = [np.flatnonzero(units.block == block) for block in range(units.block.max() + 1)]
+    choices = [combinations(block.tolist(), units.is_case[block].sum()) for block in blocks]
+    cases = np.array([sum(choice, ()) for choice in product(*choices)])
+    for start in range(0, len(cases), _LABELLINGS_AT_ONCE):
+        some = cases[start : start + _LABELLINGS_AT_ONCE]
+        labellings = np.zeros((len(some), len(units.block)), dtype=bool)
+        np.put_along_axis(labellings, some, True, axis=1)
+        yield labellings
+
+
+def _random_labellings(units: Units, rng: np.random.Generator) -> Iterator[Mask]:
+    by_block = np.argsort(units.block, kind="stable")
+    for _ in range(_MOST_LABELLINGS // _LABELLINGS_AT_ONCE):
+        shuffled = np.argsort(units.block + rng.random((_LABELLINGS_AT_ONCE, len(by_block))))
+        labellings = np.empty(shuffled.shape, dtype=bool)
+        labellings[:, by_block] = units.is_case[shuffled]
+        yield labellings
