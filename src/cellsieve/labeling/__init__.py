@@ -1,0 +1,5 @@
+"""HiDDEN: which cells of the case samples are really affected."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

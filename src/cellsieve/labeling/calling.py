@@ -1,0 +1,185 @@
+"""From the answers of every fit to labels: adjust the p-values, decide, and summarise."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import false_discovery_control
+
+from . import verdicts
+from .analysis import Answer, FitResult
+from .binarize import threshold_for_top
+from .comparisons import Comparison, FitPlan, Question
+from .design import sample_codes
+from .options import Method
+from .tables import label_column, labelled_share, sample_table
+
+Key = tuple[str, str]
+
+_SCAN_COLUMNS = {
+    "group": object,
+    "level": object,
+    "sample": object,
+    "n_pcs": np.int64,
+    "criterion": object,
+    "value": np.float64,
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Everything that a run writes."""
+
+    scores: NDArray[np.float64]
+    labels: pd.Categorical
+    summary: pd.DataFrame
+    samples: pd.DataFrame
+    scan: pd.DataFrame
+
+
+class Findings:
+    """Collects fits as they finish, keeping one running score a cell."""
+
+    def __init__(self, n_cells: int) -> None:
+        self._score_sums = np.zeros(n_cells)
+        self._n_fits = np.zeros(n_cells, dtype=np.int32)
+        self._tests: dict[Key, Answer] = {}
+        self._splits: dict[Key, list[tuple[Question, Answer]]] = defaultdict(list)
+        self._n_pcs: dict[Key, list[int]] = defaultdict(list)
+        self._scans: list[tuple[Any, ...]] = []
+        self._obstacles: dict[Key, str] = {}
+
+    def add(self, plan: FitPlan, result: FitResult | str) -> None:
+        """Take a fit's result, or the reason why it has none."""
+        if isinstance(result, str):
+            self._obstacles.update({(plan.group, each.level): result for each in plan.questions})
+            return
+        if plan.keeps_scores:
+            rows = plan.rows()
+            self._score_sums[rows] += result.scores
+            self._n_fits[rows] += 1
+        is_for_one_sample = plan.questions[0].sample is not None
+        for question, answer in zip(plan.questions, result.answers, strict=True):
+            key = plan.group, question.level
+            if question.test:
+                self._tests[key] = answer
+            if not question.split:
+                continue
+            self._splits[key].append((question, answer))
+            self._n_pcs[key].append(result.scan.chosen)
+            if question.sample is not None or not is_for_one_sample:
+                self._scans += [
+                    (*key, question.sample or "", size, result.scan.criterion, value)
+                    for size, value in result.scan.values.items()
+                ]
+
+    def obstacle(self, comparison: Comparison) -> str:
+        """Say why a comparison has no result; nothing if it has one."""
+        key = comparison.group, comparison.level
+        has_result = key in self._tests and key in self._splits
+        return "" if has_result else comparison.obstacle or self._obstacles[key]
+
+    def conclude(
+        self, design: pd.DataFrame, comparisons: list[Comparison], method: Method
+    ) -> Outcome:
+        """Call cells where an effect is shown, and build the tables."""
+        scores = self._score_sums / np.where(self._n_fits > 0, self._n_fits, np.nan)
+        tested = [key for key, answer in self._tests.items() if not np.isnan(answer.p_value)]
+        p_adjusted = false_discovery_control([self._tests[key].p_value for key in tested])
+        adjusted = dict(zip(tested, np.atleast_1d(p_adjusted), strict=True))
+        thresholds = np.full(len(design), np.nan)
+        called = {
+            key
+            for key in self._splits
+            if method.call == "always" or adjusted.get(key, np.nan) <= verdicts.ALPHA
+        }
+        for key in called:
+            _set_thresholds(thresholds, scores, self._splits[key])
+        samples = sample_table(design, scores, thresholds)
+        samples_of = dict(iter(samples.groupby(["group", "level"], sort=False)))
+
+        sample, rows = sample_codes(design), []
+        for comparison in comparisons:
+            key = comparison.group, comparison.level
+            row = _empty_row(comparison, sample)
+            if obstacle := self.obstacle(comparison):
+                row["verdict"] = verdicts.not_fitted(obstacle)
+            else:
+                row |= {"p_adjusted": adjusted.get(key, np.nan), "called": key in called}
+                row |= self._figures(key, samples_of[key], method, is_called=key in called)
+                row["verdict"] = verdicts.verdict(
+                    row, note=self._tests[key].note, n_tests=len(tested)
+                )
+            rows.append(row)
+        return Outcome(
+            scores,
+            label_column(scores, design["is_control"].to_numpy(), scores > thresholds),
+            pd.DataFrame(rows),
+            samples,
+            pd.DataFrame(self._scans, columns=list(_SCAN_COLUMNS)).astype(_SCAN_COLUMNS),
+        )
+
+    def _figures(
+        self, key: Key, samples: pd.DataFrame, method: Method, *, is_called: bool
+    ) -> dict[str, Any]:
+        test, (question, split) = self._tests[key], self._splits[key][0]
+        figures: dict[str, Any] = {
+            "n_pcs": int(np.median(self._n_pcs[key])),
+            "n_affected": int(samples["n_affected"].sum()),
+            "p_value": test.p_value,
+            "test": test.test,
+        }
+        if not is_called:
+            # Nothing is labelled, but the estimate's upper end still says what could be missed.
+            share = np.nan if np.isnan(test.p_value) else 0.0
+            high = test.fraction_high + share
+            return figures | {"fraction": share, "fraction_low": share, "fraction_high": high}
+        if method.binarize == "calibrated" and method.fit != "per_sample":
+            figures |= {
+                "fraction": split.fraction,
+                "fraction_low": split.fraction_low,
+                "fraction_high": split.fraction_high,
+            }
+        else:
+            figures |= labelled_share(samples)
+        return figures | {
+            "threshold": samples["threshold"].iloc[0] if question.sample is None else np.nan,
+            "is_lower_bound": test.is_lower_bound,
+            "shape": test.shape,
+        }
+
+
+def _set_thresholds(
+    thresholds: NDArray[np.float64],
+    scores: NDArray[np.float64],
+    splits: list[tuple[Question, Answer]],
+) -> None:
+    if len(splits) > 1 and splits[0][0].sample is None:
+        # A known case level stores the mean of several fits: label the share they found on average.
+        cases = splits[0][0].cases
+        n_affected = round(len(cases) * np.mean([answer.fraction for _, answer in splits]))
+        thresholds[cases] = threshold_for_top(scores[cases], n_affected)
+        return
+    for question, answer in splits:
+        thresholds[question.cases] = answer.threshold
+
+
+def _empty_row(comparison: Comparison, sample: NDArray[np.int64]) -> dict[str, Any]:
+    return {
+        "group": comparison.group,
+        "level": comparison.level,
+        "n_control": len(comparison.controls),
+        "n_case": len(comparison.cases),
+        "n_control_samples": len(pd.unique(sample[comparison.controls])),
+        "n_case_samples": len(pd.unique(sample[comparison.cases])),
+        "n_pcs": 0,
+        "called": False,
+        "n_affected": 0,
+        **dict.fromkeys(["fraction", "fraction_low", "fraction_high"], np.nan),
+        "is_lower_bound": False,
+        **dict.fromkeys(["p_value", "p_adjusted", "threshold"], np.nan),
+        **dict.fromkeys(["test", "shape", "verdict"], ""),
+    }

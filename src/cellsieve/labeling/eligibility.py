@@ -1,0 +1,96 @@
+"""Which cells take part, and why the others do not."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError, count, listing
+from .design import as_list, check_pairs, find_levels
+from .options import Method
+
+MIN_GENES = 20
+
+
+class Eligibility:
+    """A shrinking set of cells, with a count for each reason to leave some out."""
+
+    def __init__(self, chosen: NDArray[np.bool_]) -> None:
+        self.mask = chosen.copy()
+        self._left_out: dict[str, int] = {}
+
+    def leave_out(self, cells: NDArray[np.bool_], reason: str) -> None:
+        """Drop cells for a reason that reads on from "they have"."""
+        if n_cells := int(np.count_nonzero(self.mask & cells)):
+            self.mask &= ~cells
+            self._left_out[reason] = n_cells
+        if not self.mask.any():
+            raise InputError(f"No cell is left to work on. {self.in_words()}")
+
+    def leave_out_nearly_empty(
+        self, rows: NDArray[np.intp], n_genes: NDArray[np.int32], n_vars: int
+    ) -> None:
+        """Apply the paper's floor of 20 genes, except to a panel too small for it to make sense."""
+        floor = MIN_GENES if n_vars >= 5 * MIN_GENES else 1
+        nearly_empty = np.zeros_like(self.mask)
+        nearly_empty[rows] = n_genes < floor
+        reason = f"fewer than {floor} genes detected" if floor > 1 else "no gene detected"
+        self.leave_out(nearly_empty, reason)
+
+    def table(self) -> pd.DataFrame:
+        reasons = pd.Series(list(self._left_out), dtype=object)
+        counts = np.array(list(self._left_out.values()), dtype=np.int64)
+        return pd.DataFrame({"reason": reasons, "n_cells": counts})
+
+    def in_words(self) -> str:
+        parts = [f"{count(n, 'cell')} with {reason}" for reason, n in self._left_out.items()]
+        return f"Left out, with no score or label: {'; '.join(parts)}." if parts else ""
+
+
+def annotated_cells(
+    design: pd.DataFrame, chosen: NDArray[np.bool_] | None, params: dict[str, Any]
+) -> Eligibility:
+    """Check that the design has both arms, and leave out the cells that it cannot place."""
+    condition, control = params["condition"], params["control"]
+    eligibility = Eligibility(np.ones(len(design), dtype=bool) if chosen is None else chosen)
+    columns = {
+        "level": "condition",
+        "sample": "sample_key",
+        "group": "groupby",
+        "stratum": "strata_key",
+    }
+    for name, option in columns.items():
+        if params[option] is not None:
+            missing = design[name].isna().to_numpy()
+            eligibility.leave_out(missing, f"no value in obs[{params[option]!r}]")
+
+    where = f"obs[{condition!r}]"
+    levels = design["level"].cat.categories
+    if not as_list(control):
+        raise InputError(f"control must name the control level of {where}: {listing(levels)}.")
+    find_levels("control", control, levels, where)
+    kept = design[eligibility.mask]
+    if kept["is_control"].all() or not kept["is_control"].any():
+        present = kept["level"].cat.remove_unused_categories().cat.categories
+        among = "" if eligibility.mask.all() else " among the cells that are left"
+        lacking = "case" if kept["is_control"].all() else "control"
+        raise InputError(
+            f"There is no {lacking} cell to compare with: {where} has only "
+            f"{listing(present)}{among}, and control={control!r}. HiDDEN needs a control level "
+            "and at least one other."
+        )
+    if params["pair_key"] is not None:
+        check_pairs(kept, params["pair_key"], params["sample_key"])
+    return eligibility
+
+
+def known_case_levels(design: pd.DataFrame, known_case: Any, method: Method) -> list[str]:
+    """Resolve `known_case` among the case levels."""
+    if as_list(known_case) and method.fit != "per_sample":
+        raise InputError(
+            "known_case names the levels that join every fit of fit='per_sample', and means "
+            f"nothing with fit={method.fit!r}. Pass fit='per_sample', or leave it out."
+        )
+    levels = design["level"][~design["is_control"]].cat.remove_unused_categories()
+    return find_levels("known_case", known_case, levels.cat.categories, "the case levels")

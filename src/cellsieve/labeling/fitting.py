@@ -1,0 +1,155 @@
+"""Run the fits: a small one is a single task, and a large one is spread over the workers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..compute import Block, Executor, Threads, require_memory
+from ..store import Expression, Scratch, Source, dense, transpose
+from .analysis import Arms, FitResult, analyse
+from .comparisons import FitPlan, Rows
+from .embedding import embed
+from .options import MOST_SCANNED, Method
+from .passes import Passes
+from .regrouping import Regrouped
+
+# A cell's float32 embedding, a float64 copy's worth of working space, and its design.
+_BYTES_PER_COORDINATE = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The matrices of all cells in the run: `rows` are those cells' rows in the data."""
+
+    rows: Rows
+    expression: Expression | Regrouped | None
+    representation: Expression | Regrouped | None
+    scratch: Scratch
+    normalized: bool
+
+
+def run_fits(
+    plans: list[FitPlan],
+    design: pd.DataFrame,
+    inputs: Inputs,
+    method: Method,
+    executor: Executor,
+    has_samples: bool,
+) -> Iterator[tuple[FitPlan, FitResult | str]]:
+    """Yield each plan with its result, or with the reason why it has none, in a fixed order."""
+
+    def job(plan: FitPlan) -> tuple[Rows, Arms]:
+        return np.searchsorted(inputs.rows, plan.rows()), Arms.of(plan, design, has_samples)
+
+    fit = partial(_fit, inputs.expression, inputs.representation, inputs.scratch, method)
+    # Largest first, so that no worker is left alone with a large fit at the end.
+    plans = sorted(plans, key=lambda plan: -plan.n_cells)
+    n_spread = _count_spread(plans, inputs, method, executor)
+    for plan in plans[:n_spread]:
+        require_memory(
+            _working_bytes(plan, method),
+            f"The fit of {plan.n_cells:,} cells in the group {plan.group!r}",
+            "Pass a finer groupby, a smaller n_pcs, or a mask_obs.",
+        )
+        yield plan, fit(executor, job(plan))
+    if rest := plans[n_spread:]:
+        task = partial(fit, _WithinTask(executor))
+        jobs = map(job, rest)
+        results = executor.map(task, jobs, label="Fitting", total=len(rest), device=method.device)
+        yield from zip(rest, results, strict=True)
+
+
+class _WithinTask(Threads):
+    """One thread with the block size and the memory of a task of `outer`."""
+
+    def __init__(self, outer: Executor) -> None:
+        super().__init__(1, block_bytes=outer.block_bytes)
+        self._task_bytes = outer.task_bytes
+
+    @property
+    def task_bytes(self) -> int:
+        return self._task_bytes
+
+
+def _count_spread(plans: list[FitPlan], inputs: Inputs, method: Method, executor: Executor) -> int:
+    """Count the leading plans that are too large for a task, or would keep the others waiting."""
+    # Each pass on a cluster would send data that is in memory to the workers all over again.
+    can_share = isinstance(executor, Threads) or not isinstance(inputs.expression, Expression)
+    cells_left = sum(plan.n_cells for plan in plans)
+    for index, plan in enumerate(plans):
+        is_bottleneck = can_share and plan.n_cells * executor.n_workers > 1.25 * cells_left
+        is_too_large = _working_bytes(plan, method) > executor.task_bytes // 2
+        if not (is_bottleneck or is_too_large or (can_share and len(plans) == 1)):
+            return index
+        cells_left -= plan.n_cells
+    return len(plans)
+
+
+def _working_bytes(plan: FitPlan, method: Method) -> int:
+    return (
+        _BYTES_PER_COORDINATE * plan.n_cells * min(method.n_components(plan.n_cells), MOST_SCANNED)
+    )
+
+
+def _fit(
+    expression: Expression | Regrouped | None,
+    representation: Expression | Regrouped | None,
+    scratch: Scratch,
+    method: Method,
+    executor: Executor,
+    job: tuple[Rows, Arms],
+) -> FitResult | str:
+    rows, arms = job
+    n_components = method.n_components(len(rows))
+    genes = None if expression is None else expression.select(rows=rows)
+    if representation is not None:
+        embedding = _first_columns(representation.select(rows=rows), n_components, executor)
+    else:
+        assert genes is not None
+        embedding = embed(
+            genes,
+            n_components=n_components,
+            reduce=method.reduce,
+            seed=method.seed,
+            executor=executor,
+            device=method.device,
+        ).coordinates
+    if not np.ptp(embedding, axis=0).any():
+        return "its cells all have the same values"
+    return analyse(embedding, arms, method, partial(_count_markers, genes, executor, scratch))
+
+
+def _first_columns(source: Source, most: int, executor: Executor) -> NDArray[np.float32]:
+    width = min(most, source.shape[1])
+    first = partial(_leading, width)
+    return Passes(source, executor).rows(first, width=width, label="Reading the embedding")
+
+
+def _leading(width: int, block: object) -> tuple[object]:
+    return (dense(block)[:, :width],)
+
+
+def _count_markers(
+    genes: Source, executor: Executor, scratch: Scratch, labelings: NDArray[np.bool_]
+) -> NDArray[np.int64]:
+    from ..genes.wilcoxon import count_discoveries
+
+    by_gene = transpose(genes, executor, scratch)
+    task = partial(_strip_scores, by_gene, labelings)
+    strips = executor.map(task, by_gene.blocks(executor), label="Counting markers")
+    return count_discoveries(np.hstack(list(strips)))
+
+
+def _strip_scores(
+    by_gene: Source, labelings: NDArray[np.bool_], strip: Block
+) -> NDArray[np.float64]:
+    """Test the expressed genes of a strip under every labelling."""
+    from ..genes.wilcoxon import rank_genes
+
+    values = by_gene.read(strip)
+    expressed = np.flatnonzero((values != 0).sum(axis=1))
+    return rank_genes(values[expressed].T).scores(labelings)
