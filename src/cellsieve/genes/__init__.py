@@ -1,1 +1,5 @@
 """From labels to biology: marker genes, signatures and gene sets."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

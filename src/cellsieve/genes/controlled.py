@@ -1,0 +1,136 @@
+"""The default marker test, which allows for learnt labels and for differences between samples.
+
+It joins two independent pieces of evidence. Within samples: affected against unaffected cells,
+less the same contrast among controls. Between samples: case against control means, which is all
+there is when every case cell is affected, and is also the test of the original labels.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..store import Matrix
+from .comparisons import Comparison
+from .moderation import moderate, t_to_z
+from .moments import EffectScale, Floats, Measures, describe, map_values, sum_by
+from .procedure import Procedure, gene_table
+from .replicates import Replicates
+from .reweighting import contrast_weights
+from .wilcoxon import benjamini_hochberg, two_sided
+
+FEWEST_CELLS_EXPRESSING = 10
+# The controls mirror the labelling's bias only so well. With this share of it counted as error,
+# what is left does not turn significant however many cells there are.
+_MIRROR_ERROR = 0.25
+# A float32 score cannot come closer to 1.
+_SCORE_MARGIN = 1e-7
+_TINY = 1e-30
+
+
+class Controlled(Procedure):
+    alpha = 0.1
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._affected = comparison.affected
+        self._cells_are_replicates = comparison.cells_are_replicates
+        self._parts = parts = Replicates.of(comparison)
+        score = special.logit(np.clip(comparison.score, _SCORE_MARGIN, 1 - _SCORE_MARGIN))
+        weights = contrast_weights(
+            score, comparison.affected, parts.part, parts.is_case, parts.stratum
+        )
+        self._weights = weights.astype(np.float32)
+        self._noise = np.bincount(parts.part, weights**2)
+        # What each contrast finds in the score is how much of a marker's change it would see.
+        self._signal = np.bincount(parts.part, weights * score)
+        self._signal_between = parts.arm_contrast() @ (np.bincount(parts.part, score) / parts.sizes)
+
+        noise = np.bincount(parts.replicate, self._noise)
+        is_case = np.bincount(parts.replicate, parts.is_case) > 0
+        informative = noise > 1e-9 * max(noise.sum(), 1)
+        self._arms = [arm for arm in (informative & is_case, informative & ~is_case) if arm.any()]
+        self._has_between = self._cells_are_replicates or parts.df > 0
+        if not self._arms and not self._has_between:
+            self.obstacle = (
+                "every case cell is affected and there is one sample an arm, so the condition "
+                "cannot be told from the sample; method='wilcoxon' lists what differs"
+            )
+
+    @property
+    def bytes_per_gene(self) -> int:
+        return 16 * len(self._parts.sizes)
+
+    def measure(self, x: Matrix) -> Measures:
+        parts, weights = self._parts, self._weights.astype(np.float64)
+        sizes, n_parts = parts.sizes[:, None], len(parts.sizes)
+        squares = map_values(x, np.square)
+        means = sum_by(x, parts.part, n_parts) / sizes
+        scatter = np.maximum(sum_by(squares, parts.part, n_parts) - sizes * means**2, 0)
+        variance = scatter.sum(axis=0) / max(len(weights) - n_parts, 1)
+
+        # A rare gene's variance grows with its mean, so the larger of two estimates is used: the
+        # one pooled over all cells, and the one from the cells that carry the weight.
+        sums = sum_by(x, parts.part, n_parts, weights)
+        weighted_scatter = (
+            sum_by(squares, parts.part, n_parts, weights**2)
+            - 2 * means * sum_by(x, parts.part, n_parts, weights**2)
+            + self._noise[:, None] * means**2
+        )
+        within = np.maximum(self._noise.sum() * variance, weighted_scatter.sum(axis=0)) + _TINY
+        contrast = parts.arm_contrast()
+        share = contrast**2 / parts.sizes
+        between = np.maximum(share.sum() * variance, (share / parts.sizes) @ scatter) + _TINY
+        return {
+            **describe(x, self._affected),
+            "varies": (variance > 1e-10 * np.square(means).mean(axis=0)).astype(np.float64),
+            "within": sums.sum(axis=0),
+            "within_controls": sums[~parts.is_case].sum(axis=0),
+            "within_variance": within,
+            "within_ratio": self._scatter_of_slopes(sums) * self._noise.sum() / within,
+            "between": contrast @ means,
+            "between_variance": between,
+            "between_ratio": parts.arm_variance(means) / between,
+        }
+
+    def _scatter_of_slopes(self, sums: Floats) -> Floats:
+        """Measure how far the replicates of an arm disagree on the contrast within them."""
+        parts = self._parts
+        noise, signal = (np.bincount(parts.replicate, v) for v in (self._noise, self._signal))
+        sums, scatter = parts.by_replicate(sums), np.zeros(sums.shape[1])
+        for arm in self._arms:
+            precision = signal[arm] / noise[arm]
+            slope = precision @ sums[arm] / (precision @ signal[arm] + _TINY)
+            scatter += (1 / noise[arm]) @ (sums[arm] - np.outer(signal[arm], slope)) ** 2
+        return scatter / max(self._df_within, 1)
+
+    @property
+    def _df_within(self) -> int:
+        return sum(int(arm.sum()) - 1 for arm in self._arms)
+
+    def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
+        n_affected, n_rest = self._affected.sum(), (~self._affected).sum()
+        expressing = np.rint(measures["share"] * n_affected + measures["share_rest"] * n_rest)
+        tested = (expressing >= FEWEST_CELLS_EXPRESSING) & (measures["varies"] > 0)
+        score, adjusted = np.zeros((2, len(tested))), np.ones((2, len(tested)))
+        if tested.any():
+            kept = {name: values[tested] for name, values in measures.items()}
+            score[:, tested] = self._scores(kept, expressing[tested])
+            adjusted[:, tested] = benjamini_hochberg(two_sided(score[:, tested]))
+        return gene_table(measures, scale, score[0], two_sided(score[0]), *adjusted, alpha)
+
+    def _scores(self, measures: Measures, expressing: Floats) -> tuple[Floats, Floats]:
+        """Return z-scores under the refined labels and under the original ones."""
+        by_sample = not self._cells_are_replicates
+        ratio, df = moderate(measures["within_ratio"], self._df_within * by_sample, expressing)
+        mirror = _MIRROR_ERROR * measures["within_controls"]
+        error = np.sqrt(measures["within_variance"] * ratio + mirror**2)
+        within = t_to_z(measures["within"] / error, df) * bool(self._arms)
+        if not self._has_between:
+            return within, np.zeros_like(within)
+        weight_within = max(self._signal.sum(), 0) / error * bool(self._arms)
+
+        ratio, df = moderate(measures["between_ratio"], self._parts.df * by_sample, expressing)
+        error = np.sqrt(measures["between_variance"] * ratio)
+        between = t_to_z(measures["between"] / error, df)
+        weight_between = max(self._signal_between, 1e-9) / error
+        joined = weight_within * within + weight_between * between
+        return joined / np.hypot(weight_within, weight_between), between

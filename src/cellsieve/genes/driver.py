@@ -1,0 +1,237 @@
+"""`markers`: test every comparison of a `hidden` run in one pass over strips of genes."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..compute import Executor, check_cancelled, notify, resolve_executor
+from ..errors import CellsieveError, InputError, check_choice
+from ..store import Data, Expression, Matrix, Normalize, Run, gene_mask, open_cells, start_run
+from .comparisons import list_comparisons
+from .controlled import Controlled
+from .labelled import Labelled, labels_checksum
+from .layout import label_sets, scanpy_layout
+from .moments import Codes, Measures, join_strips
+from .procedure import Procedure, empty_table, ranked
+from .published import PerSampleT, Wilcoxon
+from .strips import map_strips
+
+PROCEDURES: dict[str, type[Procedure]] = {
+    "controlled": Controlled,
+    "wilcoxon": Wilcoxon,
+    "t-test": PerSampleT,
+}
+_BYTES_PER_SECOND = 40e6
+
+
+@dataclass(frozen=True)
+class _Test:
+    group: str
+    level: str
+    rows: Codes
+    an_affected_row: int
+    procedure: Procedure
+
+
+def markers(
+    data: Data,
+    key: str = "hidden",
+    *,
+    method: Literal["controlled", "wilcoxon", "t-test"] = "controlled",
+    alpha: float | None = None,
+    layer: str | None = None,
+    mask_var: Any = None,
+    normalize: Normalize = "auto",
+    labels: Data | None = None,
+    key_added: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    executor: Executor | None = None,
+) -> pd.DataFrame:
+    """Find the genes that mark the affected cells of a `hidden` run.
+
+    Each group and case level with affected cells is tested against its own controls. Every gene
+    is also tested with the original labels, case against control.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or the path of a zarr store.
+    key
+        The key of the `hidden` result.
+    method
+        `"controlled"` allows for labels that were learnt from the same genes, and for
+        differences between samples. `"wilcoxon"` (affected cells against all others) and
+        `"t-test"` (within each case sample, |log2 fold change| > 1.5, then the union) are the
+        paper's tests. They allow for neither, so many of their hits can be false.
+    alpha
+        A gene is `significant` when its adjusted p-value is under this. By default 0.1 for
+        `"controlled"`, and the paper's 0.05 for the others.
+    layer
+        The layer to test, or `"X"`. By default, the matrix that `hidden` read.
+    mask_var
+        Test only these genes: a mask, the name of a boolean `var` column, or a list of names.
+    normalize
+        As in `hidden`. For the matrix that it read, `"auto"` repeats its choice.
+    labels
+        The store that `hidden` wrote with `out=`. By default `out` if the result is there, or
+        else `data`.
+    key_added
+        The key of this result; by default `f"{key}_markers"`.
+    out
+        Write to this zarr store and leave `data` as it is.
+    executor
+        Where the work runs. By default, threads in this process.
+
+    Returns
+    -------
+    DataFrame
+        One row for each `group`, `level` and `gene`, highest score first; no rows if no cell is
+        affected. `effect` is the log2 fold change of affected cells over the rest, or the
+        difference of means on residuals. Then come `score`, `p_value`, `p_adjusted`,
+        `p_adjusted_original`, `significant`, `only_refined` (significant, but not with the
+        original labels), and the `mean` and non-zero `share` in affected cells and in the rest.
+        It also writes:
+
+        - `uns[key_added]`: the `table`, a `summary` of each comparison, `effect_unit`, and
+          scanpy's layout, for `sc.pl.rank_genes_groups_dotplot(adata, key=key_added)` and its kin
+        - `obs[f"{key_added}_set"]`: the sets of cells that those plots show
+    """
+    check_choice("method", method, PROCEDURES)
+    alpha = PROCEDURES[method].alpha if alpha is None else alpha
+    if not isinstance(alpha, Real) or not 0 < alpha < 1:
+        raise InputError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
+    executor = resolve_executor(executor)
+    labelled = Labelled.open(data, key, out if labels is None and _holds(out, key) else labels)
+    cells, layer = labelled.cells, labelled.layer(layer)
+    cells.matrix(layer=layer)
+    genes = gene_mask(cells, mask_var)
+    key_added = f"{key}_markers" if key_added is None else key_added
+    column = f"{key_added}_set"
+    params = {"key": key, "method": method, "alpha": alpha, "layer": layer, "mask_var": mask_var}
+    # Beside our own parameters stand the three that scanpy's plots look for.
+    params |= {"normalize": normalize, "groupby": column, "reference": "rest", "use_raw": False}
+
+    with start_run(
+        cells,
+        method="markers",
+        key=key_added,
+        params=params,
+        fields=[f"obs/{column}"],
+        executor=executor,
+        out=out,
+    ) as run:
+        tests, summary = _set_up(labelled, PROCEDURES[method])
+        tables, unit = [], ""
+        if tests:
+            used = np.zeros(cells.n_obs, dtype=bool)
+            for test in tests:
+                used[test.rows] = True
+            expression, scale = labelled.expression(layer, normalize, used, executor, run.scratch)
+            measures = _measure_all(tests, used, expression.select(columns=genes), executor, run)
+            names, unit = cells.var_names if genes is None else cells.var_names[genes], scale.unit
+            tables = [
+                ranked(test.procedure.conclude(own, scale, alpha), names, test.group, test.level)
+                for test, own in zip(tests, measures, strict=True)
+            ]
+        else:
+            reasons = "; ".join(dict.fromkeys(summary["not_tested"]))
+            notify(f"There are no markers to look for: {reasons}.")
+
+        table = pd.concat(tables, ignore_index=True) if tables else empty_table()
+        for name, flag in (("n_markers", "significant"), ("n_only_refined", "only_refined")):
+            summary[name] = 0
+            summary.loc[summary["not_tested"] == "", name] = [int(t[flag].sum()) for t in tables]
+        sets = label_sets(labelled)
+        details = {
+            "table": table,
+            "summary": summary,
+            "effect_unit": unit,
+            "labels_checksum": labels_checksum(labelled.holder, key),
+            **scanpy_layout([sets[test.an_affected_row] for test in tests], tables),
+        }
+        run.commit({f"obs/{column}": sets}, details)
+    return table.copy()
+
+
+def stored_markers(data: Data, key: str = "hidden") -> pd.DataFrame | None:
+    """Return the table that `markers` stored for a run, or None if its labels have changed since.
+
+    Parameters
+    ----------
+    data
+        The AnnData or store that holds the run.
+    key
+        The key of the `hidden` result.
+
+    Returns
+    -------
+    DataFrame or None
+        None also if `markers` has not been run.
+    """
+    cells = open_cells(data)
+    record = cells.results("markers").get(f"{key}_markers")
+    if record is None or record["labels_checksum"] != labels_checksum(cells, key):
+        return None
+    return pd.DataFrame(record["table"], copy=True)
+
+
+def _holds(out: str | os.PathLike[str] | None, key: str) -> bool:
+    try:
+        return out is not None and key in open_cells(out).results("hidden")
+    except CellsieveError:  # Not a store yet. Whether it may become one is checked later.
+        return False
+
+
+def _set_up(labelled: Labelled, kind: type[Procedure]) -> tuple[list[_Test], pd.DataFrame]:
+    """Prepare each comparison that can be tested, and say why the others cannot."""
+    tests, summary = [], []
+    for each in list_comparisons(labelled):
+        check_cancelled()
+        obstacle = each.obstacle
+        if not obstacle and not (obstacle := (procedure := kind(each)).obstacle):
+            an_affected_row = int(each.rows[each.affected.argmax()])
+            tests.append(_Test(each.group, each.level, each.rows, an_affected_row, procedure))
+        n_affected = int(each.affected.sum())
+        summary.append((each.group, each.level, n_affected, len(each.rows) - n_affected, obstacle))
+    return tests, pd.DataFrame(
+        summary, columns=["group", "level", "n_affected", "n_rest", "not_tested"]
+    )
+
+
+def _measure_all(
+    tests: list[_Test], used: Any, expression: Expression, executor: Executor, run: Run
+) -> list[Measures]:
+    n_bytes = int(expression.row_bytes().sum() * expression.shape[1] / expression.stored.shape[1])
+    repeats = sum(len(test.rows) for test in tests) / expression.shape[0]
+    run.plan(
+        "Finding markers",
+        n_blocks=2 * len(expression.blocks(executor)),
+        seconds=n_bytes * (1 + repeats) / (2 * _BYTES_PER_SECOND * executor.n_workers),
+        result_bytes=0,
+        scratch_bytes=n_bytes,
+    )
+    position = (np.cumsum(used) - 1).astype(np.min_scalar_type(len(used)))
+    measure = partial(_measure_strip, [(position[test.rows], test.procedure) for test in tests])
+    widest = max(test.procedure.bytes_per_gene for test in tests)
+    strips = map_strips(
+        measure, expression, executor, run.scratch, label="Testing genes", bytes_per_gene=widest
+    )
+    return [join_strips(list(own)) for own in zip(*strips, strict=True)]
+
+
+def _measure_strip(tests: list[tuple[Codes, Procedure]], x: Matrix) -> list[Measures]:
+    if len(tests) == 1:
+        return [tests[0][1].measure(x)]
+    by_cell = x.tocsr() if sparse.issparse(x) else np.ascontiguousarray(x)
+    measures = []
+    for rows, procedure in tests:
+        check_cancelled()
+        chosen = by_cell[rows]
+        measures.append(procedure.measure(chosen.tocsc() if sparse.issparse(x) else chosen))
+    return measures

@@ -1,0 +1,81 @@
+"""Sums of expression over sets of cells, and the size of a difference between two sets."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..store import Cells, Expression, Matrix, dense
+
+Floats: TypeAlias = NDArray[np.float64]
+Codes: TypeAlias = NDArray[np.integer[Any]]
+#: Named arrays whose last axis is the genes, so that strips can be joined.
+Measures: TypeAlias = dict[str, Floats]
+
+
+def sum_by(x: Matrix, codes: Codes, n_codes: int, weights: Any = None) -> Floats:
+    """Add up the rows of `x` that share a code, in double precision: codes × genes."""
+    weights = np.ones(len(codes)) if weights is None else np.asarray(weights, dtype=np.float64)
+    if not sparse.issparse(x):
+        members = sparse.csc_array(
+            (weights, codes, np.arange(len(codes) + 1)), shape=(n_codes, len(codes))
+        )
+        return np.asarray(members @ x)
+    # With rows relabelled by their code, making the matrix dense adds up the duplicates.
+    x = x.tocsc()
+    summed = (x.data * weights[x.indices], codes[x.indices], x.indptr)
+    return np.asarray(dense(sparse.csc_array(summed, shape=(n_codes, x.shape[1]))))
+
+
+def map_values(x: Matrix, function: np.ufunc) -> Matrix:
+    """Apply a function that keeps zero at zero, in double precision."""
+    if not sparse.issparse(x):
+        return function(x, dtype=np.float64)
+    return type(x)((function(x.data, dtype=np.float64), x.indices, x.indptr), shape=x.shape)
+
+
+def describe(x: Matrix, chosen: NDArray[np.bool_]) -> Measures:
+    """Give each gene's mean and share of non-zero cells, in the chosen cells and in the rest."""
+    side = chosen.astype(np.int32)
+    sizes = np.maximum(np.bincount(side, minlength=2), 1)[:, None]
+    mean_rest, mean = sum_by(x, side, 2) / sizes
+    share_rest, share = sum_by(abs(map_values(x, np.sign)), side, 2) / sizes
+    return {"mean": mean, "mean_rest": mean_rest, "share": share, "share_rest": share_rest}
+
+
+def join_strips(strips: list[Measures]) -> Measures:
+    """Put the measures of consecutive strips of genes side by side."""
+    return {name: np.concatenate([strip[name] for strip in strips], axis=-1) for name in strips[0]}
+
+
+@dataclass(frozen=True)
+class EffectScale:
+    """How two means become an effect. `log_base` is None for values that are not logs."""
+
+    log_base: float | None
+
+    @classmethod
+    def of(cls, cells: Cells, expression: Expression, layer: str | None) -> "EffectScale":
+        """Residuals and scaled values have no fold change, even when shifted to be positive."""
+        filtered = (f"layers/{layer}" if layer else "X") in {
+            field for record in cells.results("sift").values() for field in record["fields"]
+        }
+        if expression.signed or filtered:
+            return cls(None)
+        logged_by_scanpy = not expression.normalize and "log1p" in cells.keys("uns")
+        return cls(float((logged_by_scanpy and cells.uns("log1p").get("base")) or np.e))
+
+    @property
+    def unit(self) -> str:
+        return "difference of means" if self.log_base is None else "log2 fold change"
+
+    def effect(self, mean: Floats, mean_rest: Floats) -> Floats:
+        """Give scanpy's log2 fold change of logged values, or else the difference."""
+        if self.log_base is None:
+            return mean - mean_rest
+        # log(expm1(m) + 1e-9), written so that counts used as stored cannot overflow.
+        logs = np.stack([mean, mean_rest]) * np.log(self.log_base)
+        top, bottom = logs + np.log(1e-9 * np.exp(-logs) - np.expm1(-logs))
+        return np.asarray((top - bottom) / np.log(2))

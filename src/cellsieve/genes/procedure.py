@@ -1,0 +1,74 @@
+"""What every marker test does, and the table it ends in."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import pandas as pd
+
+from ..store import Matrix
+from .comparisons import Comparison
+from .moments import EffectScale, Floats, Measures, describe
+
+
+class Procedure(ABC):
+    """A test of one comparison: set up from its labels, measured on strips, concluded once."""
+
+    #: The adjusted p-value under which a gene is a marker, unless the user names another.
+    alpha = 0.05
+    #: Why this comparison cannot be tested, if it cannot.
+    obstacle = ""
+
+    @abstractmethod
+    def __init__(self, comparison: Comparison) -> None: ...
+
+    @property
+    def bytes_per_gene(self) -> int:
+        """The size of the tables that `measure` builds for each gene."""
+        return 0
+
+    @abstractmethod
+    def measure(self, x: Matrix) -> Measures:
+        """Reduce the comparison's cells × a strip of genes to a few numbers a gene."""
+
+    @abstractmethod
+    def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
+        """Turn the measures of all genes into a table with one row for each."""
+
+
+def gene_table(
+    described: Measures,
+    scale: EffectScale,
+    score: Floats,
+    p_value: Floats,
+    p_adjusted: Floats,
+    p_adjusted_original: Floats,
+    alpha: float,
+) -> pd.DataFrame:
+    """Lay out a test's results beside the means and shares from `describe`."""
+    return pd.DataFrame(
+        {
+            "effect": scale.effect(described["mean"], described["mean_rest"]),
+            "score": score,
+            "p_value": p_value,
+            "p_adjusted": p_adjusted,
+            "p_adjusted_original": p_adjusted_original,
+            "significant": p_adjusted < alpha,
+            "only_refined": (p_adjusted < alpha) & (p_adjusted_original >= alpha),
+            **{name: described[name] for name in ("mean", "mean_rest", "share", "share_rest")},
+        }
+    )
+
+
+def ranked(table: pd.DataFrame, genes: pd.Index, group: str, level: str) -> pd.DataFrame:
+    """Name the rows of one comparison's table, and put the highest score first."""
+    names = {"group": group, "level": level, "gene": np.asarray(genes.astype(str), dtype=object)}
+    named = pd.concat([pd.DataFrame(names, dtype=object), table], axis=1)
+    return named.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+
+
+def empty_table() -> pd.DataFrame:
+    """Give the table's columns with no rows."""
+    nothing = np.empty(0)
+    described = describe(np.empty((0, 0)), nothing > 0)
+    table = gene_table(described, EffectScale(None), nothing, nothing, nothing, nothing, 0)
+    return ranked(table, pd.Index([]), "", "")

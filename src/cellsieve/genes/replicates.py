@@ -1,0 +1,92 @@
+"""How a comparison's cells fall into samples, and the contrast of the arms that respects them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .comparisons import Comparison
+from .moments import Codes, Floats, sum_by
+
+# Past about this many cells, a sample's mean is limited by the donor and not by counting.
+_ENOUGH_CELLS = 100
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """The parts of a comparison: a part is the cells of one replicate in one stratum.
+
+    A replicate is a sample, or all samples of one donor in one arm. Arms are compared within
+    blocks: a donor's parts in a stratum if it has both arms there, or else the stratum's others.
+    Every array but `part` has one entry for each part.
+    """
+
+    part: Codes
+    sizes: Codes
+    is_case: NDArray[np.bool_]
+    stratum: Codes
+    replicate: Codes
+    block: Codes
+
+    @classmethod
+    def of(cls, comparison: Comparison) -> "Replicates":
+        is_case, pair, stratum = comparison.is_case, comparison.pair, comparison.stratum
+        replicate = _combine(is_case, pair, np.where(pair < 0, comparison.sample, -1))
+        part = _combine(replicate, stratum)
+        first = np.unique(part, return_index=True)[1]
+        is_case, pair, stratum = is_case[first], pair[first], stratum[first]
+        visit = _combine(pair, stratum)
+        in_both_arms = (np.bincount(visit) > 1)[visit]
+        block = _combine(np.where(in_both_arms, pair, -1), stratum)
+        return cls(part, np.bincount(part), is_case, stratum, replicate[first], block)
+
+    @property
+    def n_replicates(self) -> int:
+        return int(self.replicate.max()) + 1
+
+    @property
+    def df(self) -> int:
+        """The degrees of freedom left for differences between replicates."""
+        membership = sparse.coo_array((np.ones(len(self.block)), (self.block, self.replicate)))
+        n_baselines = connected_components(membership @ membership.T, return_labels=False)
+        return self.n_replicates - int(n_baselines) - 1
+
+    def by_replicate(self, values: Floats) -> Floats:
+        """Add up rows of parts × genes."""
+        return sum_by(values, self.replicate, self.n_replicates)
+
+    def arm_contrast(self) -> Floats:
+        """Give the coefficients that turn the parts' means into case minus control."""
+        arm = self._less_block(self.is_case[:, None].astype(np.float64))[:, 0]
+        weighted = arm * self._weights()
+        return np.asarray(weighted / max(weighted @ arm, 1e-12))
+
+    def arm_variance(self, means: Floats) -> Floats:
+        """Estimate that contrast's variance for each gene from the scatter of the replicates."""
+        contrast, weights = self.arm_contrast(), self._weights()
+        residuals = self._less_block(means - np.outer(self.is_case, contrast @ means))
+        totals = np.bincount(self.replicate, weights)
+        scatter = (1 / totals) @ self.by_replicate(weights[:, None] * residuals) ** 2
+        leverage = np.bincount(self.replicate, contrast) ** 2 @ (1 / totals)
+        return np.asarray(scatter * leverage / max(self.df, 1))
+
+    def _weights(self) -> Floats:
+        whole = np.bincount(self.replicate, self.sizes)[self.replicate]
+        return np.asarray(self.sizes / (1 + whole / _ENOUGH_CELLS))
+
+    def _less_block(self, values: Floats) -> Floats:
+        weights = self._weights()
+        totals = np.bincount(self.block, weights)
+        means = sum_by(values, self.block, len(totals), weights) / totals[:, None]
+        return np.asarray(values - means[self.block])
+
+
+def _combine(*columns: Codes | NDArray[np.bool_]) -> Codes:
+    """Number the combinations of codes (−1 or more) that occur, from 0."""
+    combined = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        joint = combined * (int(column.max()) + 2) + column + 1
+        combined = np.unique(joint, return_inverse=True)[1]
+    return combined.astype(np.int32)

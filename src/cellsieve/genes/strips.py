@@ -1,0 +1,49 @@
+"""Work that needs all cells of a gene at once, done on strips of genes in bounded memory."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute import Block, Executor, row_blocks
+from ..store import Matrix, Scratch, Source, transpose
+from .wilcoxon import rank_genes
+
+Result = TypeVar("Result")
+
+
+def map_strips(
+    function: Callable[[Matrix], Result],
+    source: Source,
+    executor: Executor,
+    scratch: Scratch,
+    *,
+    label: str,
+    bytes_per_gene: int = 0,
+) -> Iterator[Result]:
+    """Call `function` on cells × genes strips of `source`, in gene order. Sparse strips are CSC.
+
+    `bytes_per_gene` is what `function` keeps for a gene however few cells express it.
+    """
+    by_gene = transpose(source, executor, scratch)
+    strips = row_blocks(by_gene.shape[0], by_gene.row_bytes() + bytes_per_gene, executor)
+    return executor.map(partial(_on_strip, function, by_gene), strips, label=label)
+
+
+def _on_strip(function: Callable[[Matrix], Result], by_gene: Source, strip: Block) -> Result:
+    return function(by_gene.read(strip).T)
+
+
+def wilcoxon_scores(
+    source: Source, labels: NDArray[np.bool_], executor: Executor, scratch: Scratch
+) -> NDArray[np.float64]:
+    """Test each column of `labels` (cells × labellings): z-scores, labellings × genes."""
+    score = partial(_scores, labels)
+    strips = map_strips(score, source, executor, scratch, label="Ranking genes")
+    return np.concatenate(list(strips), axis=-1)
+
+
+def _scores(labels: NDArray[np.bool_], x: Matrix) -> NDArray[np.float64]:
+    return rank_genes(x).scores(labels)
