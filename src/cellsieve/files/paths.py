@@ -1,5 +1,6 @@
 """Opening local and remote files, and saying in one line why one cannot be read."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,10 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(f"{path} mixes text encodings. Save it again as UTF-8.") from error
     except Exception as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        if isinstance(error, BlockingIOError):
+            raise InputError(f"Another program is writing to {path}. Close it first.") from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
         raise InputError(
             f"Cannot read {path}: it is damaged or cut short ({cause}). Copy or export it again."

@@ -16,6 +16,7 @@ from cellsieve.errors import InputError
 from .paths import open_bytes, reading
 
 MOST_CHARACTERS = 200_000_000
+MISSING = frozenset(["", "na", "n/a", "nan", "#n/a", "null"])
 _SEPARATORS = "\t;,|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)

@@ -1,0 +1,162 @@
+"""`read` and `convert`."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import pandas as pd
+from anndata import AnnData
+
+from cellsieve.compute import check_cancelled
+from cellsieve.errors import InputError, check_choice, not_found
+from cellsieve.store import Location
+
+from .combining import combine
+from .contents import Contents
+from .destination import check_free, creating, scratch_folder
+from .formats import read_any
+from .sample_names import sample_names
+from .sample_sheets import choose_key, join_sheet, read_sheet
+from .text import fold
+from .writing import write_contents
+
+Input: TypeAlias = str | os.PathLike[str] | AnnData
+Inputs: TypeAlias = Input | Iterable[Input] | Mapping[str, Input]
+Sheet: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+
+def read(
+    path: Inputs,
+    *,
+    samples: Sheet | None = None,
+    sample_key: str | None = None,
+    join: Literal["inner", "outer"] | None = None,
+    genome: str | None = None,
+    rows: Literal["genes", "cells"] | None = None,
+) -> AnnData:
+    """Read one or several single-cell files into memory.
+
+    Parameters
+    ----------
+    path
+        An `.h5ad` file, a zarr store (zipped too), a Cell Ranger folder or `.h5` file, or a CSV
+        or TSV count table. A list of them, or `{sample name: path}`, is read as one dataset.
+    samples, sample_key, join, genome, rows
+        As in `convert`.
+
+    Returns
+    -------
+    AnnData
+        The cells, with sparse matrices in CSR. Several inputs add `obs["sample"]` and
+        `uns["inputs"]`; a sample sheet adds its columns to `obs`.
+    """
+    return _gather(path, samples, sample_key, join, genome, rows).to_anndata()
+
+
+def convert(
+    source: Inputs,
+    store: str | os.PathLike[str],
+    *,
+    samples: Sheet | None = None,
+    sample_key: str | None = None,
+    join: Literal["inner", "outer"] | None = None,
+    genome: str | None = None,
+    rows: Literal["genes", "cells"] | None = None,
+) -> None:
+    """Turn one or several single-cell files into a zarr store that the methods read in blocks.
+
+    Matrices in `.h5ad`, `.h5` and zarr are streamed, so they may be larger than memory. The store
+    is whole or absent, and nothing that exists is ever replaced.
+
+    Parameters
+    ----------
+    source
+        Anything that `read` takes, or an AnnData. A list, or `{sample name: source}`, becomes one
+        dataset with the names in `obs["sample"]` and each input's own `uns` in `uns["inputs"]`.
+    store
+        The new store: a path, or a URL such as `s3://bucket/cells.zarr`.
+    samples
+        A sample sheet (CSV, TSV or a DataFrame) with one line a sample. Its columns go to `obs`.
+    sample_key
+        The `obs` column of sample names. By default `"sample"`, or the column that the cells and
+        the sheet both have.
+    join
+        For inputs with different genes: `"inner"` keeps those that all have, `"outer"` fills in
+        zeros. Without it they are refused, since made-up zeros look like a difference.
+    genome
+        The genome to read from Cell Ranger output that has several.
+    rows
+        Whether the lines of a count table are `"genes"` or `"cells"`. By default the names decide.
+    """
+    location = check_free(store)
+    contents = _gather(source, samples, sample_key, join, genome, rows)
+    with creating(store) as root, tempfile.TemporaryDirectory(prefix="cellsieve-") as folder:
+        scratch = scratch_folder(location) if location.is_local else Location.of(folder)
+        write_contents(root, contents, scratch)
+
+
+def _gather(
+    source: Inputs,
+    samples: Sheet | None,
+    sample_key: str | None,
+    join: str | None,
+    genome: str | None,
+    rows: str | None,
+) -> Contents:
+    check_choice("join", join, [None, "inner", "outer"])
+    check_choice("rows", rows, [None, "genes", "cells"])
+    sheet = None if samples is None else read_sheet(samples)
+    inputs = {}
+    for name, item in _named(source).items():
+        check_cancelled()
+        if isinstance(item, AnnData):
+            inputs[name] = Contents.from_anndata(item)
+        else:
+            inputs[name] = read_any(item, genome=genome, rows=rows)
+
+    name, contents = next(iter(inputs.items()))
+    if len(inputs) > 1:
+        contents = combine(inputs, sample_key or "sample", join)
+    obs = contents.obs
+    key = sample_key or (None if sheet is None else choose_key(obs, sheet))
+    if key is not None and key not in obs and not isinstance(source, Mapping):
+        raise not_found("obs column", key, obs.columns)
+    if key not in obs and (sheet is not None or isinstance(source, Mapping)):
+        key = key or "sample"
+        if key not in obs:
+            obs[key] = pd.Categorical([name] * len(obs))
+    if sheet is not None and key is not None:
+        contents.obs = join_sheet(obs, sheet, key)
+    return contents
+
+
+def _named(source: Inputs) -> dict[str, str | AnnData]:
+    if isinstance(source, Mapping):
+        names, items = [str(name).strip() for name in source], list(map(_checked, source.values()))
+        if len(set(map(fold, names))) < len(names) or not all(names):
+            raise InputError("Give each input a name of its own, in more than letter case.")
+    else:
+        several = isinstance(source, Iterable) and not isinstance(
+            source, str | AnnData | pd.DataFrame
+        )
+        items = list(map(_checked, source if several else [source]))  # type: ignore[arg-type]
+        paths = [item for item in items if isinstance(item, str)]
+        if len(items) > 1 and len(paths) < len(items):
+            raise InputError("An AnnData has no file name: pass several as {sample name: adata}.")
+        names = sample_names(paths) if paths else ["sample"]
+    if not items:
+        raise InputError("There is nothing to read: the list of inputs is empty.")
+    return dict(zip(names, items, strict=True))
+
+
+def _checked(item: object) -> str | AnnData:
+    if isinstance(item, AnnData):
+        if item.isbacked:
+            raise InputError(f"This AnnData is backed by a file. Pass its path: {item.filename}")
+        return item
+    if not isinstance(item, str | os.PathLike):
+        raise InputError(f"An input must be a path or an AnnData, not a {type(item).__name__}.")
+    text = os.fspath(item).removeprefix("file://")
+    return text.rstrip("/") if "://" in text else Path(text).expanduser().as_posix()

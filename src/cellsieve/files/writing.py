@@ -1,0 +1,184 @@
+"""Writing a store a block of rows at a time."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import zarr
+from numpy.typing import NDArray
+from scipy import sparse
+
+from cellsieve.compute import check_cancelled
+from cellsieve.compute.monitor import tracking
+from cellsieve.store import Location
+
+from .contents import MATRIX_SLOTS, Contents, Place
+from .elements import ignores_case, storable_names, write_element
+from .matrices import Layout, Values, block_rows
+
+# Several chunks to a block of rows, so that little is decompressed twice at its ends.
+CHUNK_BYTES = 2 << 20
+_CHUNKS_IN_A_WRITE = 8
+_CODEC = zarr.codecs.BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
+
+
+class ArrayWriter:
+    """Append rows to a new array, writing each chunk once. The length need not be known."""
+
+    def __init__(self, parent: zarr.Group, name: str) -> None:
+        self._parent, self._name = parent, name
+        self._array: Any = None
+        self._waiting: list[NDArray[Any]] = []
+        self._n_waiting = self._n_written = 0
+
+    def append(self, rows: NDArray[Any]) -> None:
+        """Add rows of the same type and width as the first."""
+        self._waiting.append(rows)
+        self._n_waiting += len(rows)
+        chunk_rows = _chunk_rows(rows)
+        if self._n_waiting >= _CHUNKS_IN_A_WRITE * chunk_rows:
+            self._write(self._n_waiting // chunk_rows * chunk_rows)
+
+    def close(self) -> None:
+        """Write what is left, and set the final length."""
+        self._write(self._n_waiting)
+        self._array.resize((self._n_written, *self._array.shape[1:]))
+
+    def _write(self, n_rows: int) -> None:
+        rows = np.concatenate(self._waiting)
+        start, stop = self._n_written, self._n_written + n_rows
+        if self._array is None:
+            self._array = self._create(rows, n_rows)
+        elif stop > self._array.shape[0]:
+            # Doubling, because some zarr versions visit every chunk at each resize.
+            self._array.resize((2 * stop, *rows.shape[1:]))
+        self._array[start:stop] = rows[:n_rows]
+        self._waiting = [rows[n_rows:].copy()]
+        self._n_waiting, self._n_written = len(rows) - n_rows, stop
+
+    def _create(self, rows: NDArray[Any], n_rows: int) -> Any:
+        is_text = rows.dtype.kind == "O"
+        chunks = (min(_chunk_rows(rows), n_rows), *rows.shape[1:])
+        return self._parent.create_array(
+            self._name,
+            shape=(n_rows, *rows.shape[1:]),
+            dtype=str if is_text else rows.dtype,
+            chunks=tuple(max(1, size) for size in chunks),
+            compressors=_CODEC,
+            attributes=_encoding("string-array" if is_text else "array", "0.2.0"),
+            overwrite=True,
+            config={"write_empty_chunks": True},
+        )
+
+
+class SparseWriter:
+    """Append rows to a new CSR matrix. Its pointers have 64 bits, so its size has no limit."""
+
+    def __init__(self, parent: zarr.Group, name: str, shape: tuple[int, ...]) -> None:
+        attributes = _encoding("csr_matrix", "0.1.0") | {"shape": list(shape)}
+        group = parent.create_group(name, attributes=attributes)
+        self._data, self._indices, self._pointers = (
+            ArrayWriter(group, part) for part in ("data", "indices", "indptr")
+        )
+        self._index_type = sparse.get_index_dtype(maxval=shape[1])
+        self._n_values = 0
+        self._pointers.append(np.zeros(1, dtype=np.int64))
+
+    def append(self, rows: sparse.csr_matrix) -> None:
+        """Add rows."""
+        self._data.append(rows.data)
+        self._indices.append(rows.indices.astype(self._index_type, copy=False))
+        self._pointers.append(rows.indptr[1:].astype(np.int64) + self._n_values)
+        self._n_values += int(rows.indptr[-1])
+
+    def close(self) -> None:
+        """Write what is left."""
+        for part in (self._data, self._indices, self._pointers):
+            part.close()
+
+
+class TableWriter:
+    """Append rows to a new table of numbers and of categories that are fixed from the start."""
+
+    def __init__(self, parent: zarr.Group, name: str) -> None:
+        self._parent, self._name = parent, name
+        self._columns: dict[str, ArrayWriter] = {}
+
+    def append(self, table: pd.DataFrame) -> None:
+        """Add rows."""
+        arrays = {"_index": table.index.to_numpy(dtype=object)}
+        for name, column in table.items():
+            is_coded = isinstance(column.dtype, pd.CategoricalDtype)
+            arrays[f"{name}/codes" if is_coded else name] = np.asarray(
+                column.cat.codes if is_coded else column
+            )
+        if not self._columns:
+            write_element(self._parent, self._name, table.iloc[:1])
+            self._columns = {
+                key: ArrayWriter(self._parent, f"{self._name}/{key}") for key in arrays
+            }
+        for key, values in arrays.items():
+            self._columns[key].append(values)
+
+    def close(self) -> None:
+        """Write what is left."""
+        for column in self._columns.values():
+            column.close()
+
+
+def write_slots(root: zarr.Group) -> None:
+    """Write the empty groups that every AnnData has."""
+    for slot in (*MATRIX_SLOTS, "varm", "varp", "uns"):
+        write_element(root, slot, {})
+
+
+def write_contents(root: zarr.Group, contents: Contents, scratch: Location) -> None:
+    """Write a dataset, streaming its matrices."""
+    write_slots(root)
+    if ("raw", "X") in contents.matrices:
+        root.create_group("raw", attributes=_encoding("raw", "0.1.0"))
+    annotations = {("obs",): contents.obs, ("var",): contents.var} | contents.others
+    stored = _storable_places([*annotations, *contents.matrices], ignores_case(root))
+    for place, value in annotations.items():
+        write_element(_parent(root, place), stored[place][-1], value)
+    for place, matrix in contents.matrices.items():
+        _write_matrix(root, stored[place], matrix.layout, matrix.blocks(scratch))
+
+
+def _storable_places(places: list[Place], fold_case: bool) -> dict[Place, Place]:
+    stored = {place: place for place in places}
+    for slot in {place[0] for place in places if place[1:]}:
+        keys = [place[1] for place in places if place[0] == slot]
+        for key, name in zip(keys, storable_names(keys, fold_case=fold_case), strict=True):
+            stored[slot, key] = (slot, name)
+    return stored
+
+
+def _write_matrix(root: zarr.Group, place: Place, layout: Layout, blocks: Iterable[Values]) -> None:
+    parent, name = _parent(root, place), place[-1]
+    writer = (
+        SparseWriter(parent, name, layout.shape) if layout.is_sparse else ArrayWriter(parent, name)
+    )
+    n_rows, n_done = layout.shape[0], 0
+    n_steps = -(-n_rows // block_rows(layout))
+    with tracking(f"Writing {'/'.join(place)}", n_steps) as report:
+        for block in blocks:
+            check_cancelled()
+            writer.append(block)
+            n_done += block.shape[0]
+            report(n_steps * n_done // n_rows)
+    writer.close()
+
+
+def _parent(root: Any, place: Place) -> Any:
+    return root[place[0]] if place[1:] else root
+
+
+def _chunk_rows(rows: NDArray[Any]) -> int:
+    return max(1, CHUNK_BYTES // max(1, prod(rows.shape[1:]) * rows.dtype.itemsize))
+
+
+def _encoding(kind: str, version: str) -> dict[str, Any]:
+    return {"encoding-type": kind, "encoding-version": version}
