@@ -1,0 +1,180 @@
+"""Read the positions and colours of cells, and remember what was costly to get."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...compute import Executor
+from ...errors import InputError, not_found
+from ...store import Cells, Expression, Normalize, dense, find_genes
+from .colors import BLUE, Coloring, color_column, color_numbers
+from .genes import by_rows, read_genes
+from .layout import compute_layout
+from .scatter import Scatter
+from .sifted import Values, sifted
+
+_MAPS = ("umap", "tsne", "draw_graph", "phate", "spatial")
+_GENES_KEPT = 24
+
+
+class Color(NamedTuple):
+    """What to colour by: an `obs` column, or a gene in `X` or in a layer."""
+
+    name: str
+    is_gene: bool = False
+    layer: str | None = None
+
+
+class Reader:
+    """What a figure or a view needs from one data set."""
+
+    def __init__(self, cells: Cells, executor: Executor) -> None:
+        self.cells, self.executor = cells, executor
+        self._scatters: dict[Any, Scatter] = {}
+        self._genes: dict[tuple[Values, str], Coloring] = {}
+
+    def forget(self, key: str) -> None:
+        """Drop what was read from the result `key`, which has been written again."""
+        self._scatters = {at: kept for at, kept in self._scatters.items() if key not in at}
+        self._genes = {at: kept for at, kept in self._genes.items() if key not in at[0]}
+
+    def bases(self) -> tuple[list[str], list[str]]:
+        """List the `obsm` entries that are maps of the cells, best first, then the others."""
+        maps, others = [], []
+        for key in self.cells.keys("obsm"):
+            try:
+                width = self.cells.matrix(obsm=key).shape[1]
+            except InputError:
+                continue
+            rank = next((i for i, word in enumerate(_MAPS) if word in key.casefold()), len(_MAPS))
+            if width == 2 or (width > 2 and rank < len(_MAPS)):
+                maps.append((rank, len(key), key))
+            elif width > 2:
+                others.append(key)
+        return [key for *_, key in sorted(maps)], others
+
+    def default_basis(self) -> str | None:
+        """Name the stored map to show first; None if one has to be computed."""
+        return next(iter(self.bases()[0]), None)
+
+    def scatter(self, basis: str | None) -> Scatter:
+        """Place the cells by an `obsm` entry, or with None by a UMAP computed here."""
+        at = ("stored", basis)
+        if at not in self._scatters:
+            self._scatters[at] = self._computed() if basis is None else self._stored(basis)
+        return self._scatters[at]
+
+    def before_and_after(self, key: str) -> tuple[Scatter, Scatter]:
+        """Lay out the same cells in the same way from a filter's input and from its output."""
+        if ("before", key) not in self._scatters:
+            run = sifted(self.cells, key)
+            after = self._layout(run.after)
+            before = self._layout(run.before, rows=~np.isnan(after[:, 0]), genes=run.genes)
+            self._scatters["after", key] = Scatter(after, "After SiFT")
+            self._scatters["before", key] = Scatter(before, "Before SiFT")
+        return self._scatters["before", key], self._scatters["after", key]
+
+    def resolve(self, color: "str | Color | None", layer: str | None = None) -> Color | None:
+        """Take a name as an `obs` column if there is one, and otherwise as a gene."""
+        if color is None or isinstance(color, Color):
+            return color
+        columns = self.cells.keys("obs")
+        if color in columns:
+            return Color(color)
+        try:
+            column = find_genes(self.cells.var_names, str(color))[0]
+        except InputError:
+            known = [*columns, *self.cells.var_names]
+            raise not_found("obs column or gene", color, known) from None
+        return Color(str(self.cells.var_names[column]), True, layer)
+
+    def coloring(self, color: Color | None, also: Sequence[str] = ()) -> Coloring:
+        """Colour the cells. The genes in `also` are read in the same pass, to be ready later."""
+        if color is None:
+            values = np.zeros(self.cells.n_obs, dtype=np.float32)
+            return Coloring("", values, (BLUE,), (-0.5, 0.5), ("All cells",))
+        if color.is_gene:
+            return self._gene(self._values(color.layer), color.name, also)
+        column = self.cells.obs(color.name)
+        key, _, suffix = color.name.rpartition("_")
+        if suffix == "score" and self.cells.own_record(key) is not None:
+            return color_numbers(color.name, column, "unit")
+        return color_column(color.name, column)
+
+    def colorings_before_and_after(self, key: str, color: Color | None) -> list[Coloring]:
+        """Colour both sides: a gene by its values before the filter, then after it."""
+        run = sifted(self.cells, key)
+        if color is None or not color.is_gene or not run.holds(color.name):
+            return 2 * [self.coloring(color)]
+        return [self._gene(values, color.name, ()) for values in (run.before, run.after)]
+
+    def gene_layers(self) -> list[str]:
+        """List what holds genes beside `X`: the layers, and filters of chosen genes."""
+        runs = self.cells.results("sift")
+        chosen = [key for key in runs if sifted(self.cells, key).genes is not None]
+        return list(dict.fromkeys([*self.cells.keys("layers"), *chosen]))
+
+    def _values(self, layer: str | None) -> Values:
+        runs = self.cells.results()
+        if layer in runs and runs[layer]["method"] == "sift":
+            return sifted(self.cells, layer).after
+        # Where a run was told whether these are counts, show them as it saw them.
+        told: Normalize = "auto"
+        for run in runs.values():
+            params = run["params"]
+            if params.get("layer") == layer and params.get("normalize") in (True, False):
+                told = bool(params["normalize"])
+        return Values(layer=layer, normalize=told)
+
+    def _gene(self, values: Values, gene: str, also: Sequence[str]) -> Coloring:
+        if (kept := self._genes.get((values, gene))) is not None:
+            return kept
+        names = self.cells.var_names if values.genes is None else values.genes
+        wanted = list(dict.fromkeys([*(name for name in also if name in names), gene]))
+        columns = [find_genes(names, name)[0] for name in wanted]
+        with by_rows(self.cells, values.matrix(self.cells), self.executor) as stored:
+            read, normalized = read_genes(stored, columns, values.normalize, self.executor)
+        unit = values.layer or values.obsm or ("log-normalised" if normalized else "as stored")
+        fresh = {
+            (values, name): color_numbers(
+                f"{name} ({unit})", row, "centred" if (row < 0).any() else "sequential"
+            )
+            for name, row in zip(wanted, read, strict=True)
+        }
+        self._genes = dict(list((self._genes | fresh).items())[-_GENES_KEPT:])
+        return fresh[values, gene]
+
+    def _stored(self, basis: str) -> Scatter:
+        keys = self.cells.keys("obsm")
+        key = f"X_{basis}" if basis not in keys and f"X_{basis}" in keys else basis
+        stored = self.cells.matrix(obsm=key)
+        if stored.shape[1] < 2:
+            raise InputError(f"obsm[{key!r}] has one column, but a map of the cells needs two.")
+        with by_rows(self.cells, stored, self.executor) as rows:
+            first_two = Expression(rows, normalize=False).select(columns=[0, 1])
+            parts = [dense(first_two.read(block)) for block in rows.blocks(self.executor)]
+        return Scatter(np.vstack(parts), key)
+
+    def _computed(self) -> Scatter:
+        others = self.bases()[1]
+        if "X_pca" in others or (others and not self.cells.has_x):
+            key = "X_pca" if "X_pca" in others else others[0]
+            return Scatter(self._layout(Values(obsm=key, normalize=False)), f"UMAP of {key}")
+        return Scatter(self._layout(self._values(None)), "UMAP")
+
+    def _layout(
+        self, values: Values, rows: Any = None, genes: Sequence[str] | None = None
+    ) -> NDArray[np.float32]:
+        with by_rows(self.cells, values.matrix(self.cells), self.executor) as stored:
+            normalize = values.normalize
+            if normalize == "auto":
+                normalize = read_genes(stored, [0], normalize, self.executor)[1]
+            columns = None if genes is None else find_genes(self.cells.var_names, genes)
+            chosen = Expression(stored, normalize).select(rows=rows, columns=columns)
+            coordinates = np.full((stored.shape[0], 2), np.nan, dtype=np.float32)
+            coordinates[slice(None) if rows is None else rows] = compute_layout(
+                chosen, self.executor
+            )
+        return coordinates

@@ -1,0 +1,82 @@
+"""The look that every HoloViews chart in the views shares."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import holoviews as hv
+import holoviews.plotting.bokeh
+from bokeh.models import FixedTicker, HoverTool, PlainText
+
+from cellsieve.plot.prepare.colors import INK
+from cellsieve.plot.prepare.words import shorten
+
+from .bridge import BokehPane
+
+FONT = "system-ui, sans-serif"
+
+
+def styled(element: Any, **options: Any) -> Any:
+    """Set options for Bokeh, whichever back end the user's own HoloViews is on."""
+    return element.opts(backend="bokeh", **options)
+
+
+def hover(*lines: tuple[str, str]) -> HoverTool:
+    """Build a tooltip. Bokeh shows the columns that it names as text, never as HTML."""
+    return HoverTool(tooltips=list(lines), visible=False)
+
+
+def blend_in(figure: Any) -> None:
+    """Let the page show through a figure, and draw its axes in a grey that any theme can bear."""
+    figure.update(background_fill_color=None, border_fill_color=None, outline_line_color=None)
+    figure.sizing_mode = "stretch_both"
+    figure.toolbar.logo = None
+    for grid in figure.grid:
+        grid.update(grid_line_color=INK, grid_line_alpha=0.15)
+    for axis in figure.axis:
+        axis.update(
+            axis_line_color=INK,
+            axis_line_alpha=0.5,
+            major_tick_line_color=None,
+            minor_tick_line_color=None,
+            major_label_text_color=INK,
+            major_label_text_font=FONT,
+            major_label_text_font_size="11px",
+            major_label_standoff=0,
+            axis_label_text_color=INK,
+            axis_label_text_font=FONT,
+            axis_label_text_font_size="12px",
+            axis_label_text_font_style="normal",
+        )
+
+
+def name_ticks(axis: Any, at: Sequence[float], names: Sequence[str]) -> None:
+    """Put names from the data on an axis, where Bokeh would otherwise read $$…$$ as TeX."""
+    axis.ticker = FixedTicker(ticks=list(at))
+    axis.major_label_overrides = {
+        position: PlainText(shorten(name)) for position, name in zip(at, names, strict=True)
+    }
+
+
+def draw(
+    pane: BokehPane,
+    layers: Sequence[Any],
+    *,
+    x_names: tuple[Sequence[float], Sequence[str]] | None = None,
+    y_names: tuple[Sequence[float], Sequence[str]] | None = None,
+    **options: Any,
+) -> None:
+    """Show layers as one still chart with tooltips."""
+
+    def setup(figure: Any) -> None:
+        blend_in(figure)
+        if x_names is not None:
+            name_ticks(figure.xaxis[0], *x_names)
+            figure.xaxis.major_label_orientation = 0.9
+            figure.xgrid.visible = False
+        if y_names is not None:
+            name_ticks(figure.yaxis[0], *y_names)
+            figure.ygrid.visible = False
+
+    plain = {"toolbar": None, "show_legend": False, "show_grid": True, "responsive": True}
+    bare = [styled(layer, default_tools=[]) for layer in layers]
+    pane.show(styled(hv.Overlay(bare), default_tools=[], **plain | options), setup)

@@ -1,0 +1,169 @@
+"""The map of the cells."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets as widgets
+import numpy as np
+from numpy.typing import NDArray
+
+from cellsieve.compute import Executor
+from cellsieve.errors import InputError, count
+from cellsieve.plot.prepare.colors import Coloring
+from cellsieve.plot.prepare.reader import Color
+from cellsieve.plot.prepare.scatter import Rows, Scatter, fade_others
+from cellsieve.store import Data
+from cellsieve_widgets.style import set_visible, text
+
+from .base import View, box
+from .bridge import BokehPane
+from .controls import Download, Legend
+from .map_controls import MapControls
+from .state import ViewState
+
+if TYPE_CHECKING:
+    from .canvas import Canvas
+
+# Above this, a store's cell names are too many to read for the sake of a tooltip.
+MOST_NAMES = 200_000
+
+
+class EmbeddingView(View):
+    """The cells on a map that can be coloured, zoomed and lassoed.
+
+    Parameters
+    ----------
+    data
+        An AnnData, the path of a zarr store, or a `ViewState` shared with other views.
+    color
+        An `obs` column or a gene. By default the HiDDEN score, or else the cell type.
+    basis
+        The `obsm` entry with the positions. By default a stored UMAP or t-SNE; where there is
+        none, a UMAP is computed in the background and not kept in the data.
+    layer
+        Where to read the gene, such as "sift" for its filtered values.
+    compare
+        Show the cells before and after SiFT side by side.
+    height
+        The height of the map in pixels.
+    executor
+        Where passes over the data run. A `ViewState` brings its own.
+    """
+
+    def __init__(
+        self,
+        data: Data | ViewState,
+        *,
+        color: str | None = None,
+        basis: str | None = None,
+        layer: str | None = None,
+        compare: bool = False,
+        height: int = 420,
+        executor: Executor | None = None,
+    ) -> None:
+        super().__init__(data, executor, "cs-embedding")
+        state = self.state
+        if compare and state.sift_key is None:
+            raise InputError("compare=True needs a SiFT result in the data. Run cs.sift first.")
+        if color is not None:
+            state.color = state.reader.resolve(color, layer)
+        self.controls = MapControls(state, basis, compare, self._invalidate)
+        self._layouts = self._new_fetcher()
+        self.panes = [BokehPane(height), BokehPane(height)]
+        self.legends = [Legend(self._pick_category), Legend(self._pick_category)]
+        self._titles = [widgets.HTML(), widgets.HTML()]
+        self._maps = [box(pair, "cs-map") for pair in zip(self._titles, self.panes, strict=True)]
+        self._canvases: list[Canvas] = []
+        self._on_show: list[tuple[Scatter, Coloring, Any]] = []
+
+        self.status = widgets.HTML()
+        self.clear_button = widgets.Button(description="Clear selection")
+        self.clear_button.on_click(lambda _: setattr(state, "selection", None))
+        self.png = Download("cells.png", self._png, self.jobs)
+        self._stage = box([*self._maps, box(self.legends, "cs-keys")], "cs-stage")
+        self._stage.layout.min_height = f"{height}px"
+        footer = box([self.status, self.clear_button, self.png], "cs-bar")
+        self._fill([self.controls, self._stage, footer], ["selection", "color", "preview"])
+
+    def _draw(self) -> None:
+        state, reader, controls = self.state, self.state.reader, self.controls
+        self._instead(None)
+        controls.follow()
+        n_selected = len(state.selection)
+        set_visible(self.clear_button, n_selected)
+        self.status.value = text(
+            f"{n_selected:,} of {count(state.cells.n_obs, 'cell')} selected."
+            if n_selected
+            else f"{count(state.cells.n_obs, 'cell')}. Drag to lasso some, scroll to zoom.",
+            "cs-help",
+        )
+
+        color, key = state.color, state.sift_key if controls.compare.value else None
+        basis, genes = controls.basis.value or None, state.likely_genes
+        scatters = self._layouts.get(
+            (state.revision, key, basis),
+            lambda: reader.before_and_after(key) if key else [reader.scatter(basis)],
+            "Reading the map" if basis and not key else "Computing a UMAP",
+        )
+
+        def read_colors(color: Color | None = color) -> list[Coloring]:
+            if key:
+                return reader.colorings_before_and_after(key, color)
+            return [reader.coloring(color, genes)]
+
+        colorings = self.jobs.get((state.revision, key, color), read_colors, "Colouring the cells")
+        # What is on show is no longer what the controls say.
+        is_waiting = scatters is None or colorings is None
+        (self._stage.add_class if is_waiting else self._stage.remove_class)("cs-waiting")
+        if scatters is not None and colorings is not None:
+            self._show(scatters, [state.preview or coloring for coloring in colorings])
+
+    def _show(self, scatters: Any, colorings: list[Coloring]) -> None:
+        from .canvas import Canvas
+
+        selection = self.state.selection
+        wanted = [(*pair, selection) for pair in zip(scatters, colorings, strict=True)]
+        if [*map(id, sum(wanted, ()))] == [*map(id, sum(self._on_show, ()))]:
+            return
+        self._on_show, is_pair = wanted, len(scatters) == 2
+        select = partial(setattr, self.state, "selection")
+        self._canvases = self._canvases or [Canvas(p, select, self._names) for p in self.panes]
+        (self._stage.add_class if is_pair else self._stage.remove_class)("cs-pair")
+        set_visible(self._maps[1], is_pair)
+        set_visible(self.legends[1], colorings[0] is not colorings[-1])
+        faded = fade_others(selection, self.state.cells.n_obs)
+        for side, (scatter, coloring, _) in enumerate(wanted):
+            self._titles[side].value = text(scatter.title, "cs-heading") if is_pair else ""
+            self._canvases[side].show(scatter, coloring, faded)
+            self.legends[side].show(coloring)
+
+    def _names(self, rows: Rows) -> NDArray[Any]:
+        cells = self.state.cells
+        if cells.location is not None and cells.n_obs > MOST_NAMES:
+            return np.array([f"row {row}" for row in rows], dtype=object)
+        return np.asarray(cells.obs_names[rows], dtype=object)
+
+    def _pick_category(self, index: int, add: bool) -> None:
+        coloring = self._on_show[0][1]
+        is_missing = index == len(coloring.colors)
+        chosen = np.isnan(coloring.values) if is_missing else coloring.values == index
+        if add:
+            chosen[self.state.selection] = True
+        is_again = np.array_equal(np.flatnonzero(chosen), self.state.selection)
+        self.state.selection = None if is_again and not add else chosen
+
+    def _png(self) -> bytes:
+        from cellsieve.plot.axes import png
+        from cellsieve.plot.cells import draw_cells
+
+        if not self._on_show:
+            raise InputError("There is no map to save yet.")
+        scatters, colorings, selections = zip(*self._on_show, strict=True)
+        faded = fade_others(selections[0], self.state.cells.n_obs)
+        windows = [canvas.window for canvas in self._canvases[: len(scatters)]]
+
+        def draw(figure: Any) -> None:
+            axes = figure.subplots(1, len(scatters), squeeze=False)[0]
+            draw_cells(list(axes), scatters, colorings, faded, windows)
+
+        return png((2 + 4.5 * len(scatters), 4.6), draw)

@@ -1,0 +1,88 @@
+"""The row of choices above the map of the cells."""
+
+from collections.abc import Callable
+
+import ipywidgets as widgets
+
+from cellsieve.errors import not_found
+from cellsieve.plot.prepare.reader import Color
+from cellsieve_widgets.style import set_visible
+
+from .base import offer
+from .controls import GeneSearch
+from .state import ViewState
+
+COMPUTED = ""
+
+
+class MapControls(widgets.Box):  # type: ignore[misc]
+    """Choose the colouring, which every linked view shares, and this view's own map."""
+
+    def __init__(
+        self, state: ViewState, basis: str | None, compare: bool, on_change: Callable[[], None]
+    ) -> None:
+        self._state, self._revision, self._is_following = state, state.revision, False
+        self.color = widgets.Dropdown(description="Colour by", tooltip="A column of the cells")
+        self.gene = GeneSearch(lambda: state.cells.var_names.tolist(), self._pick_gene)
+        self.layer = widgets.Dropdown(description="in", tooltip="The gene's raw or filtered values")
+        self.basis = widgets.Dropdown(description="Map", tooltip="Where the positions come from")
+        self.compare = widgets.Checkbox(compare, description="Before and after SiFT", indent=False)
+        super().__init__([self.color, self.gene, self.layer, self.basis, self.compare])
+        self.add_class("cs-bar")
+
+        keys = state.cells.keys("obsm")
+        if basis is not None and basis not in keys:
+            if f"X_{basis}" not in keys:
+                raise not_found("obsm entry", basis, keys)
+            basis = f"X_{basis}"
+        self._read_choices(basis)
+        self.follow()
+        self.color.observe(self._pick_column, "value")
+        self.layer.observe(lambda _: self._pick_gene(None), "value")
+        for control in (self.basis, self.compare):
+            control.observe(lambda _: on_change(), "value")
+
+    def follow(self) -> None:
+        """Show what the state holds now."""
+        state, color = self._state, self._state.color
+        self._is_following = True
+        try:
+            if self._revision != state.revision:
+                self._revision = state.revision
+                self._read_choices(self.basis.value)
+                if state.latest_key is not None or state.sift_key is None:
+                    self.compare.value = state.sift_key is not None and (
+                        state.latest_key == state.sift_key
+                    )
+            is_gene = color is not None and color.is_gene
+            gene = [(f"{color.name} (gene)", color)] if is_gene else []
+            columns = [(name, Color(name)) for name in self._columns]
+            offer(self.color, [*gene, *columns, ("(nothing)", None)], color)
+            if is_gene:
+                offer(self.layer, self.layer.options, color.layer or "")
+            if not is_gene or self.gene.value.strip().casefold() != color.name.casefold():
+                self.gene.value = ""
+        finally:
+            self._is_following = False
+        set_visible(self.layer, is_gene and len(self.layer.options) > 1 and not self.compare.value)
+        set_visible(self.basis, not self.compare.value)
+        set_visible(self.compare, state.sift_key is not None)
+
+    def _read_choices(self, basis: str | None) -> None:
+        cells, reader = self._state.cells, self._state.reader
+        self._columns = cells.keys("obs")
+        maps, others = reader.bases()
+        bases = [(key, key) for key in maps] + [("UMAP, computed", COMPUTED)]
+        offer(self.basis, bases + [(key, key) for key in others], basis)
+        layers = [("raw (X)", "")] * cells.has_x + [(key, key) for key in reader.gene_layers()]
+        offer(self.layer, layers, self.layer.value)
+        set_visible(self.gene, bool(layers))
+
+    def _pick_column(self, _: object) -> None:
+        if not self._is_following:
+            self._state.color = self.color.value
+
+    def _pick_gene(self, name: str | None) -> None:
+        if not self._is_following:
+            name = name or self._state.color.name
+            self._state.color = Color(name, True, self.layer.value or None)

@@ -1,0 +1,82 @@
+"""A table that is sorted in the kernel and sent a page at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+import traitlets
+from anywidget import AnyWidget
+
+from .bridge import web_asset
+
+ROWS_A_PAGE = 10
+
+
+class Column(NamedTuple):
+    """A column to show. `number` is its format; text has none."""
+
+    name: str
+    title: str
+    hint: str
+    number: str | None = None
+
+
+class Table(AnyWidget):
+    """Show a DataFrame. A click on a heading sorts it, and one on a row calls `on_pick`."""
+
+    _esm = web_asset("table.js")
+    page = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, on_pick: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._on_pick = on_pick
+        self.show(pd.DataFrame(), [])
+        self.on_msg(self._receive)
+
+    def show(self, frame: pd.DataFrame, columns: Sequence[Column]) -> None:
+        """Start at the first page of `frame`, in the order it has."""
+        self.frame, self._columns = frame, columns
+        self._first, self._ascending = 0, True
+        self._sorted: int | None = None
+        self._chosen: object = None
+        self._send()
+
+    def _receive(self, _: object, message: dict[str, int], __: object) -> None:
+        if "sort" in message:
+            self._ascending = self._sorted != message["sort"] or not self._ascending
+            self._sorted, self._first = message["sort"], 0
+            name = self._columns[self._sorted].name
+            self.frame = self.frame.sort_values(name, ascending=self._ascending, kind="stable")
+        elif "turn" in message:
+            first = self._first + message["turn"] * ROWS_A_PAGE
+            self._first = first if 0 <= first < len(self.frame) else self._first
+        elif (position := self._first + message["pick"]) < len(self.frame):
+            self._chosen = self.frame.index[position]
+            self._on_pick(self.frame.iloc[position])
+        self._send()
+
+    def _send(self) -> None:
+        shown = self.frame.iloc[self._first : self._first + ROWS_A_PAGE]
+        last, total = self._first + len(shown), len(self.frame)
+        self.page = {
+            "columns": [
+                {"title": column.title, "hint": column.hint, "numeric": bool(column.number)}
+                for column in self._columns
+            ],
+            "rows": [
+                [_write(row[column.name], column.number) for column in self._columns]
+                for _, row in shown.iterrows()
+            ],
+            "sorted": self._sorted,
+            "ascending": self._ascending,
+            "chosen": next((i for i, row in enumerate(shown.index) if row == self._chosen), None),
+            "place": f"{self._first + 1:,} to {last:,} of {total:,}" if total else "No rows",
+            "first": self._first == 0,
+            "last": last == total,
+        }
+
+
+def _write(value: Any, number: str | None) -> str:
+    if pd.isna(value):
+        return ""
+    return format(value, number) if number else str(value)

@@ -1,0 +1,88 @@
+// The browser's half of BokehPane. Each view asks the kernel for the current document, so a
+// reloaded page is live again and nothing large is kept in the widget's saved state.
+
+function loadBokeh(model) {
+  return (globalThis.cellsieveBokeh ??= new Promise((resolve) => {
+    model.on("msg:custom", (message, [source]) => {
+      if (message.type !== "library") return;
+      const scope = {}; // A private copy, clear of any other BokehJS on the page.
+      new Function(new TextDecoder().decode(source)).call(scope);
+      scope.Bokeh.set_log_level("warn");
+      resolve(scope.Bokeh);
+    });
+    model.send({ type: "library" });
+  }));
+}
+
+const bytesOf = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
+const inline = (_, value) => value?.to_base64?.() ?? value;
+
+// Only the last change of a property, or the last event of a kind, is worth sending.
+const subject = (event) =>
+  event.kind === "MessageSent"
+    ? `${event.msg_data.origin?.id} ${event.msg_data.event_name}`
+    : `${event.model?.id}.${event.attr}`;
+
+async function render({ model, el }) {
+  el.classList.add("cs-plot");
+  const Bokeh = await loadBokeh(model);
+  const view = Math.random().toString(36).slice(2);
+  const outbox = new Map();
+  let shown = null;
+  let awaitingReply = false;
+  let inbox = Promise.resolve();
+
+  // One patch at a time, so that a spinning wheel cannot queue up work in the kernel.
+  function flush() {
+    if (awaitingReply || !outbox.size) return;
+    const patch = shown.doc.create_json_patch([...outbox.values()]);
+    outbox.clear();
+    awaitingReply = true;
+    model.send({ type: "patch", view, id: shown.id, patch: JSON.stringify(patch, inline) });
+  }
+
+  function remove() {
+    if (!shown) return;
+    shown.views.clear();
+    const { documents } = Bokeh.require("document");
+    documents.splice(documents.indexOf(shown.doc), 1);
+    outbox.clear();
+    shown = null;
+    delete el.dataset.ready;
+  }
+
+  async function receive(message, views) {
+    const buffers = new Map(message.buffers?.map((id, i) => [id, bytesOf(views[i])]));
+    if (message.type === "document" && (message.view ?? view) === view) {
+      remove();
+      const doc = Bokeh.require("document").Document.from_json(JSON.parse(message.content), [], buffers);
+      doc.idle.connect(() => (el.dataset.ready = "true"));
+      doc.on_change((event) => {
+        if (!event.sync || shown?.doc !== doc) return;
+        outbox.delete(subject(event));
+        outbox.set(subject(event), event);
+        setTimeout(flush, 30);
+      });
+      shown = { id: message.id, doc, views: { clear() {} } };
+      shown.views = await Bokeh.embed.add_document_standalone(doc, el);
+    } else if (message.type === "patch" && message.id === shown?.id) {
+      shown.doc.apply_json_patch(JSON.parse(message.content), buffers);
+      el.dataset.patches = Number(el.dataset.patches ?? 0) + 1;
+    } else if (message.type === "applied" && message.view === view) {
+      awaitingReply = false;
+      flush();
+    }
+  }
+
+  const listener = (message, views) => {
+    inbox = inbox.then(() => receive(message, views)).catch(console.error);
+  };
+  model.on("msg:custom", listener);
+  model.send({ type: "pull", view });
+  return () => {
+    model.off("msg:custom", listener);
+    remove();
+  };
+}
+
+export default { render };
