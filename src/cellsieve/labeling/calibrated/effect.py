@@ -1,7 +1,7 @@
 """Is there any effect? A permutation test by sample, continued below its floor by rotation."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 from math import comb, prod
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .arrays import Floats, Mask
 from .design import Design
-from .statistics import Statistics
+from .statistics import SampleSpace, Statistic
 from .summaries import Units, exchangeable_units, unit_features
 
 _LEVEL = 0.05
@@ -20,6 +20,9 @@ _MOST_LABELLINGS = 5000
 _LABELLINGS_AT_ONCE = 500
 # Drawing stops at this many labellings as extreme as the real one: p is known to a tenth.
 _ENOUGH_RIVALS = 100
+# Two samples against two, or up to three pairs.
+_FEW_DIRECTIONS = 3
+_SMALLEST_P = 1e-30
 _WAYS_OUT = (
     "If its cells can be taken as replicates, pass sample_key=None; "
     'to label cells without a test, pass call="always".'
@@ -51,8 +54,8 @@ def effect_test(embedding: NDArray[Any], design: Design, *, rng: int = 0) -> Evi
     units = exchangeable_units(design, generator)
     n_cases = np.bincount(units.block, units.is_case).astype(int)
     n_labellings = prod(map(comb, np.bincount(units.block).tolist(), n_cases.tolist()))
-    fewest = min(units.is_case.sum(), (~units.is_case).sum())
-    if fewest < 2 and n_labellings < 1 / _LEVEL:
+    is_lone = min(units.is_case.sum(), (~units.is_case).sum()) < 2
+    if is_lone and n_labellings < 1 / _LEVEL:
         cause = "With one sample in an arm, an effect cannot be told from a difference of samples."
         return Evidence(np.nan, "none", f"{cause} {_WAYS_OUT}")
 
@@ -60,40 +63,46 @@ def effect_test(embedding: NDArray[Any], design: Design, *, rng: int = 0) -> Evi
     features = unit_features(embedding, design, units)
     if features.n_means == 0:
         return Evidence(1.0, name)
-    statistics = Statistics(features, units)
-    spread, peak = (float(value[0]) for value in statistics.of(units.is_case[None]))
-    least_p = min(statistics.spread_p(spread), statistics.peak_p(peak))
+    space = SampleSpace(features, units)
+    statistics = space.statistics(design.has_samples)
+    real = space.contrasts(units.is_case[None])
+    least_p = min(statistic.p_value(statistic.of(real)[0]) for statistic in statistics)
 
     exact = n_labellings <= _MOST_LABELLINGS
     # A random draw may miss the real labelling, which always counts.
     n_rivals = n_seen = 0 if exact else 1
     for labellings in _every_labelling(units) if exact else _random_labellings(units, generator):
-        spreads, peaks = statistics.of(labellings)
-        rivals = _reach(spreads, statistics.spread_p, least_p)
-        rivals |= _reach(peaks, statistics.peak_p, least_p)
+        contrasts = space.contrasts(labellings)
+        rivals = np.any([_reach(statistic, contrasts, least_p) for statistic in statistics], axis=0)
         n_rivals, n_seen = n_rivals + int(rivals.sum()), n_seen + len(labellings)
         if not exact and n_rivals >= _ENOUGH_RIVALS:
             break
 
-    if fewest < 2:
+    if is_lone:
         # Rotation would call any outlying sample, and real donors do lie out.
         note = "One arm is a single sample, so this shows only whether that sample is unusual."
         return Evidence(n_rivals / n_seen, name, note)
     # The real labelling ties with its mirror image, so two is the floor.
-    rotation_p = min(max(2 * least_p, np.finfo(np.float32).tiny), 1.0)
+    floor = 2 / n_seen
     if n_rivals > 2:
         return Evidence(n_rivals / n_seen, name)
-    if rotation_p >= 2 / n_seen:
-        return Evidence(2 / n_seen, name)
-    return Evidence(float(rotation_p), name.replace("permutation", "rotation"))
+    n_tests, finer = len(statistics), name.replace("permutation", "rotation")
+    if space.freedom <= _FEW_DIRECTIONS:
+        n_tests += 1
+        least_p, finer = min((least_p, finer), (space.pooled_p_value(real[0]), "pooled F test"))
+    p_value = max(n_tests * least_p, _SMALLEST_P)
+    return Evidence(p_value, finer) if p_value < floor else Evidence(floor, name)
 
 
-def _reach(values: Floats, p_value: Callable[[float], float], least_p: float) -> Mask:
-    """Mark the values whose p-value is as small, working out only a few of those p-values."""
-    ordered = np.append(np.sort(values), np.inf)
+def _reach(statistic: Statistic, contrasts: Floats, least_p: float) -> Mask:
+    """Mark the contrasts whose p-value is as small, working out only a few of those p-values."""
+    values = statistic.of(contrasts)
+    ordered = np.sort(values)
     # The nudge lets a labelling tie with itself and its mirror in spite of rounding.
-    nudged = ordered + 1e-9 * (1 + np.abs(ordered))
-    first = bisect_left(range(len(values)), True, key=lambda i: p_value(nudged[i]) <= least_p)
+    nudged = (ordered + 1e-9 * (1 + np.abs(ordered))).tolist()
+    if statistic.p_value(nudged[-1]) > least_p:
+        return np.zeros(len(values), dtype=bool)
+    first = bisect_left(nudged, True, key=lambda value: statistic.p_value(value) <= least_p)
     return np.asarray(values >= ordered[first])
 
 

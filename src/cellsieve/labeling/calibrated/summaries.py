@@ -16,6 +16,7 @@ _TAILS = np.array([[0.15, 0.05], [0.04, 0.015], [0.008, 0.002]])
 _FEWEST_TAIL_CELLS = 10
 # Means are winsorised at this share, so that a few wild cells do not set their variance.
 _WILD = 0.005
+_PRIOR_CELLS = 10
 _CELLS_FOR_QUANTILES = 50_000
 _BUNDLES_AN_ARM = 100
 _MOST_BUNDLES = 2000
@@ -39,6 +40,8 @@ class Features:
 
     values: Floats
     n_means: int
+    skewness: Floats
+    """Of a single cell, for each tail."""
 
 
 def exchangeable_units(design: Design, rng: np.random.Generator) -> Units:
@@ -102,8 +105,13 @@ def unit_features(embedding: NDArray[Any], design: Design, units: Units) -> Feat
         features = np.hstack([x.clip(lowest, highest), crowding.reshape(len(x), -1)])
         sums += group_sums(features, units.of_cell[cells[span]], n_units)
         squares += np.einsum("ij,ij->j", features, features)
+    means = sums / units.sizes[:, None]
     variance = squares / len(cells) - (sums.sum(axis=0) / len(cells)) ** 2
-    return Features(sums / units.sizes[:, None] / np.sqrt(variance.clip(1e-9)), n_axes)
+    # Shifts are measured against the spread within samples: the total spread grows with the shift.
+    within = (squares - (sums * means).sum(axis=0) + _PRIOR_CELLS * variance)[:n_axes]
+    variance[:n_axes] = within / (len(cells) - n_units + _PRIOR_CELLS)
+    spread = np.sqrt(variance.clip(1e-9))
+    return Features(means / spread, n_axes, 1 / spread[n_axes:].clip(0.05))
 
 
 def _principal_axes(x: Floats) -> Floats:
