@@ -1,7 +1,13 @@
+import socket
+import subprocess
+import sys
+import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.waiting import wait_until
 
 settings.register_profile(
     "seeded",
@@ -31,3 +37,42 @@ def cluster():
 
     with connect(n_workers=2, memory_limit="2GB") as executor:
         yield executor
+
+
+@pytest.fixture(scope="session")
+def _s3_server():
+    """A real S3 server on this machine, which every process started from here will use."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    server = subprocess.Popen(
+        [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    with server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        try:
+            wait_until(lambda: _listens(port), "the S3 server")
+            s3fs = pytest.importorskip("s3fs")
+            s3fs.S3FileSystem.clear_instance_cache()
+            yield s3fs.S3FileSystem(use_listings_cache=False)
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(_s3_server):
+    """The URL of an empty bucket."""
+    name = f"test-{uuid.uuid4().hex}"
+    _s3_server.mkdir(name)
+    return f"s3://{name}"
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -54,7 +54,13 @@ def connect(
         )
     with ExitStack() as started:
         if cluster is None:
-            cluster = started.enter_context(_local_cluster(n_workers, memory_limit))
+            try:
+                cluster = started.enter_context(_local_cluster(n_workers, memory_limit))
+            except RuntimeError as error:
+                raise ResourceError(
+                    "The local workers did not start. Each one imports your script, so in a "
+                    'script put the work under `if __name__ == "__main__":`.'
+                ) from error
         client = cluster if isinstance(cluster, Client) else started.enter_context(_join(cluster))
         return DaskExecutor(client, wait=wait, on_close=started.pop_all().close)
 

@@ -4,8 +4,9 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from typing import Any, Self
 
 import cloudpickle
@@ -35,7 +36,6 @@ class DaskExecutor(Executor):
         self._closed = False
         self._known: dict[str, Any] = {}
         self._known_at = -float("inf")
-        self._checked: set[str] = set()
 
     def close(self) -> None:
         """Stop whatever `connect` started. A cluster or client of the user's goes on."""
@@ -61,7 +61,7 @@ class DaskExecutor(Executor):
 
     def on_workers(self, function: Callable[[], Result]) -> dict[str, Result]:
         self._check_workers()
-        return dict(self.client.run(function))
+        return dict(self.client.run(function, on_error="ignore"))
 
     def _workers(self) -> dict[str, Any]:
         """Describe the workers. While all are restarting, the last ones seen stand for them."""
@@ -92,14 +92,14 @@ class DaskExecutor(Executor):
 
     def _check_workers(self) -> None:
         self._workers()
-        new = [
-            name for name in self._present() or self._await_workers() if name not in self._checked
-        ]
-        if not new:
-            return
-        # Built from the standard library alone, so that it runs where cellsieve is missing.
-        probe = partial(eval, "__import__('cellsieve').__version__")
-        versions = self.client.run(probe, workers=new, on_error="return")
+        if not self._present():
+            self._await_workers()
+
+        # A local function travels by value, so it also runs where cellsieve is missing.
+        def installed_version() -> str:
+            return str(import_module("cellsieve").__version__)
+
+        versions = self.client.run(installed_version, on_error="return")
         odd = {
             name: version if isinstance(version, str) else "none"
             for name, version in versions.items()
@@ -111,7 +111,6 @@ class DaskExecutor(Executor):
                 f"({listing(odd, 4)}) had {listing(set(odd.values()))}. Install the same version "
                 "on every worker, and restart them."
             )
-        self._checked.update(new)
 
     @contextmanager
     def _pool(
@@ -122,11 +121,7 @@ class DaskExecutor(Executor):
         with ExitStack() as stack:
             task = partial(_run_inline, pickled)
             if len(pickled) > _INLINE_BYTES:
-                # A plug-in, unlike scattered data, reaches the workers that join or restart later.
-                name = f"cellsieve-{uuid.uuid4().hex}"
-                self.client.register_plugin(_SharedFunction(pickled), name=name)
-                stack.callback(self.client.unregister_worker_plugin, name)
-                task = partial(_run_shared, name)
+                task = partial(_run_shared, stack.enter_context(self._sharing(pickled)))
             pool = self.client.get_executor(pure=False)
             try:
                 # Pickled here, so that Dask does not search an item for task keys and futures.
@@ -136,6 +131,20 @@ class DaskExecutor(Executor):
                     "Several workers died on the same block, most likely for lack of memory. Give "
                     "them more (memory_limit), and run the same command again to resume."
                 ) from error
+
+    @contextmanager
+    def _sharing(self, pickled: bytes) -> Iterator[str]:
+        """Keep a function on every worker, those that join or restart later included."""
+        name = f"cellsieve-{uuid.uuid4().hex}"
+        try:
+            try:
+                self.client.register_plugin(_SharedFunction(pickled), name=name)
+            except OSError:  # A worker died just now; the scheduler has dropped it since.
+                self.client.register_plugin(_SharedFunction(pickled), name=name)
+            yield name
+        finally:
+            with suppress(OSError, ValueError):
+                self.client.unregister_worker_plugin(name)
 
 
 def _task_bytes(worker: dict[str, Any]) -> int:

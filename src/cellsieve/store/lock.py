@@ -115,6 +115,6 @@ def _born(pid: int) -> int | None:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return None
-        return round(100 * (process.create_time() - psutil.boot_time()))
+        return round(100 * float(process.create_time() - psutil.boot_time()))
     except psutil.NoSuchProcess:
         return None

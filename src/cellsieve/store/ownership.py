@@ -1,7 +1,7 @@
 """A rerun replaces its own earlier result, and nothing else."""
 
 from collections.abc import Iterable
-from typing import cast
+from typing import cast, get_args
 
 from ..errors import InputError
 from .cells import Cells, Slot
@@ -38,8 +38,12 @@ def replaceable_fields(cells: Cells, method: str, key: str, fields: Iterable[str
             "replace. Pass another key_added."
         )
     own = [] if record is None else [f"uns/{key}", *map(str, record["fields"])]
-    for field in own:
-        _check_recorded(field, key)
+    # A record that was copied or edited must not make us delete other data.
+    if record is not None and not (record["key"] == key and all(_belongs_to(f, key) for f in own)):
+        raise InputError(
+            f"uns[{key!r}] describes fields of another key: it was copied or renamed. "
+            "Pass another key_added, or remove it yourself."
+        )
 
     # Once a key is ours, a later user entry of the same name in another slot does no harm.
     namesakes = [] if own else [f"{slot}/{key}" for slot in _NAMED_SLOTS]
@@ -54,17 +58,10 @@ def replaceable_fields(cells: Cells, method: str, key: str, fields: Iterable[str
     return own
 
 
-def _check_recorded(field: str, key: str) -> None:
-    """A record that was copied to another key, or edited, must not make us delete other data."""
+def _belongs_to(field: str, key: str) -> bool:
     slot, _, name = field.partition("/")
-    if field == "X":
-        return
-    check_key(name[:_LONGEST_KEY])
-    if slot not in (*_NAMED_SLOTS, "var", "obsp") or not name.startswith(key) or "/" in name:
-        raise InputError(
-            f"uns[{key!r}] describes {field}, which belongs to another key: it was copied or "
-            "renamed. Pass another key_added, or remove it yourself."
-        )
+    plain_name = name.startswith(key) and not {"/", "\\"} & set(name)
+    return field == "X" or (slot in get_args(Slot) and plain_name)
 
 
 def _namesakes(cells: Cells, field: str) -> list[str]:

@@ -17,12 +17,17 @@ VERSION_FIELD = "cellsieve_version"
 
 
 def make_record(
-    method: str, params: Mapping[str, Any], fields: Iterable[str], details: Mapping[str, Any]
+    method: str,
+    key: str,
+    params: Mapping[str, Any],
+    fields: Iterable[str],
+    details: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Assemble `uns[key]`."""
     return {
         **details,
         "method": method,
+        "key": key,
         "params": plain(params),
         "fields": np.array(sorted(fields), dtype=object),
         "format_version": FORMAT_VERSION,

@@ -70,7 +70,7 @@ class Run(ABC):
             if isinstance(value, Sink):
                 value.check_complete()
         old = replaceable_fields(self._destination, request.method, request.key, fields)
-        record = make_record(request.method, request.params, fields, details)
+        record = make_record(request.method, request.key, request.params, fields, details)
         # A Series would be aligned by its index, which is not the cells' names.
         values = {
             field: value.values if isinstance(value, pd.Series) else value

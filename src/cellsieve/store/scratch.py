@@ -161,7 +161,7 @@ class SideBySide(_Pieces):
 
 def copy_rows(source: Source, executor: Executor, scratch: Scratch) -> Stacked:
     """Read a source once into scratch, for work that passes over it many times."""
-    scratch.require(source.row_bytes().sum(), "A working copy of the data")
+    scratch.require(int(source.row_bytes().sum()), "A working copy of the data")
     keep = partial(_keep, source, scratch, False)
     blocks = source.blocks(executor) or [Block(0, 0)]
     pieces, sizes = zip(*executor.map(keep, blocks, label="Copying rows"), strict=True)
@@ -170,7 +170,7 @@ def copy_rows(source: Source, executor: Executor, scratch: Scratch) -> Stacked:
 
 def transpose(source: Source, executor: Executor, scratch: Scratch) -> Source:
     """Return a source whose rows are the columns of `source`, in one pass and bounded memory."""
-    scratch.require(source.row_bytes().sum(), "A transposed copy of the data")
+    scratch.require(int(source.row_bytes().sum()), "A transposed copy of the data")
     keep = partial(_keep, source, scratch, True)
     blocks = source.blocks(executor) or [Block(0, 0)]
     pieces, sizes = [], np.zeros(source.shape[1], dtype=np.int64)

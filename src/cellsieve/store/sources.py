@@ -80,7 +80,8 @@ class MemorySource(Source):
     """A dense or sparse matrix held in memory."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self.matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+        convert = sparse.csr_array if sparse.issparse(matrix) else np.asarray
+        self.matrix: Matrix = convert(matrix)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -153,10 +154,7 @@ class CsrSource(Source):
             or not len(data) == len(indices) == indptr[-1]
             or (len(indices) and not 0 <= indices.min() <= indices.max() < self.n_columns)
         ):
-            raise StoreError(
-                f"The sparse matrix is damaged between rows {block.start:,} and {block.stop:,}. "
-                "If the data was copied, copy it again."
-            )
+            raise _damaged(block)
         index_type = sparse.get_index_dtype(maxval=max(len(data), self.n_columns))
         return sparse.csr_array(
             (data, indices.astype(index_type, copy=False), indptr.astype(index_type)),
@@ -164,7 +162,10 @@ class CsrSource(Source):
         )
 
     def row_bytes(self) -> NDArray[np.int64]:
-        return _sparse_row_bytes(self.indptr[:])
+        indptr = self.indptr[:]
+        if indptr[-1] == 0 < self.data.shape[0] or np.any(indptr[1:] < indptr[:-1]):
+            raise _damaged(Block(0, self.shape[0]))
+        return _sparse_row_bytes(indptr)
 
     def _rows_in_a_piece(self) -> int:
         n_bytes = _SPARSE_ENTRY_BYTES * max(1, self.data.shape[0])
@@ -193,8 +194,15 @@ class ColumnMajor(Source):
         return stack_rows([self.by_column.read(strip)[:, rows] for strip in strips]).T.tocsr()
 
 
+def _damaged(block: Block) -> StoreError:
+    return StoreError(
+        f"The sparse matrix is damaged between rows {block.start:,} and {block.stop:,}. "
+        "If the data was copied, copy it again."
+    )
+
+
 def _sparse_row_bytes(indptr: Any) -> NDArray[np.int64]:
-    return _SPARSE_ENTRY_BYTES * (np.diff(np.asarray(indptr, dtype=np.int64)) + 1)
+    return np.asarray(_SPARSE_ENTRY_BYTES * (np.diff(indptr).astype(np.int64) + 1))
 
 
 def sparse_source(

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pandas as pd
 import zarr
 from anndata.io import read_elem
 
-from ..errors import InputError, StoreError
+from ..errors import InputError, StoreError, count
 from .cells import Cells, Slot
 from .location import Location
 from .records import VERSION_FIELD
 from .sources import DenseSource, Source, as_source, sparse_source
+
+_SHORT_CHUNK = 64
 
 
 @contextmanager
@@ -55,6 +57,23 @@ class StoredArray:
             ) from error
 
 
+def check_chunks_present(location: Location, matrix: Any) -> None:
+    """Refuse a sparse matrix that lost files in copying, which zarr would read as zeros."""
+    if location.is_zip or location.is_web or min(matrix.attrs["shape"]) < 2:
+        return
+    for array in (matrix["data"], matrix["indices"]):
+        length = (array.shards or array.chunks)[0]
+        # zarr leaves out a chunk of zeros, and a very short last chunk can be one.
+        expected = array.size // length + (array.size % length > _SHORT_CHUNK)
+        found = sum(name[-1].isdigit() for name in (location / array.path).files())
+        if found < expected:
+            raise StoreError(
+                f"{array.path} in {location} lacks {count(expected - found, 'file')}. If the store "
+                "was copied, copy it again. If you set stored values to zero, call "
+                "eliminate_zeros() on the matrix and write it again."
+            )
+
+
 class ZarrCells(Cells):
     """An AnnData zarr store: on a disk, zipped, or behind a URL."""
 
@@ -78,7 +97,7 @@ class ZarrCells(Cells):
 
     @cached_property
     def var_names(self) -> pd.Index:
-        names = read_elem(self._index("var"))
+        names: Any = read_elem(self._index("var"))
         self.remember("var_names", list(names))
         return pd.Index(names, name=self.index_name("var"))
 
@@ -116,6 +135,7 @@ class ZarrCells(Cells):
         node = self.root[key if slot is None else f"{slot}/{key}"]
         encoding = node.attrs.get("encoding-type")
         if encoding in ("csr_matrix", "csc_matrix"):
+            check_chunks_present(self.location, node)
             parts = [self._array(node[part]) for part in ("data", "indices", "indptr")]
             return sparse_source(parts, node.attrs["shape"], by_column=encoding == "csc_matrix")
         if isinstance(node, zarr.Array) and node.ndim == 2 and node.dtype.kind in "biuf":
@@ -131,5 +151,4 @@ class ZarrCells(Cells):
         node = self.root[f"uns/{key}"]
         if not isinstance(node, zarr.Group) or VERSION_FIELD not in node:
             return None
-        record: dict[str, Any] = read_elem(node)
-        return record
+        return cast(dict[str, Any], read_elem(node))

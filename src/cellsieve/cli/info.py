@@ -1,0 +1,72 @@
+"""`cellsieve info`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+import pandas as pd
+
+from ..errors import count, listing
+from ..store import Cells, open_cells
+from ..store.commit import unfinished_keys
+
+_MOST_LEVELS = 6
+
+
+@click.command("info")
+@click.argument("data")
+def command(data: str) -> None:
+    """Show what the zarr store DATA holds, and the results in it.
+
+    Use it to find the column names and levels that the other commands ask for.
+    """
+    for line in _describe(open_cells(data)):
+        # Names come from the data, and must not be able to steer the terminal.
+        click.echo("".join(c if c.isprintable() else repr(c)[1:-1] for c in line))
+
+
+def _describe(cells: Cells) -> Iterator[str]:
+    assert cells.location is not None
+    yield f"{cells.location}: {count(cells.n_obs, 'cell')} × {count(cells.n_vars, 'gene')}"
+    storage = "none" if not cells.has_x else "sparse" if cells.matrix().is_sparse else "dense"
+    yield f"X: {storage}"
+    yield f"Genes: {listing(cells.var_names, 4)}"
+    for slot in ("layers", "obsm", "obsp", "var"):
+        if keys := cells.keys(slot):
+            yield f"{slot}: {listing(keys, len(keys))}"
+
+    columns = cells.keys("obs")
+    yield "obs:" if columns else "obs: no columns"
+    width = max(map(len, columns), default=0)
+    for name in columns:
+        yield f"  {name:<{width}}  {_describe_column(cells.obs(name))}"
+
+    results = cells.results()
+    yield "Results:" if results else "Results: none"
+    for key, record in results.items():
+        yield from _describe_result(key, record)
+    if unfinished := unfinished_keys(cells.location):
+        yield (
+            f"Unfinished: {listing(unfinished)}. Run the same command to resume, or delete the "
+            "store's .cellsieve folder to free the space."
+        )
+
+
+def _describe_column(values: pd.Series) -> str:
+    missing = int(values.isna().sum())
+    note = f"; {missing:,} missing" if missing else ""
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_LEVELS:
+        return f"numbers from {values.min():.3g} to {values.max():.3g}{note}"
+    sizes = values.value_counts()
+    sizes = sizes[sizes > 0]
+    shown = ", ".join(f"{level} ({n:,})" for level, n in sizes.head(_MOST_LEVELS).items())
+    rest = ", …" if len(sizes) > _MOST_LEVELS else ""
+    return f"{count(len(sizes), 'level')}: {shown}{rest}{note}"
+
+
+def _describe_result(key: str, record: Mapping[str, Any]) -> Iterator[str]:
+    fields = ", ".join([*record["fields"], f"uns/{key}"])
+    yield f"  {key}: {record['method']} by cellsieve {record['cellsieve_version']}, in {fields}"
+    if record["method"] == "hidden":
+        for row in record["summary"].itertuples():
+            yield f"    {row.group}, {row.level}: {row.verdict}"

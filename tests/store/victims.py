@@ -1,0 +1,115 @@
+"""Runs in processes of their own, which die or hang at a chosen point."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import cellsieve as cs
+from tests.store.samples import shift
+
+# Forked from a server that has imported everything once, each victim starts in milliseconds.
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload([__name__, "cellsieve.filtering", "s3fs"])
+
+SMALL_BLOCKS = {"n_workers": 1, "block_bytes": 1200}
+REFUSED = 3
+
+
+def start(function, *args):
+    process = _CONTEXT.Process(target=_with_environment, args=(dict(os.environ), function, args))
+    process.start()
+    return process
+
+
+def run(function, *args):
+    process = start(function, *args)
+    process.join(300)
+    return process.exitcode
+
+
+def _with_environment(environment, function, args):
+    os.environ.update(environment)
+    function(*args)
+
+
+def _changes_what_readers_see(*paths):
+    named = [str(path) for path in paths if ".partial" not in str(path)]
+    return any(".cellsieve" not in path or path.endswith("commit.json") for path in named)
+
+
+def die_at_change(store, step, out=None, signal_number=signal.SIGKILL):
+    """Run `shift(store, 2)`, and die just before the `step`-th change that a reader could see."""
+    changes = itertools.count()
+
+    def before(*paths):
+        if _changes_what_readers_see(*paths) and next(changes) == step:
+            os.kill(os.getpid(), signal_number)
+
+    def on_disk(event, args):
+        if event == "os.rename" or (event == "os.remove" and str(args[0]).startswith("/")):
+            before(*args[: 2 if event == "os.rename" else 1])
+
+    if store.startswith("s3://"):
+        from s3fs import S3FileSystem
+
+        call = S3FileSystem._call_s3
+
+        async def on_request(self, method, *args, **kwargs):
+            if method in ("put_object", "copy_object", "delete_object"):
+                before(kwargs["Key"])
+            return await call(self, method, *args, **kwargs)
+
+        S3FileSystem._call_s3 = on_request
+    else:
+        sys.addaudithook(on_disk)
+    try:
+        shift(store, 2, out=out)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def blocks_done(store):
+    return sorted(Path(store).glob(".cellsieve/runs/*/sinks/*/*/done/[0-9]*"))
+
+
+def sift_phase(store, on_third_block=None, **options):
+    """Filter in a dozen blocks, calling `on_third_block` once when some are written."""
+    pending = [on_third_block] if on_third_block else []
+
+    def watch(progress):
+        if pending and progress.done >= 3 and blocks_done(store):
+            pending.pop()()
+
+    messages = []
+    with cs.Monitor(watch, messages.append):
+        executor = options.pop("executor", None) or cs.Threads(**SMALL_BLOCKS)
+        cs.sift(store, cs.kernels.Mapping("phase"), executor=executor, **options)
+    assert not pending, "the run ended before it could be disturbed"
+    return messages
+
+
+def die_in_mid_run(store, signal_number):
+    try:
+        sift_phase(store, lambda: os.kill(os.getpid(), signal_number))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def hang_in_mid_run(store, flag):
+    def hang():
+        Path(flag).touch()
+        while Path(flag).exists():
+            time.sleep(0.02)
+
+    sift_phase(store, hang)
+
+
+def shift_unless_busy(store, key):
+    try:
+        shift(store, 1, key=key)
+    except cs.StoreError as error:
+        sys.exit(REFUSED if "Another cellsieve run" in str(error) else 1)
