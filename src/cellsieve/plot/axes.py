@@ -1,7 +1,7 @@
 """The matplotlib habits that every figure shares."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -31,7 +31,7 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def tick_names(names: Sequence[object]) -> list[str]:
+def tick_names(names: Iterable[object]) -> list[str]:
     """Write names from the data for an axis."""
     return [literal(shorten(str(name), 32)) for name in names]
 

@@ -1,7 +1,8 @@
 """What every view does: follow the shared state, work only while visible, and show its errors."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from html import escape
 from typing import Any, TypeVar
 
 import ipywidgets as widgets
@@ -9,6 +10,7 @@ import traitlets
 from anywidget import AnyWidget
 
 from cellsieve.compute import Executor
+from cellsieve.plot.prepare.words import shorten
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
 from cellsieve_widgets.style import notice, set_visible, stylesheet, text
@@ -47,6 +49,11 @@ class Fetcher(JobBar):
         result: T | None = self._result
         return result
 
+    def drop(self) -> None:
+        """Stop and forget the last request."""
+        self._request = self._result = None
+        self.cancel()
+
     def show_error(self, error: BaseException) -> None:
         super().show_error(error)
         set_visible(self.retry_button, True)
@@ -76,7 +83,7 @@ class View(widgets.VBox):  # type: ignore[misc]
         self.hint = widgets.HTML()
         self._sensor = Sensor().add_class("cs-sensor")
         self._sensor.observe(lambda _: self._draw_if_due(), "shown")
-        self._fetchers: list[Fetcher] = []
+        self._bars: list[JobBar] = []
         self._is_stale, self._is_awaited, self._is_quiet = True, False, False
         self.jobs = self._new_fetcher()
 
@@ -100,27 +107,42 @@ class View(widgets.VBox):  # type: ignore[misc]
 
     def finish(self) -> None:
         """Block until the background work that has started has finished."""
-        while running := [fetcher for fetcher in self._fetchers if fetcher.running]:
+        while running := [bar for bar in self._bars if bar.running]:
             running[0].wait()
 
     def _draw(self) -> None:
         raise NotImplementedError
 
     def _new_fetcher(self) -> Fetcher:
-        self._fetchers.append(Fetcher(self.state.executor, self._invalidate))
-        return self._fetchers[-1]
+        fetcher = Fetcher(self.state.executor, self._invalidate)
+        self._bars.append(fetcher)
+        return fetcher
 
-    def _fill(self, content: Sequence[widgets.Widget], follows: Sequence[str]) -> None:
+    def _fill(
+        self, content: Sequence[widgets.Widget], follows: Sequence[str], *, with_jobs: bool = True
+    ) -> None:
         """Set the content, and the traits of the state that it depends on."""
         self.body = box(content, "cs-body")
-        jobs = box(self._fetchers, "cs-jobs")
-        self.children = [stylesheet(), self._sensor, self.hint, self.body, jobs]
+        jobs = box(self._bars if with_jobs else [], "cs-jobs")
+        self.children = [stylesheet(), self._sensor, self.hint, jobs, self.body]
         set_visible(self.body, False)
         self.state.observe(self._invalidate, ["revision", *follows])
+
+    def _follow_run(self, method: str, key: str | None) -> None:
+        """Put the run that the user named on show, after checking that it is there."""
+        if key is not None:
+            self.state.cells.result(key, method)
+            setattr(self.state, f"{method}_key", key)
+
+    def _await_data(self) -> None:
+        """Fade what is on show, since it is no longer what the controls say."""
+        self.hint.value = ""
+        self.body.add_class("cs-waiting")
 
     def _instead(self, message: str | None) -> None:
         """Show a message in place of the content, or with None the content."""
         self.hint.value = notice(message) if message else ""
+        self.body.remove_class("cs-waiting")
         set_visible(self.body, message is None)
 
     def _invalidate(self, _: object = None) -> None:
@@ -150,9 +172,22 @@ def box(children: Sequence[widgets.Widget], css_class: str) -> widgets.Box:
     return widgets.Box(list(children)).add_class(css_class)
 
 
-def card(title: str, about: str, pane: BokehPane) -> widgets.Box:
-    """Put a heading and a line of help over a chart."""
-    return box([widgets.HTML(text(title, "cs-heading") + text(about, "cs-help")), pane], "cs-card")
+class Card(widgets.Box):  # type: ignore[misc]
+    """A chart under its heading and a line of help."""
+
+    def __init__(self, title: str, height: int) -> None:
+        self._title, self._caption, self.pane = title, widgets.HTML(), BokehPane(height)
+        super().__init__([self._caption, self.pane])
+        self.add_class("cs-card")
+
+    def explain(self, about: str, key: Mapping[str, str] | None = None) -> None:
+        """Write the help, and name the chart's colours."""
+        swatches = " ".join(
+            f'<span class="cs-inline-key"><span class="cs-swatch" style="background:{color}">'
+            f"</span>{escape(shorten(name, 40))}</span>"
+            for color, name in (key or {}).items()
+        )
+        self._caption.value = text(self._title, "cs-heading") + text(about, "cs-help") + swatches
 
 
 def offer(dropdown: widgets.Dropdown, options: Sequence[tuple[str, Any]], wanted: Any) -> None:

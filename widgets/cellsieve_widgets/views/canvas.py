@@ -6,6 +6,7 @@ from typing import Any
 import holoviews as hv
 import numpy as np
 from bokeh import events, models
+from bokeh.core.property.descriptors import UnsetValueError
 from numpy.typing import NDArray
 
 from cellsieve.plot.prepare.colors import BLUE, INK, Coloring
@@ -103,6 +104,7 @@ class Canvas:
 
     def _setup(self, figure: Any) -> None:
         blend_in(figure)
+        figure.grid.visible = False
         left, right, bottom, top = self.window
         # Past this zoom, float32 cannot tell one pixel from the next.
         for axis, start, end in (("x_range", left, right), ("y_range", bottom, top)):
@@ -142,8 +144,6 @@ class Canvas:
 
     def _follow(self) -> None:
         """Draw what the browser's latest zoom or size has brought into sight."""
-        from bokeh.core.property.descriptors import UnsetValueError
-
         figure, before = self._pane.figure, (self.window, self._size)
         x, y = figure.x_range, figure.y_range
         self.window = Window(x.start, x.end, y.start, y.end)

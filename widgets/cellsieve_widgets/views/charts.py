@@ -1,18 +1,21 @@
 """The look that every HoloViews chart in the views shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh
 from bokeh.models import FixedTicker, HoverTool, PlainText
 
-from cellsieve.plot.prepare.colors import INK
+from cellsieve.plot.prepare.colors import INK, RED
 from cellsieve.plot.prepare.words import shorten
 
 from .bridge import BokehPane
 
 FONT = "system-ui, sans-serif"
+DASHED = {"color": RED, "line_dash": "dashed", "line_width": 1.5}
+
+Names = tuple[Sequence[float], Sequence[str]]
 
 
 def styled(element: Any, **options: Any) -> Any:
@@ -61,14 +64,16 @@ def draw(
     pane: BokehPane,
     layers: Sequence[Any],
     *,
-    x_names: tuple[Sequence[float], Sequence[str]] | None = None,
-    y_names: tuple[Sequence[float], Sequence[str]] | None = None,
+    x_names: Names | None = None,
+    y_names: Names | None = None,
+    setup: Callable[[Any], None] = lambda _: None,
     **options: Any,
-) -> None:
-    """Show layers as one still chart with tooltips."""
+) -> Callable[[Sequence[Any]], None]:
+    """Show layers as one chart. The function returned swaps in new layers of the same kinds."""
 
-    def setup(figure: Any) -> None:
+    def finish(figure: Any) -> None:
         blend_in(figure)
+        figure.toolbar.active_drag = None
         if x_names is not None:
             name_ticks(figure.xaxis[0], *x_names)
             figure.xaxis.major_label_orientation = 0.9
@@ -76,7 +81,17 @@ def draw(
         if y_names is not None:
             name_ticks(figure.yaxis[0], *y_names)
             figure.ygrid.visible = False
+        setup(figure)
 
-    plain = {"toolbar": None, "show_legend": False, "show_grid": True, "responsive": True}
-    bare = [styled(layer, default_tools=[]) for layer in layers]
-    pane.show(styled(hv.Overlay(bare), default_tools=[], **plain | options), setup)
+    def overlay(data: Sequence[Any]) -> Any:
+        plain = {"toolbar": None, "show_legend": False, "show_grid": True, "responsive": True}
+        bare = [styled(layer, default_tools=[]) for layer in data]
+        return styled(hv.Overlay(bare), default_tools=[], **plain | options)
+
+    def swap(new_layers: Sequence[Any]) -> None:
+        with pane.updating():
+            frames.send(new_layers)
+
+    frames = hv.streams.Pipe(data=layers)
+    pane.show(hv.DynamicMap(overlay, streams=[frames]), finish)
+    return swap

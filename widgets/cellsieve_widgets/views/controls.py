@@ -63,7 +63,7 @@ class Legend(AnyWidget):
     _esm = web_asset("legend.js")
     content = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, on_pick: Callable[[int, bool], None]) -> None:
+    def __init__(self, on_pick: Callable[[int, bool], None] = lambda *_: None) -> None:
         super().__init__()
         self.on_msg(lambda _, message, __: on_pick(message["index"], message["add"]))
 

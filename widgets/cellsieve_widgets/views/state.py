@@ -100,7 +100,8 @@ class ViewState(traitlets.HasTraits):
             if getattr(self, f"{method}_key") not in keys:
                 setattr(self, f"{method}_key", method if method in keys else next(iter(keys), None))
         if self.color is None or not (self.color.is_gene or self.color.name in columns):
-            self.color = _first_color(columns, self.hidden_key)
+            score = f"{self.hidden_key}_score"
+            self.color = score if score in columns else likely_column(columns)
 
     @traitlets.validate("selection")
     def _as_rows(self, proposal: Any) -> NDArray[np.intp]:
@@ -131,11 +132,10 @@ class ViewState(traitlets.HasTraits):
         self.preview = None
 
 
-def _first_color(columns: list[str], hidden_key: str | None) -> Color | None:
-    if f"{hidden_key}_score" in columns:
-        return Color(f"{hidden_key}_score")
+def likely_column(columns: list[str]) -> str | None:
+    """Pick the column that most likely says what the cells are."""
     for word in ("celltype", "annotation", "cluster", "leiden", "louvain", "condition"):
         for name in columns:
             if word in "".join(filter(str.isalpha, name.casefold())):
-                return Color(name)
-    return Color(columns[0]) if columns else None
+                return name
+    return next(iter(columns), None)

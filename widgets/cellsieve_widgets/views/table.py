@@ -39,7 +39,12 @@ class Table(AnyWidget):
         self._first, self._ascending = 0, True
         self._sorted: int | None = None
         self._chosen: object = None
-        self._send()
+        self._publish()
+
+    @property
+    def rows_on_show(self) -> pd.DataFrame:
+        """The present page."""
+        return self.frame.iloc[self._first : self._first + ROWS_A_PAGE]
 
     def _receive(self, _: object, message: dict[str, int], __: object) -> None:
         if "sort" in message:
@@ -53,10 +58,10 @@ class Table(AnyWidget):
         elif (position := self._first + message["pick"]) < len(self.frame):
             self._chosen = self.frame.index[position]
             self._on_pick(self.frame.iloc[position])
-        self._send()
+        self._publish()
 
-    def _send(self) -> None:
-        shown = self.frame.iloc[self._first : self._first + ROWS_A_PAGE]
+    def _publish(self) -> None:
+        shown = self.rows_on_show
         last, total = self._first + len(shown), len(self.frame)
         self.page = {
             "columns": [

@@ -96,7 +96,7 @@ class Reader:
             values = np.zeros(self.cells.n_obs, dtype=np.float32)
             return Coloring("", values, (BLUE,), (-0.5, 0.5), ("All cells",))
         if color.is_gene:
-            return self._gene(self._values(color.layer), color.name, also)
+            return self._gene(self.values(color.layer), color.name, also)
         column = self.cells.obs(color.name)
         key, _, suffix = color.name.rpartition("_")
         if suffix == "score" and self.cells.own_record(key) is not None:
@@ -116,7 +116,8 @@ class Reader:
         chosen = [key for key in runs if sifted(self.cells, key).genes is not None]
         return list(dict.fromkeys([*self.cells.keys("layers"), *chosen]))
 
-    def _values(self, layer: str | None) -> Values:
+    def values(self, layer: str | None) -> Values:
+        """Find the genes of `X`, a layer or a filter, and whether to normalise them."""
         runs = self.cells.results()
         if layer in runs and runs[layer]["method"] == "sift":
             return sifted(self.cells, layer).after
@@ -162,7 +163,7 @@ class Reader:
         if "X_pca" in others or (others and not self.cells.has_x):
             key = "X_pca" if "X_pca" in others else others[0]
             return Scatter(self._layout(Values(obsm=key, normalize=False)), f"UMAP of {key}")
-        return Scatter(self._layout(self._values(None)), "UMAP")
+        return Scatter(self._layout(self.values(None)), "UMAP")
 
     def _layout(
         self, values: Values, rows: Any = None, genes: Sequence[str] | None = None

@@ -1,6 +1,7 @@
 """Where a stored SiFT run found its input and put its output."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,12 +43,16 @@ def sifted(cells: Cells, key: str) -> Sifted:
     record = cells.result(key, "sift")
     params = record["params"]
     obsm = params.get("obsm")
-    before = Values(params.get("layer"), obsm, params["normalize"] if obsm is None else False)
+    before = Values(params.get("layer"), obsm, bool(record["normalized"]))
     if f"obsm/{key}" in record["fields"]:
         genes = tuple(map(str, record["genes"])) if "genes" in record else None
         after = Values(obsm=key, normalize=False, genes=genes)
     else:
         after = Values(layer=key, normalize=False)
-    columns = cells.keys("obs")
-    on = np.atleast_1d(params["kernel"].get("on"))
-    return Sifted(before, after, next((str(name) for name in on if name in columns), None))
+    return Sifted(before, after, kernel_column(cells, params["kernel"]))
+
+
+def kernel_column(cells: Cells, description: Mapping[str, Any]) -> str | None:
+    """Name the first `obs` column that a described kernel is built on."""
+    columns, on = cells.keys("obs"), np.atleast_1d(description["options"].get("on"))
+    return next((str(name) for name in on if name in columns), None)

@@ -1,5 +1,7 @@
 """Numbers and names as they are written on a figure."""
 
+import pandas as pd
+
 
 def shorten(name: str, most: int = 22) -> str:
     """Cut the middle out of a long name, since names often differ only at their ends."""
@@ -11,3 +13,9 @@ def shorten(name: str, most: int = 22) -> str:
 def brief(number: float) -> str:
     """Write a number to three figures, with no exponent for a large one."""
     return (f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}").replace("-", "−")
+
+
+def comparison_names(comparisons: pd.DataFrame) -> list[str]:
+    """Name rows by `group` and `level`, leaving out whichever is the same in all of them."""
+    parts = [part for part in ("group", "level") if comparisons[part].nunique() > 1] or ["level"]
+    return [": ".join(map(str, row)) for row in comparisons[parts].itertuples(index=False)]

@@ -1,0 +1,79 @@
+"""The heat map of a kernel."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from ..compute import Executor
+from ..filtering.sample import kernel_sample
+from ..kernels import Kernel, describe
+from ..store import Data, open_cells
+from .axes import new_axes, tick_names
+from .prepare.colors import SEQUENTIAL, ramp
+from .prepare.heat import X_TITLE, Y_TITLE, Heat, order_kernel
+from .prepare.sifted import kernel_column, sifted
+
+
+def kernel(
+    data: Data,
+    kernel: Kernel | str = "sift",
+    *,
+    order_by: str | None = None,
+    n_cells: int = 300,
+    executor: Executor | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot a kernel's weights on a random sample of cells.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or the path of a zarr store.
+    kernel
+        The key of a run of :func:`cellsieve.sift`, or a kernel that has not been run.
+    order_by
+        The `obs` column that orders the cells. By default the kernel's own column; if it has
+        none, cells with similar weights are put together.
+    n_cells
+        The size of the sample. Each row sums to one within it.
+    executor
+        Where passes over the data run.
+    ax
+        The axes to draw on. By default, a new figure.
+
+    Returns
+    -------
+    The axes.
+    """
+    cells = open_cells(data)
+    sample = kernel_sample(cells, kernel, n_cells=n_cells, executor=executor)
+    if order_by is None and isinstance(kernel, str):
+        order_by = sifted(cells, kernel).removed
+    elif order_by is None and not isinstance(kernel, str):
+        order_by = kernel_column(cells, describe(kernel))
+    heat = order_kernel(cells, sample, order_by)
+    axes: Axes = new_axes((5.4, 4.4)) if ax is None else ax
+    draw_heat(axes, heat)
+    return axes
+
+
+def draw_heat(ax: Axes, heat: Heat) -> None:
+    """Draw an ordered kernel with its colour bar."""
+    n_rows, n_columns = heat.matrix.shape
+    image = ax.imshow(
+        heat.matrix,
+        cmap=ListedColormap(list(ramp(SEQUENTIAL))),
+        vmin=0,
+        vmax=heat.brightest,
+        extent=(0, n_columns, n_rows, 0),
+        aspect=n_columns / n_rows,
+        interpolation="nearest",
+    )
+    at, names = heat.column_ticks
+    ax.set_xticks(at, tick_names(names), rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(heat.row_ticks[0], tick_names(heat.row_ticks[1]))
+    ax.set(xlabel=X_TITLE, ylabel=Y_TITLE, frame_on=False)
+    ax.tick_params(length=0)
+    bar: Any = ax.figure.colorbar(image, ax=ax, label="Weight", shrink=0.6, aspect=16)
+    bar.outline.set_visible(False)

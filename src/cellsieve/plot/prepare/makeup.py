@@ -1,0 +1,73 @@
+"""What a selection of cells is made of, and which genes set it apart."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...errors import InputError
+from ...genes import contrast
+from .colors import MISSING, color_categories, color_column
+from .reader import Color, Reader
+from .words import brief
+
+N_RANGES = 5
+MOST_COMPARED = 20_000
+
+
+def make_up(column: pd.Series, selection: Any) -> pd.DataFrame:
+    """Count the selected cells by a column's categories, largest first, or by ranges of numbers.
+
+    The columns are `name`, `color`, `n_cells`, `share` (of the selection) and `share_of_all`.
+    """
+    coloring = color_column("", column)
+    colors, is_number = coloring.colors, coloring.categories is None
+    if is_number:
+        cuts = np.linspace(*coloring.limits, N_RANGES + 1)[1:-1]
+        words = [brief(cut) for cut in cuts]
+        names = [f"under {words[0]}", *map("{} to {}".format, words, words[1:])]
+        names.append(f"{words[-1]} or more")
+        colors = colors[len(colors) // (2 * N_RANGES) :: len(colors) // N_RANGES]
+        codes = np.where(np.isnan(coloring.values), -1, np.digitize(coloring.values, cuts))
+        coloring = color_categories("", pd.Categorical.from_codes(codes, range(N_RANGES)))
+    else:
+        names = list(coloring.categories or ())
+    chosen, overall = coloring.counts(selection), coloring.counts()
+    table = pd.DataFrame(
+        {
+            "name": [*names, "no value"],
+            "color": [*colors, MISSING],
+            "n_cells": chosen,
+            "share": chosen / chosen.sum(),
+            "share_of_all": overall / overall.sum(),
+        }
+    )[overall > 0]
+    return table if is_number else table.sort_values("n_cells", ascending=False, kind="stable")
+
+
+def selection_markers(reader: Reader, selection: Any, layer: str | None) -> pd.DataFrame:
+    """Test the selection against the rest, with at most `MOST_COMPARED` random cells a side."""
+    cells, rng = reader.cells, np.random.default_rng(0)
+    chosen = np.zeros(cells.n_obs, dtype=bool)
+    chosen[selection] = True
+    usable = np.ones_like(chosen)
+    if layer is not None:  # A filter leaves NaN in the cells outside its source.
+        usable = ~np.isnan(reader.coloring(Color(cells.var_names[0], True, layer)).values)
+    sides = np.zeros((2, cells.n_obs), dtype=bool)
+    for side, members in zip(sides, (chosen, ~chosen), strict=True):
+        side[rng.permutation(np.flatnonzero(members & usable))[:MOST_COMPARED]] = True
+    if not sides.any(axis=1).all():
+        raise InputError(
+            "Markers compare the selected cells with the others, but one side has no cells"
+            + (f" with values in {layer!r}." if layer else ".")
+            + " Select other cells."
+        )
+    normalize = reader.values(layer).normalize
+    return contrast(
+        cells,
+        sides[0],
+        reference=sides[1],
+        layer=layer,
+        normalize=normalize,
+        executor=reader.executor,
+    )

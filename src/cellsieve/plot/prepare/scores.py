@@ -1,0 +1,153 @@
+"""A HiDDEN run, and one of its comparisons, ready to plot."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...labeling import stored_design
+from ...labeling.design import find_levels
+from ...labeling.tables import LABELS, count_interval
+from ...store import Cells
+from .colors import LABEL_COLORS, ORANGE, Coloring, color_categories
+from .words import comparison_names
+
+CONTROL_COLOR, CASE_COLOR = LABEL_COLORS["control"], ORANGE
+QUANTILES = {"lowest": 0.05, "lower": 0.25, "median": 0.5, "upper": 0.75, "highest": 0.95}
+MOST_GROUPS = 30
+# With more samples than this, their names would print over each other.
+MOST_NAMED = 26
+CRITERIA = {"aic": "Gain in AIC", "ks": "KS distance", "de": "Genes that differ"}
+
+
+class Histogram(NamedTuple):
+    """The percentage of each arm's cells in each bin of the score."""
+
+    edges: NDArray[np.float64]
+    control: NDArray[np.float64]
+    case: NDArray[np.float64]
+
+
+def matching_rows(table: pd.DataFrame, group: str | None, level: str | None) -> pd.DataFrame:
+    """Keep the rows of a table with this group and level; None keeps any."""
+    for name, wanted in (("group", group), ("level", level)):
+        if wanted is not None:
+            found = find_levels(name, [wanted], table[name].unique(), "this run's comparisons")
+            table = table[table[name].isin(found)]
+    return table
+
+
+def reach(fractions: pd.DataFrame) -> float:
+    """Choose where an axis of fractions ends."""
+    highest = np.nan_to_num(fractions[["fraction", "fraction_high"]].to_numpy(dtype=float)).max()
+    return float(np.clip(1.15 * highest, 0.1, 1))
+
+
+class Scores:
+    """The tables and the per-cell scores of the HiDDEN run under `key`."""
+
+    def __init__(self, cells: Cells, key: str) -> None:
+        self.key, self.record = key, cells.result(key, "hidden")
+        self.summary = self.record["summary"].reset_index(drop=True)
+        self.names = comparison_names(self.summary)
+        self.design = stored_design(cells, key)
+        self.scores = cells.obs(f"{key}_score").to_numpy(dtype=np.float64)
+        self.labels = pd.Categorical(cells.obs(f"{key}_label"), LABELS).codes
+
+    def position(self, group: str | None = None, level: str | None = None) -> int:
+        """Find a comparison in `summary`; where several fit, the one with the clearest effect."""
+        rows = matching_rows(self.summary, group, level)
+        return int(rows.sort_values(["called", "p_value"], ascending=[False, True]).index[0])
+
+    def fractions(self) -> pd.DataFrame:
+        """Give each comparison's affected fraction; of very many, the most significant."""
+        table = self.summary.assign(name=self.names)
+        return table.sort_values("p_value", kind="stable").head(MOST_GROUPS).sort_index()
+
+
+class Comparison:
+    """One case level of one group, against its controls."""
+
+    def __init__(self, run: Scores, position: int) -> None:
+        self.run, self.position, self.name = run, position, run.names[position]
+        self.row = run.summary.iloc[position]
+        self.group, self.level = self.row["group"], self.row["level"]
+        self.threshold = float(self.row["threshold"])
+        design = run.design
+        in_group = design["group"].isin([self.group])
+        self.controls = np.flatnonzero(in_group & design["is_control"])
+        self.cases = np.flatnonzero(in_group & design["level"].isin([self.level]))
+
+    @property
+    def control_name(self) -> str:
+        """The control levels, in one name."""
+        return ", ".join(self.samples.loc[self.samples["is_control"], "level"].unique())
+
+    @cached_property
+    def histogram(self) -> Histogram:
+        """Bin the scores of both arms."""
+        arms = [self.run.scores[rows] for rows in (self.controls, self.cases)]
+        edges = np.linspace(0, 1, 26 if min(map(len, arms)) < 2000 else 51)
+        shares = [100 * np.histogram(arm, edges)[0] / max(len(arm), 1) for arm in arms]
+        return Histogram(edges, *shares)
+
+    @cached_property
+    def _cells(self) -> pd.DataFrame:
+        rows = np.concatenate([self.controls, self.cases])
+        cells = self.run.design.iloc[rows][["is_control", "level", "sample"]]
+        return cells.assign(score=self.run.scores[rows], affected=self.run.labels[rows] == 2)
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """One row a sample, controls first: the `QUANTILES` of its scores, and its threshold."""
+        keys = ["is_control", "level", "sample"]
+        scores = self._cells.groupby(keys, observed=True)["score"]
+        table = pd.DataFrame({name: scores.quantile(q) for name, q in QUANTILES.items()})
+        table = (
+            table.assign(n_cells=scores.size()).reset_index().astype(dict.fromkeys(keys[1:], str))
+        )
+        stored = self.run.record["samples"]
+        stored = stored.loc[stored["group"] == self.group, ["level", "sample", "threshold"]]
+        table = table.merge(stored.astype(dict.fromkeys(keys[1:], str)), how="left")
+        table["color"] = np.where(table["is_control"], CONTROL_COLOR, CASE_COLOR)
+        return table.sort_values("is_control", ascending=False, kind="stable", ignore_index=True)
+
+    def sample_thresholds(self, threshold: float | None = None) -> dict[str, Any]:
+        """Trace the threshold across the case samples' boxes. Each may have its own."""
+        cases = self.samples[~self.samples["is_control"]]
+        heights = cases["threshold"] if threshold is None else np.full(len(cases), threshold)
+        return {
+            "x": np.add.outer(cases.index, [-0.5, 0.5]).ravel(),
+            "y": np.repeat(np.asarray(heights), 2),
+        }
+
+    def sample_fractions(self, threshold: float | None = None) -> pd.DataFrame:
+        """Count each case sample's affected cells, as stored or at another threshold."""
+        cases = self._cells.iloc[len(self.controls) :]
+        affected = cases["affected"] if threshold is None else cases["score"] > threshold
+        table = affected.groupby(cases["sample"], observed=True).agg(["sum", "size", "mean"])
+        table = table.set_axis(["n_affected", "n_cells", "fraction"], axis=1)
+        low, high = count_interval(table["n_affected"], table["n_cells"])
+        table = table.assign(fraction_low=low, fraction_high=high).reset_index(names="name")
+        return table.astype({"name": str})
+
+    def labels_at(self, threshold: float) -> Coloring:
+        """Colour every cell by its label, with this comparison's cut at another threshold."""
+        codes = self.run.labels.copy()
+        codes[self.cases] = 1 + (self.run.scores[self.cases] > threshold)
+        labels: Any = pd.Categorical.from_codes(codes, LABELS)
+        return color_categories(f"Labels at {threshold:.3g} (not saved)", labels)
+
+    @cached_property
+    def scan(self) -> pd.DataFrame:
+        """The criterion at each number of components: one curve, or one for each `sample`."""
+        scan = self.run.record["scan"]
+        return scan[(scan["group"] == self.group) & (scan["level"] == self.level)]
+
+    @property
+    def criterion(self) -> str:
+        """What the scan measures."""
+        name = str(self.scan["criterion"].iloc[0])
+        return CRITERIA.get(name, name)

@@ -1,0 +1,196 @@
+"""The result of a HiDDEN run: verdict, scores, fractions, and a threshold to move."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets as widgets
+import numpy as np
+
+from cellsieve.compute import Executor
+from cellsieve.errors import count
+from cellsieve.labeling import relabel
+from cellsieve.plot.prepare.scores import Comparison, Scores
+from cellsieve.store import Data
+from cellsieve_widgets.jobs import JobBar
+from cellsieve_widgets.style import notice, set_visible, text
+
+from .base import Card, View, box, offer
+from .controls import Download, csv_bytes
+from .state import ViewState
+
+if TYPE_CHECKING:
+    from .score_charts import Preview
+
+
+class ScoreView(View):
+    """The verdict, scores and affected fractions of a HiDDEN run.
+
+    Moving the threshold previews the labels, here and on a linked map. Only "Save labels" writes
+    them to the data.
+
+    Parameters
+    ----------
+    data
+        An AnnData, the path of a zarr store, or a `ViewState` shared with other views.
+    key
+        The run of :func:`cellsieve.hidden`. By default, the one in the data.
+    executor
+        Where passes over the data run. A `ViewState` brings its own.
+    """
+
+    def __init__(
+        self, data: Data | ViewState, key: str | None = None, *, executor: Executor | None = None
+    ) -> None:
+        super().__init__(data, executor, "cs-scores")
+        self._follow_run("hidden", key)
+        self._shown: Comparison | None = None
+        self._previews: list[Preview] = []
+        self._trial: float | None = None
+        self._saving = JobBar()
+        self._bars.append(self._saving)
+
+        self.comparison = widgets.Dropdown(description="Show", tooltip="The cell type and level")
+        self.comparison.observe(self._invalidate, "value")
+        self.verdict, self.effect = widgets.HTML(), widgets.HTML()
+        self.threshold = widgets.FloatSlider(
+            description="Threshold", max=1, step=0.005, readout_format=".3f"
+        )
+        self.threshold.observe(self._moved, "value")
+        self.save_button = widgets.Button(description="Save labels", button_style="primary")
+        self.save_button.on_click(self._save)
+        self.reset_button = widgets.Button(description="Undo")
+        self.reset_button.on_click(lambda _: self._preview(None))
+        self.csv = Download("summary.csv", lambda: csv_bytes(self._run.summary), self.jobs)
+        self.samples_csv = Download(
+            "samples.csv", lambda: csv_bytes(self._run.record["samples"]), self.jobs
+        )
+        self.csv.label, self.samples_csv.label = "Summary CSV", "Samples CSV"
+        self.png = Download("scores.png", self._png, self.jobs)
+
+        self.cards = {
+            "histogram": Card("Scores by condition", 220),
+            "sample_scores": Card("Scores by sample", 220),
+            "sample_fractions": Card("Affected cells by sample", 220),
+            "group_fractions": Card("Affected cells by cell type and level", 220),
+            "scan": Card("Number of components", 170).add_class("cs-wide"),
+        }
+        self._slider = box([self.threshold, self.reset_button, self.save_button], "cs-bar")
+        files = [self.csv, self.samples_csv, self.png]
+        self._fill(
+            [
+                box([self.comparison, box(files, "cs-files")], "cs-bar"),
+                self.verdict,
+                box([self._slider, self.effect], "cs-card"),
+                box(list(self.cards.values()), "cs-cards"),
+            ],
+            ["hidden_key"],
+        )
+
+    def _draw(self) -> None:
+        state, key = self.state, self.state.hidden_key
+        if key is None:
+            self._instead("Scores appear here once HiDDEN has run.")
+            return
+        run = self.jobs.get(
+            (state.revision, key), partial(Scores, state.cells, key), "Reading scores"
+        )
+        if run is None:
+            self._await_data()
+            return
+        self._instead(None)
+        options = list(
+            zip(
+                run.names,
+                run.summary[["group", "level"]].itertuples(index=False, name=None),
+                strict=True,
+            )
+        )
+        is_same_run = self._shown is not None and self._shown.run.key == key
+        offer(
+            self.comparison,
+            options,
+            self.comparison.value if is_same_run else options[run.position()][1],
+        )
+        set_visible(self.comparison, len(options) > 1)
+        self._run = run
+        self._show(Comparison(run, self.comparison.index))
+
+    def _show(self, comparison: Comparison) -> None:
+        from . import score_charts
+
+        row, cards, is_fitted = comparison.row, self.cards, len(comparison.cases) > 0
+        self._shown, self._previews = comparison, []
+        self.verdict.value = notice(row["verdict"], "good" if row["called"] else "info")
+        for name in ("histogram", "sample_scores", "sample_fractions"):
+            set_visible(cards[name], is_fitted)
+            if is_fitted:
+                self._previews.append(getattr(score_charts, name)(cards[name], comparison))
+        score_charts.group_fractions(cards["group_fractions"], comparison.run)
+        set_visible(cards["scan"], len(comparison.scan))
+        if len(comparison.scan):
+            score_charts.scan(cards["scan"], comparison)
+        set_visible(self._slider, is_fitted)
+        self._trial = None
+        self._preview(None)
+
+    def _moved(self, _: object) -> None:
+        if not self._is_quiet:
+            with self.jobs.reporting():
+                self._preview(self.threshold.value)
+
+    def _preview(self, threshold: float | None) -> None:
+        """Show the labels at a threshold, or with None as they are stored."""
+        if (comparison := self._shown) is None:
+            return
+        if threshold != self._trial:
+            for redraw in self._previews:
+                redraw(threshold)
+        self._trial = threshold
+        self.save_button.disabled = self.reset_button.disabled = threshold is None
+        self.state.preview = None if threshold is None else comparison.labels_at(threshold)
+        if threshold is None:
+            with self._quietly():
+                self.threshold.value = np.nan_to_num(comparison.threshold, nan=1)
+            words = "Move the threshold to preview other labels." if len(comparison.cases) else ""
+        else:
+            scores = comparison.run.scores
+            above = scores[comparison.cases] > threshold
+            words = (
+                f"Not saved: {above.sum():,} of {count(len(above), 'case cell')} "
+                f"({above.mean():.0%}) would be labelled affected."
+            )
+            if len(comparison.controls):
+                share = (scores[comparison.controls] > threshold).mean()
+                words += f" {share:.0%} of the control cells also score above it."
+        self.effect.value = text(words, "cs-help")
+
+    def _save(self, _: object) -> None:
+        if (shown := self._shown) is not None and self._trial is not None:
+            choice = {"threshold": self._trial, "group": shown.group, "level": shown.level}
+            work = partial(relabel, self.state.cells, shown.run.key, **choice)
+            self._saving.run(work, partial(self._saved, shown.run.key), title="Saving the labels")
+
+    def _saved(self, key: str, _: object) -> None:
+        with self.state.hold_trait_notifications():
+            self.state.color = f"{key}_label"
+            self.state.revise()
+
+    def _png(self) -> bytes:
+        from cellsieve.plot import label_marks
+        from cellsieve.plot.axes import chart_axes, png
+
+        def draw(figure: Any) -> None:
+            slots = iter(figure.add_gridspec(3, 2))
+
+            def place() -> Any:
+                return chart_axes(figure.add_subplot(next(slots)), (0, 0))
+
+            label_marks.group_fractions(place(), self._run)
+            if (shown := self._shown) is not None and len(shown.cases):
+                label_marks.sample_fractions(place(), shown, self._trial)
+                label_marks.histogram(place(), shown, self._trial)
+                label_marks.sample_scores(place(), shown, self._trial)
+                if len(shown.scan):
+                    label_marks.scan(place(), shown)
+
+        return png((10, 10), draw)

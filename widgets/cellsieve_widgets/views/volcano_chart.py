@@ -1,0 +1,67 @@
+"""The volcano plot, whose points can be clicked."""
+
+from collections.abc import Callable
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+import pandas as pd
+from bokeh import events
+
+from cellsieve.plot.prepare.colors import INK
+from cellsieve.plot.prepare.volcano import KIND_NAMES, KINDS, Y_TITLE, Markers, volcano_limits
+from cellsieve.plot.prepare.words import shorten
+
+from .base import Card
+from .charts import FONT, draw, hover, styled
+
+# How far from a point a click may land, as a share of the plot's size.
+NEAR = 0.03
+
+
+def volcano(
+    card: Card, points: pd.DataFrame, found: Markers, on_pick: Callable[[str], None]
+) -> None:
+    """Draw `volcano_points`, and call `on_pick` with the gene under a click."""
+    reach, top = volcano_limits(points)
+    tooltip = hover(("Gene", "@gene"), ("Effect", "@effect{0.00}"), ("Adjusted p", "@p_adjusted"))
+    tooltip.limit = 3
+    dots = hv.Points(points, ["effect", "height"], ["gene", "p_adjusted", "color"])
+    named = points[points["named"]]
+    names = [
+        styled(
+            hv.Labels(
+                (some["effect"] + 0.035 * side * reach, some["height"], some["gene"].map(shorten))
+            ),
+            text_align=align,
+            text_color=INK,
+            text_font=FONT,
+            text_font_size="10px",
+        )
+        for side, align in ((1, "left"), (-1, "right"))
+        if len(some := named[named["effect"] * side > 0])
+    ]
+
+    def tapped(event: Any) -> None:
+        gaps = np.hypot(
+            (points["effect"] - event.x) / (2 * reach), (points["height"] - event.y) / top
+        )
+        if gaps.min() < NEAR:
+            on_pick(points["gene"][gaps.idxmin()])
+
+    present = set(points["kind"])
+    key = {KINDS[kind]: name for kind, name in KIND_NAMES.items() if kind in present}
+    card.explain(f"The dotted line is adjusted p = {found.alpha:g}.", key)
+    draw(
+        card.pane,
+        [
+            styled(hv.HLine(-np.log10(found.alpha)), color=INK, line_dash="dotted", line_width=1),
+            styled(dots, color="color", size=6, alpha=0.85, line_alpha=0, tools=[tooltip]),
+            *names,
+        ],
+        setup=lambda figure: figure.on_event(events.Tap, tapped),
+        xlim=(-reach, reach),
+        ylim=(-0.02 * top, top),
+        xlabel=found.effect_unit,
+        ylabel=Y_TITLE,
+    )
