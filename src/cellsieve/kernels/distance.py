@@ -1,6 +1,5 @@
 """The kernel whose weights fall smoothly with distance."""
 
-import logging
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import get_args
 
@@ -14,18 +13,14 @@ from .forms import Decay, Metric
 from .inputs import Inputs
 from .knn import GENES, ON, Knn
 
-# The share of its own row that the median cell may take: refused above one, noted above the other.
-_IDENTITY = 0.99
-_MOSTLY_SELF = 0.5
 _EDGE_VALUES = 1 << 22
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Distance:
-    """Subtract a mean of all cells, weighted by how near they are.
+    """For a signal that changes smoothly, such as pseudotime or percent_mito.
 
+    Subtracts a mean of all cells, weighted by how near they are.
     ``K`` is ``exp(−d²/2l²)`` for ``"euclidean"`` and ``exp(−d/l)`` for ``"manhattan"``, with rows
     normalised.
 
@@ -79,7 +74,7 @@ class Distance:
 
     def weights(self, inputs: Inputs) -> Decay | sparse.csr_array:
         """Return the cells' places and the rule, or with `within` a graph."""
-        from .length_scale import choose_length_scale, self_weight
+        from .length_scale import check_length_scale, choose_length_scale, report_isolated
 
         points = inputs.coordinates(self.on, self.genes)
         graph = None if self.within is None else self.within.weights(inputs)
@@ -87,16 +82,10 @@ class Distance:
         decay = Decay(points, float(self.length_scale or 1), self.metric, ignore_self)
         if self.length_scale is None:
             decay = replace(decay, length_scale=choose_length_scale(decay, inputs))
-        elif not ignore_self and (own := self_weight(decay, inputs)) > _MOSTLY_SELF:
-            problem = (
-                f"With length_scale={self.length_scale:g}, the median cell takes {own:.1%} of the "
-                "weight in its own mean, so K is close to the identity and filtering erases "
-                "the data. Raise length_scale, or leave it out to have it chosen "
-                f"({choose_length_scale(decay, inputs):.3g} here)."
-            )
-            if own > _IDENTITY:
-                raise InputError(problem)
-            logger.warning(problem)
+        elif not ignore_self:
+            check_length_scale(decay, inputs)
+        if not ignore_self:
+            report_isolated(decay, inputs)
         inputs.record(length_scale=decay.length_scale)
         return decay if graph is None else _on_edges(decay, graph)
 

@@ -12,14 +12,15 @@ from cellsieve.errors import InputError, count
 from .fields import Names, check_one_space, check_whole, freeze_names
 from .inputs import Inputs
 
-ON = {"help": "The obs columns that hold the signal, or an obsm key."}
-GENES = {"help": "Marker genes of the signal, or a boolean var column that marks them."}
+ON = {"help": "The columns that hold the signal, such as percent_mito, or one embedding."}
+GENES = {"help": "Marker genes of the signal, such as cell-cycle genes."}
 
 
 @dataclass(frozen=True)
 class Knn:
-    """Subtract a weighted mean of each cell's nearest neighbours.
+    """For a signal known by its marker genes or an embedding, or to compare with controls.
 
+    Subtracts a weighted mean of each cell's nearest neighbours.
     ``K`` is scanpy's UMAP connectivities with rows normalised. With ``target=``, it is the `k`
     nearest other target cells, weighted ``1 − d/d_max + 1e-6``.
 
@@ -43,7 +44,7 @@ class Knn:
     batch_key: str | None = field(
         default=None,
         metadata={
-            "help": "An obs column of batches, over which the neighbours are shared evenly.",
+            "help": "The column of batches, over which the neighbours are shared evenly.",
             "advanced": True,
         },
     )

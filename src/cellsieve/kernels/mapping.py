@@ -1,6 +1,5 @@
 """The kernel of shared states: labels, bins or probabilities."""
 
-import logging
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from cellsieve.compute import notify
 from cellsieve.errors import InputError, count, listing
 
 from .fields import Names, check_whole, freeze_names
@@ -19,13 +19,12 @@ if TYPE_CHECKING:
 
 _MOST_ALONE = 0.01
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Mapping:
-    """Subtract the mean of the cells in the same state: a label, a bin, or a mix of states.
+    """For a signal that sorts cells into groups, such as phase, batch or sex.
 
+    Subtracts the mean of the cells in the same state:
     ``K = p(state given cell) · p(cell given state)``.
 
     Parameters
@@ -39,7 +38,9 @@ class Mapping:
     """
 
     on: Names = field(
-        metadata={"help": "The obs columns that hold the signal, or an obsm key."},
+        metadata={
+            "help": "The columns that hold the signal, such as phase or batch, or a table of each cell's probability of each state."
+        },
     )
     _: KW_ONLY
     bins: int = field(
@@ -75,18 +76,17 @@ class Mapping:
         known = np.ones(len(columns), bool)
         binned = []
         for name, column in columns.items():
-            if pd.api.types.is_numeric_dtype(column):
-                if column.nunique() > self.bins:
-                    values = column.to_numpy(float, na_value=np.nan)
-                    finite = np.where(np.isfinite(values), values, np.nan)
-                    column = pd.cut(finite, self.bins, labels=False)
-                    binned.append(name)
+            if pd.api.types.is_numeric_dtype(column) and column.nunique() > self.bins:
+                values = column.to_numpy(float, na_value=np.nan)
+                finite = np.where(np.isfinite(values), values, np.nan)
+                column = pd.cut(finite, self.bins, labels=False)
+                binned.append(name)
             own, levels = pd.factorize(column)
             inputs.require(own >= 0, f"obs[{name!r}]")
             known &= own >= 0
             codes[known] = pd.factorize(codes[known] * len(levels) + own[known])[0]
         if binned:
-            logger.info("Cut %s into %d bins of equal width.", listing(binned), self.bins)
+            notify(f"Cut {listing(binned)} into {self.bins} bins of equal width.")
             inputs.record(binned=binned)
         return np.where(known, codes, -1)
 
@@ -125,4 +125,10 @@ def _check_alone(alone: NDArray[np.bool_], inputs: Inputs) -> None:
             f"{alone.sum():,} of {count(inputs.source.sum(), 'cell')} are alone in their state, "
             "so filtering would turn them into zeros. Use fewer bins or columns, leave those "
             "cells out with source=, or use Knn or Distance."
+        )
+    inputs.record(n_alone=int(alone.sum()))
+    if alone.any():
+        notify(
+            f"No other cell shares the state of {count(alone.sum(), 'cell')}, whose filtered "
+            "values are therefore zero."
         )

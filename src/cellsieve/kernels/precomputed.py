@@ -14,7 +14,7 @@ from .inputs import Inputs
 
 @dataclass(frozen=True, eq=False)
 class Precomputed:
-    """Subtract a mean with weights of your own, such as a neighbour graph in `obsp`.
+    """For similarities that you have already, such as a neighbour graph.
 
     Parameters
     ----------

@@ -3,7 +3,8 @@
 import dataclasses
 import logging
 from collections.abc import Mapping
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,13 @@ def available() -> dict[str, type[Kernel]]:
     They are found through the entry-point group ``cellsieve.kernels``. One that fails to load is
     logged and left out, so that a broken plug-in does not stop the others.
     """
+    return dict(_load(tuple(entry_points(group=GROUP))))
+
+
+@cache
+def _load(points: tuple[EntryPoint, ...]) -> dict[str, type[Kernel]]:
     found: dict[str, type[Kernel]] = {}
-    for point in entry_points(group=GROUP):
+    for point in points:
         if point.name in _BUILT_IN and point.module != GROUP:
             logger.warning("The kernel %s is ignored: the name is taken.", point.value)
             continue

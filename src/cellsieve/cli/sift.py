@@ -1,0 +1,108 @@
+"""`cellsieve sift`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import count, not_found
+from .kernel_flags import KernelFlags
+from .options import (
+    device_option,
+    executor_options,
+    key_added_option,
+    layer_option,
+    normalize_option,
+    out_option,
+    rng_option,
+)
+
+if TYPE_CHECKING:
+    from ..store import Cells, Mask
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--source",
+    metavar="CELLS",
+    help="The cells to filter: a True/False column, or COLUMN=VALUE[,VALUE]. Default: all.",
+)
+@click.option(
+    "--target",
+    metavar="CELLS",
+    help="The cells to compare with, such as condition=healthy. Default: all.",
+)
+@layer_option
+@click.option("--obsm", metavar="KEY", help="Filter this embedding in place of the genes.")
+@click.option(
+    "--mask-var",
+    metavar="COLUMN",
+    help="Filter only the genes that are True in this var column, such as highly_variable.",
+)
+@normalize_option
+@click.option("--pseudocount", is_flag=True, help="Shift the result so that none is negative.")
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "full"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="full: the exact formula. auto: on large data, checked approximations that are quicker.",
+)
+@key_added_option("sift")
+@out_option
+@rng_option
+@device_option
+@executor_options
+def command(data: str, source: str | None, target: str | None, **values: Any) -> None:
+    """Remove a known signal from the cells in DATA, a zarr store.
+
+    From each cell, SiFT subtracts the mean of the cells that resemble it under the signal. The
+    result is added to DATA as a layer; X is never changed.
+
+    \b
+    cellsieve sift atlas.zarr --kernel mapping --on phase
+    cellsieve sift atlas.zarr --kernel knn --genes-file cycle.txt
+    cellsieve sift atlas.zarr --kernel knn --on X_pca --target condition=healthy
+    cellsieve sift atlas.zarr --kernel distance --on percent_mito,pseudotime
+    """
+    kernel = _FLAGS.take_kernel(values)
+
+    from ..filtering import sift
+    from ..store import open_cells
+
+    cells = open_cells(data)
+    sift(cells, kernel, source=_mask(cells, source), target=_mask(cells, target), **values)
+
+    written = values["out"] or data
+    record = open_cells(written).result(values["key_added"], "sift")
+    slot, _, name = str(record["fields"][0]).partition("/")
+    field = f"{slot}[{name!r}]" if name else slot
+    click.echo(f"Wrote {field} for {count(cells.n_obs, 'cell')} to {written}.")
+    if "length_scale" in record:
+        click.echo(f"Length scale: {record['length_scale']:g}.")
+    if "neighbor_recall" in record:
+        click.echo(f"Approximate search found {record['neighbor_recall']:.0%} of true neighbours.")
+    if "checked_error" in record:
+        click.echo(f"Largest error of the grid on checked cells: {record['checked_error']:.1e}.")
+
+
+def _mask(cells: "Cells", text: str | None) -> "Mask | None":
+    """Read a boolean column's name, or COLUMN=VALUE[,VALUE]."""
+    if text is None or "=" not in text or text in cells.keys("obs"):
+        return text
+    name, _, wanted = (part.strip() for part in text.partition("="))
+    column = cells.obs(name)
+    labels = column.astype(str).where(column.notna())
+    known = labels.dropna().unique().tolist()
+    levels = [wanted] if wanted in known else [level.strip() for level in wanted.split(",")]
+    for level in levels:
+        if level not in known:
+            raise not_found(f"{name} value", level, known)
+    mask: Mask = labels.isin(levels).to_numpy()
+    return mask
+
+
+_FLAGS = KernelFlags(
+    {"--kernel", "--help", *(flag for each in command.params for flag in each.opts)}
+)
+command.params[1:1] = _FLAGS.parameters()

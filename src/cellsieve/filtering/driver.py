@@ -1,0 +1,179 @@
+"""SiFT from end to end: check, state the kernel, plan, subtract, commit."""
+
+import os
+from typing import Literal
+
+import numpy as np
+
+from cellsieve.compute import (
+    Executor,
+    require_memory,
+    resolve_device,
+    resolve_executor,
+)
+from cellsieve.errors import InputError, check_choice
+from cellsieve.kernels import Inputs, Kernel, describe
+from cellsieve.store import (
+    Data,
+    Mask,
+    Normalize,
+    cell_mask,
+    gene_mask,
+    open_cells,
+    start_run,
+)
+
+from .product import Job
+from .residuals import shift, subtract
+from .settings import check_kernel, checked_weights, packed_masks, seeded
+
+
+def sift(
+    data: Data,
+    kernel: Kernel,
+    *,
+    layer: str | None = None,
+    obsm: str | None = None,
+    source: Mask | None = None,
+    target: Mask | None = None,
+    mask_var: Mask | None = None,
+    normalize: Normalize = "auto",
+    pseudocount: bool = False,
+    precision: Literal["auto", "full"] = "auto",
+    key_added: str = "sift",
+    out: str | os.PathLike[str] | None = None,
+    rng: int | np.random.Generator | None = 0,
+    device: Literal["auto", "cpu", "gpu"] = "auto",
+    executor: Executor | None = None,
+) -> None:
+    """Remove a known signal from expression: ``X − K·X`` (SiFT, Piran and Nitzan).
+
+    Each row of ``K`` sums to one and weights the cells that resemble a cell under the signal, so
+    what remains is how the cell differs from them. ``X`` is never changed.
+
+    Parameters
+    ----------
+    data
+        An `AnnData`, or the path of an AnnData zarr store.
+    kernel
+        The signal to remove: one of `cellsieve.kernels`.
+    layer
+        Filter this layer in place of ``X``.
+    obsm
+        Filter this embedding, as stored, in place of ``X``.
+    source
+        The cells to filter: a boolean array or ``obs`` column. Other rows are NaN.
+    target
+        The cells to average over, such as healthy controls; all cells by default. When it is
+        given, no cell is its own neighbour in `Knn` or `Distance`.
+    mask_var
+        The genes to filter: a boolean array, a boolean ``var`` column, or names. Cells are
+        normalised on all genes first.
+    normalize
+        `True` scales to 10,000 counts a cell and takes log1p, `False` uses the values as stored,
+        and ``"auto"`` normalises whole, non-negative numbers.
+    pseudocount
+        Add one constant to the result, so that its smallest value is zero.
+    precision
+        ``"full"`` is the formula to 1e-4, with exact neighbours. On large data ``"auto"`` may use
+        a grid that is within 2e-3, or approximate neighbours, and records that it did.
+    key_added
+        The name of the result. A rerun replaces its own result and nothing else.
+    out
+        Write to this new zarr store, with the result as its ``X``, and leave `data` as it is.
+    rng
+        The seed for breaking ties between neighbours and for approximate search.
+    device
+        Where to compute.
+    executor
+        `None` for threads in this process, or a cluster from ``cellsieve_scale.connect``.
+
+    Returns
+    -------
+    Nothing. These fields are written:
+
+    ``layers[key_added]``
+        The float32 result. It is ``obsm[key_added]`` with `obsm` or `mask_var`, and ``X`` of the
+        new store with `out` (unless an `obsm` is filtered).
+    ``uns[key_added]``
+        ``params``; ``form``, how ``K·X`` was computed; ``normalized``; ``genes``, with
+        `mask_var`; ``pseudocount``, the constant added; and what the kernel chose or measured,
+        such as ``length_scale`` and ``neighbors``.
+    """
+    check_kernel(kernel)
+    check_choice("precision", precision, ("auto", "full"))
+    check_choice("pseudocount", pseudocount, (True, False))
+    if obsm is not None and mask_var is not None:
+        raise InputError("mask_var chooses genes, which an obsm does not have. Pass only one.")
+    if key_added in (layer, obsm) and out is None:
+        raise InputError(
+            f"The result would replace its input {key_added!r}. Pass another key_added."
+        )
+    executor = resolve_executor(executor)
+    chosen_device = resolve_device(device, executor)
+    cells = open_cells(data)
+    genes = gene_mask(cells, mask_var)
+    masks = cell_mask(cells, source, "source"), cell_mask(cells, target, "target")
+    n_columns = cells.matrix(layer=layer, obsm=obsm).shape[1] if genes is None else genes.sum()
+    shape = cells.n_obs, int(n_columns)
+    if 0 in shape:
+        raise InputError(f"There are {shape[0]:,} cells and {shape[1]:,} genes: nothing to filter.")
+    field = f"{'layers' if obsm is None and genes is None else 'obsm'}/{key_added}"
+    field = "X" if out is not None and obsm is None else field
+    params = {
+        "kernel": describe(kernel),
+        "layer": layer,
+        "obsm": obsm,
+        "source": source,
+        "target": target,
+        "mask_var": mask_var,
+        "normalize": normalize,
+        "pseudocount": pseudocount,
+        "precision": precision,
+        "rng": rng if isinstance(rng, int | np.integer) else None,
+    }
+
+    with start_run(
+        cells,
+        method="sift",
+        key=key_added,
+        params=params,
+        fields=[field],
+        executor=executor,
+        out=out,
+        out_genes=genes,
+    ) as run:
+        what = (
+            f"Filtering {shape[0]:,} cells × {shape[1]:,} {'genes' if obsm is None else 'columns'}"
+        )
+        result_bytes = 4 * shape[0] * shape[1] * (1 + pseudocount)
+        if run.scratch.location is None:
+            way_out = "Pass out='result.zarr' to write it to disk, or mask_var= for fewer genes."
+            require_memory(result_bytes, what, way_out)
+        run.plan(what, n_blocks=0, seconds=0, result_bytes=result_bytes)
+
+        inputs = Inputs(
+            cells,
+            source=masks[0],
+            target=masks[1],
+            layer=layer,
+            normalize=normalize,
+            exact=precision == "full",
+            rng=seeded(rng),
+            device=chosen_device,
+            executor=executor,
+            scratch=run.scratch,
+        )
+        weights = checked_weights(kernel, inputs)
+        cells.remember("K", (weights, inputs.source, inputs.target, genes))
+        sides = (inputs.expression(rows, obsm) for rows in (inputs.source, inputs.target))
+        job = Job(inputs, *(side.select(columns=genes) for side in sides))
+        sink = subtract(weights, job, run, what, result_bytes)
+        if pseudocount:
+            sink = shift(sink, job, run)
+
+        inputs.record(normalized=job.sources.normalize, device=chosen_device, n_cells=shape[0])
+        inputs.record(**packed_masks(source=(source, masks[0]), target=(target, masks[1])))
+        if genes is not None:
+            inputs.record(genes=cells.var_names[genes].to_numpy(object))
+        run.commit({field: sink}, inputs.facts)

@@ -1,0 +1,119 @@
+"""`K` itself, on few enough cells to look at."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from cellsieve.compute import Executor, resolve_executor
+from cellsieve.kernels import Decay, Inputs, Kernel, Knn, States, Weights, rebuild
+from cellsieve.kernels.fields import check_whole
+from cellsieve.store import Data, Mask, Normalize, cell_mask, dense, open_cells, temporary_scratch
+
+from .matrices import Stochastic
+from .settings import check_kernel, checked_weights, seeded, stored_mask
+from .states import factors
+from .tiles import tile_weights
+
+
+@dataclass(frozen=True, eq=False)
+class KernelSample:
+    """Part of `K`.
+
+    Attributes
+    ----------
+    rows, columns
+        The positions of the sampled source and target cells, in order. Without a target they are
+        the same cells.
+    matrix
+        Rows × columns. A row sums to one, or is zero if none of its weight falls in the sample.
+    """
+
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+    matrix: NDArray[np.float64]
+
+
+def kernel_sample(
+    data: Data,
+    kernel: Kernel | str,
+    *,
+    n_cells: int = 300,
+    layer: str | None = None,
+    source: Mask | None = None,
+    target: Mask | None = None,
+    normalize: Normalize = "auto",
+    rng: int = 0,
+    executor: Executor | None = None,
+) -> KernelSample:
+    """Return `K` on a random sample of cells, for a heat map. Nothing is written.
+
+    Neighbours are searched within the sample, where the whole graph would have next to no edges.
+
+    Parameters
+    ----------
+    data
+        An `AnnData`, or the path of an AnnData zarr store.
+    kernel
+        A kernel, or the key of a `sift` result, whose own settings are then used.
+    n_cells
+        The most rows and columns to return.
+    layer, source, target, normalize, rng, executor
+        As in `sift`.
+    """
+    check_whole("n_cells", n_cells, 2)
+    cells, executor, generator = open_cells(data), resolve_executor(executor), seeded(rng)
+    if isinstance(kernel, str):
+        record = cells.result(kernel, "sift")
+        kernel = rebuild(record)
+        layer, normalize = record["params"]["layer"], record["normalized"]
+        normalize = bool(normalize) if record["params"]["obsm"] is None else "auto"
+        source, target = (stored_mask(cells, record, name) for name in ("source", "target"))
+    check_kernel(kernel)
+
+    with temporary_scratch(cells, executor) as scratch:
+        inputs = Inputs(
+            cells,
+            source=cell_mask(cells, source, "source"),
+            target=cell_mask(cells, target, "target"),
+            layer=layer,
+            normalize=normalize,
+            exact=False,
+            rng=generator,
+            device="cpu",
+            executor=executor,
+            scratch=scratch,
+        )
+        rows = _draw(inputs.source, n_cells, generator)
+        columns = _draw(inputs.target, n_cells, generator) if inputs.has_target else rows
+        if isinstance(getattr(kernel, "within", None) or kernel, Knn):
+            inputs.source, inputs.target = rows, columns
+        matrix = _part(checked_weights(kernel, inputs), rows, columns, inputs).astype(np.float64)
+    totals = matrix.sum(axis=1, keepdims=True)
+    matrix /= np.where(totals > 0, totals, 1)
+    return KernelSample(np.flatnonzero(rows), np.flatnonzero(columns), matrix)
+
+
+def _draw(mask: NDArray[np.bool_], size: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+    drawn = np.zeros_like(mask)
+    drawn[rng.choice(np.flatnonzero(mask), min(size, mask.sum()), replace=False)] = True
+    return drawn
+
+
+def _part(
+    weights: Weights, rows: NDArray[np.bool_], columns: NDArray[np.bool_], inputs: Inputs
+) -> Any:
+    of_sources, of_targets = rows[inputs.source], columns[inputs.target]
+    if isinstance(weights, States):
+        given_cell, members, sums = factors(weights, inputs)
+        return dense(given_cell[of_sources] @ sparse.diags_array(1 / sums) @ members[of_targets].T)
+    if isinstance(weights, Decay):
+        points, targets = weights.points[rows].astype(np.float64), weights.points[columns]
+        centre = np.median(points, axis=0)
+        own = np.where(columns & weights.ignore_self, np.cumsum(columns) - 1, -1)[rows]
+        points, targets = ((each - centre) / weights.length_scale for each in (points, targets))
+        peaks = np.full(len(points), np.finfo(np.float64).min)
+        return tile_weights(points, targets, own, peaks, weights.metric)[0]
+    return dense(Stochastic(weights, inputs).rows(of_sources)[:, of_targets])

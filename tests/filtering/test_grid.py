@@ -1,0 +1,99 @@
+"""The grid form of Distance stays within 2e-3 of the formula on every cell."""
+
+import anndata as ad
+import numpy as np
+import pytest
+from scipy import sparse
+
+import cellsieve as cs
+from cellsieve.kernels import Distance
+from tests.filtering import formulas as f
+from tests.filtering.cases import assert_close
+from tests.filtering.stores import write_store
+
+N_CELLS = 2500
+
+
+def circle(rng):
+    angle = rng.uniform(0, 2 * np.pi, N_CELLS)
+    return np.column_stack([np.cos(angle), np.sin(angle)]), 0.3
+
+
+def heap(rng):
+    """Nearly all cells at one place, which outweighs the near neighbours of the few others."""
+    return np.where(np.arange(N_CELLS) < 40, rng.uniform(0, 9, N_CELLS), 0)[:, None], 1
+
+
+SHAPES = {
+    "pseudotime": lambda rng: (rng.random((N_CELLS, 1)), 0.01),
+    "heavy tails": lambda rng: (rng.standard_t(3, (N_CELLS, 1)), 0.4),
+    "heap": heap,
+    "circle": circle,
+    "cloud": lambda rng: (rng.normal(size=(N_CELLS, 3)), 2.5),
+}
+
+
+def make(shape):
+    """Cells whose genes are noise, a step along the signal, and a rare high value."""
+    rng = np.random.default_rng(0)
+    points, length_scale = SHAPES[shape](rng)
+    points[:2] = [[1e9], [points.max() + 6 * length_scale]]
+    values = rng.exponential(1, (N_CELLS, 60))
+    values[:, 0] = 8 * (points[:, 0] > np.median(points[:, 0]))
+    values[:, 1] = 8 * (rng.random(N_CELLS) < 0.02)
+    return ad.AnnData(values, obsm={"at": points}), length_scale
+
+
+@pytest.fixture(autouse=True)
+def grid_even_where_tiles_are_quicker(monkeypatch):
+    monkeypatch.setattr("cellsieve.filtering.grid._LEAST_GAIN", 0)
+
+
+@pytest.mark.parametrize("ignore_self", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_cell_is_within_the_promise(shape, ignore_self, device):
+    adata, scale = make(shape)
+    cs.sift(adata, Distance("at", length_scale=scale, ignore_self=ignore_self), device=device)
+    record = adata.uns["sift"]
+    assert record["form"] == "grid"
+    assert record["checked_error"] < 1e-3
+    assert record["n_exact_rows"] < N_CELLS / 10
+    weights = f.distance(adata.obsm["at"], scale, ignore_self=ignore_self)
+    assert_close(adata.layers["sift"], f.residuals(adata.X, weights), 2e-3)
+
+
+def test_sources_beyond_the_targets_on_a_cluster(cluster, tmp_path):
+    adata, scale = make("pseudotime")
+    values, adata.X = adata.X, sparse.csr_matrix(adata.X)
+    source, target = np.arange(N_CELLS) % 3 > 0, adata.obsm["at"][:, 0] < 0.9
+    store = write_store(adata, tmp_path)
+    kernel = Distance("at", length_scale=scale)
+    cs.sift(store, kernel, source=source, target=target, executor=cluster)
+    result = ad.read_zarr(store)
+    assert result.uns["sift"]["form"] == "grid"
+    weights = f.distance(adata.obsm["at"], scale, target=target)
+    assert_close(result.layers["sift"], f.residuals(values, weights, source), 2e-3)
+
+
+def test_a_table_in_several_panels():
+    adata, scale = make("circle")
+    cs.sift(adata, Distance("at", length_scale=scale), executor=cs.Threads(2, block_bytes=20_000))
+    assert adata.uns["sift"]["form"] == "grid"
+    weights = f.distance(adata.obsm["at"], scale)
+    assert_close(adata.layers["sift"], f.residuals(adata.X, weights), 2e-3)
+
+
+def test_a_grid_that_fails_its_check_is_not_used(monkeypatch, messages):
+    monkeypatch.setattr("cellsieve.filtering.grid._LATTICES", {1: [(1.5, 5.0)]})
+    adata, scale = make("pseudotime")
+    cs.sift(adata, Distance("at", length_scale=scale))
+    assert adata.uns["sift"]["form"] == "tiles"
+    assert "not accurate enough" in messages[-1]
+    assert_close(adata.layers["sift"], f.residuals(adata.X, f.distance(adata.obsm["at"], scale)))
+
+
+@pytest.mark.parametrize(("metric", "precision"), [("euclidean", "full"), ("manhattan", "auto")])
+def test_what_the_grid_is_not_for(metric, precision):
+    adata, scale = make("pseudotime")
+    cs.sift(adata, Distance("at", metric=metric, length_scale=scale), precision=precision)
+    assert adata.uns["sift"]["form"] == "tiles"
