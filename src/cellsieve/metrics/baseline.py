@@ -1,0 +1,84 @@
+"""The unfiltered side of an evaluation."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..compute import Block, Threads
+from ..errors import InputError, count
+from ..store import Cells, Expression, Normalize, Scratch, dense, load_expression
+from .sampling import FEWEST_CELLS
+from .signals import read_signals, subtracted_signal
+from .variance import Values, centre
+from .verdicts import Yardstick
+
+
+class Baseline:
+    """What a filter was given, on a sample of cells. `columns` are the genes it filtered."""
+
+    def __init__(
+        self,
+        sample: Cells,
+        *,
+        layer: str | None,
+        obsm: str | None,
+        normalize: Normalize,
+        columns: Any,
+    ) -> None:
+        if sample.n_obs < FEWEST_CELLS:
+            raise InputError(
+                f"A filter cannot be judged on {count(sample.n_obs, 'cell')}. "
+                f"At least {FEWEST_CELLS} must be filtered."
+            )
+        self._sample, self._layer, self._normalize = sample, layer, normalize
+        source = self.expression if obsm is None else self._load(obsm=obsm)
+        self.values = centred(source.select(columns=columns).read(Block(0, sample.n_obs)))
+        if obsm is None:
+            self.genes = sample.var_names if columns is None else sample.var_names[columns]
+        else:
+            self.genes = pd.Index([f"{obsm} {number + 1}" for number in range(source.shape[1])])
+
+    @cached_property
+    def expression(self) -> Expression:
+        """All genes. Where an `obsm` is filtered, only a signal given as genes reads them."""
+        return self._load(layer=self._layer)
+
+    def yardstick(
+        self,
+        removed: list[str],
+        kept: list[str],
+        rng: np.random.Generator,
+        after: Values | None = None,
+    ) -> Yardstick:
+        """Measure the named signals. With no name in `removed`, it is what `after` has lost."""
+        if both := [name for name in removed if name in kept]:
+            raise InputError(
+                f"{both[0]!r} is the signal to remove, so it cannot be kept too. "
+                "Take it out of kept=, or name another signal with removed=."
+            )
+        to_remove, to_keep = (
+            read_signals(self._sample, names, option, lambda: self.expression, rng)
+            for option, names in (("removed", removed), ("kept", kept))
+        )
+        if not to_remove:
+            assert after is not None
+            to_remove = [subtracted_signal(self.values, after, rng)]
+        return Yardstick(self.values, self.genes, to_remove, to_keep, rng)
+
+    def _load(self, *, layer: str | None = None, obsm: str | None = None) -> Expression:
+        return load_expression(
+            self._sample,
+            Threads(1),
+            Scratch(None),
+            layer=layer,
+            obsm=obsm,
+            normalize=self._normalize,
+            leave_out="source=",
+        )
+
+
+def centred(matrix: Any) -> Values:
+    """Make a matrix that is ours to change dense, float32 and centred."""
+    return centre(dense(matrix).astype(np.float32, copy=False))

@@ -1,0 +1,112 @@
+"""A sample of the cells that costs little to read, however large the store."""
+
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from ..compute import Block, Executor, require_memory
+from ..errors import InputError
+from ..store import Cells, MemorySource, Source, as_source, stack_rows
+from ..store.cells import Slot
+from ..store.memory_cells import MemoryCells
+from ..store.sources import ColumnMajor, Rows
+
+FEWEST_CELLS = 10
+_USUAL_CELLS = 5000
+_USUAL_VALUES = 60_000_000
+# Scattered rows would touch every chunk of a store, so a sample is this many runs of neighbours.
+_RUNS = 100
+# The values before and after, and two working copies, in float32.
+_BYTES_A_VALUE = 16
+
+
+def sample_size(n_cells: int | None, n_available: int, n_columns: int) -> int:
+    """Check `n_cells`, or choose as many as keep a dense sample small."""
+    if n_cells is None:
+        n_cells = int(np.clip(_USUAL_VALUES // max(n_columns, 1), 1000, _USUAL_CELLS))
+    if not isinstance(n_cells, Integral) or n_cells < FEWEST_CELLS:
+        raise InputError(
+            f"n_cells must be a whole number of at least {FEWEST_CELLS}, not {n_cells!r}."
+        )
+    size = min(int(n_cells), n_available)
+    require_memory(
+        _BYTES_A_VALUE * size * n_columns, f"A sample of {size:,} cells", "Lower n_cells."
+    )
+    return size
+
+
+def draw_rows(
+    mask: NDArray[np.bool_] | None, n_obs: int, size: int, rng: np.random.Generator
+) -> Rows:
+    """Draw `size` of the cells in `mask`, as one short run from each of many equal stretches."""
+    rows = np.arange(n_obs) if mask is None else np.flatnonzero(mask)
+    if len(rows) <= size:
+        return rows
+    n_runs = min(_RUNS, size)
+    lengths = map(len, np.array_split(np.arange(size), n_runs))
+    runs = []
+    for stretch, length in zip(np.array_split(rows, n_runs), lengths, strict=True):
+        start = rng.integers(len(stretch) - length + 1)
+        runs.append(stretch[start : start + length])
+    return np.concatenate(runs)
+
+
+class SampledCells(MemoryCells):
+    """Some cells of the data, each field read when it is first asked for.
+
+    A method that runs on them writes to `adata`, which starts empty, and never to the data.
+    """
+
+    def __init__(self, whole: Cells, rows: Rows, executor: Executor) -> None:
+        super().__init__(AnnData(shape=(len(rows), whole.n_vars)))
+        self._whole, self._rows, self._executor = whole, rows, executor
+        self._matrices: dict[tuple[Slot | None, str], Source] = {}
+
+    @property
+    def obs_names(self) -> pd.Index:
+        return self._whole.obs_names[self._rows]
+
+    @property
+    def var_names(self) -> pd.Index:
+        return self._whole.var_names
+
+    @property
+    def has_x(self) -> bool:
+        return self._whole.has_x
+
+    def keys(self, slot: Slot) -> list[str]:
+        return self._whole.keys(slot)
+
+    def index_name(self, slot: Literal["obs", "var"]) -> str | None:
+        return self._whole.index_name(slot)
+
+    def _element(self, slot: Slot, key: str) -> Any:
+        if slot == "obs":
+            return self._whole.obs(key).iloc[self._rows].reset_index(drop=True)
+        if slot in ("var", "uns"):
+            return self._whole.var(key) if slot == "var" else self._whole.uns(key)
+        return self._matrix(slot, key, f"{slot}[{key!r}]").read(Block(0, self.n_obs))
+
+    def _matrix(self, slot: Slot | None, key: str, name: str) -> Source:
+        if (slot, key) not in self._matrices:
+            option = {} if slot is None else {slot.removesuffix("s"): key}
+            values = self._take(self._whole.matrix(**option))
+            values = values[:, self._rows] if slot == "obsp" else values
+            self._matrices[slot, key] = as_source(values, name)
+        return self._matrices[slot, key]
+
+    def _record(self, key: str) -> dict[str, Any] | None:
+        return self._whole.own_record(key)
+
+    def _take(self, source: Source) -> Any:
+        if isinstance(source, MemorySource | ColumnMajor):
+            return source.take(self._rows)
+        # Sources and targets are drawn apart, so there may be twice as many runs.
+        gaps = np.diff(self._rows)
+        widest = np.sort(np.argsort(gaps, kind="stable")[-2 * _RUNS :])
+        runs = np.split(self._rows, widest[gaps[widest] > 1] + 1)
+        return stack_rows(list(self._executor.map(source.take, runs, label="Reading a sample")))

@@ -1,0 +1,145 @@
+"""From the names in `removed=` and `kept=` to signals on a sample of cells."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import combinations_with_replacement
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ..compute import Block
+from ..errors import InputError, count, not_found
+from ..store import Cells, Expression, dense, find_genes, gene_mask
+from .variance import Signal, Values, centre, components, shared_components, variances
+
+#: One name or several: `obs` columns, `obsm` keys, boolean `var` columns or genes.
+Names: TypeAlias = str | Iterable[str]
+
+REST = "the other structure"
+SUBTRACTED = "the kernel's signal"
+
+_KNOTS = 8
+_WIDEST_CURVED = 3
+_MOST_COLUMNS = 50
+_MOST_PROGRAMS = 10
+_VARIABLE_GENES = 2000
+_CELLS_A_COLUMN = 5
+_BACKFITS = 3
+
+
+def names_of(names: Names | None, option: str) -> list[str]:
+    """Return the names as a list, each once."""
+    if names is None:
+        return []
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    if isinstance(names, Mapping) or not all(isinstance(name, str) for name in listed):
+        raise InputError(
+            f"{option} takes names: obs columns, obsm keys, boolean var columns or genes. "
+            "Put values of your own in obs or obsm, and pass their name."
+        )
+    return list(dict.fromkeys(map(str, listed)))
+
+
+def kernel_names(description: Mapping[str, Any]) -> list[str]:
+    """Return what a described kernel places the cells by; nothing if it brings its own weights."""
+    options = description["options"]
+    return [str(name) for name in np.ravel(options.get("on", options.get("genes", [])))]
+
+
+def read_signals(
+    cells: Cells,
+    names: list[str],
+    option: str,
+    expression: Callable[[], Expression],
+    rng: np.random.Generator,
+) -> list[Signal]:
+    """Make a signal of each column or embedding, and one of all the single genes together."""
+    obs, obsm, var = cells.keys("obs"), cells.keys("obsm"), cells.keys("var")
+
+    def of_genes(name: str, columns: Any) -> Signal:
+        values = dense(expression().select(columns=columns).read(Block(0, cells.n_obs)))
+        return Signal.of_columns(name, shared_components(centre(values), _MOST_PROGRAMS, rng))
+
+    signals, genes = [], []
+    for name in names:
+        if name in obs:
+            signals.append(_of_column(name, cells.obs(name)))
+        elif name in obsm:
+            points = dense(cells.matrix(obsm=name).read(Block(0, cells.n_obs)))
+            signals.append(_of_embedding(name, points.astype(np.float64), rng))
+        elif name in var:
+            signals.append(of_genes(name, gene_mask(cells, name, option)))
+        else:
+            genes.append(name)
+    if genes:
+        known = {str(gene).strip().casefold() for gene in cells.var_names}
+        if not any(gene.strip().casefold() in known for gene in genes):
+            what = "obs column, obsm entry, var column or gene"
+            raise not_found(what, genes[0], [*obs, *obsm, *var, *cells.var_names])
+        name = genes[0] if len(genes) == 1 else f"{genes[0]} and {count(len(genes) - 1, 'gene')}"
+        signals.append(of_genes(name, find_genes(cells.var_names, genes)))
+
+    for signal in signals:
+        if signal.freedom[1] < 2:
+            raise InputError(
+                f"{option}={signal.name!r} is known for {count(signal.known.sum(), 'cell')} of "
+                f"the {cells.n_obs:,} looked at, with too few alike to measure it. Name "
+                "something that cells share, or raise n_cells."
+            )
+    return signals
+
+
+def _of_column(name: str, column: pd.Series) -> Signal:
+    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= _KNOTS:
+        return Signal.of_labels(name, column)
+    # A line that may bend at each knot, since expression seldom follows pseudotime straight.
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    values = np.where(np.isfinite(values), values, np.nan)
+    n_knots = int(np.clip(len(values) // _CELLS_A_COLUMN, 2, _KNOTS))
+    knots = np.unique(np.nanquantile(values, np.linspace(0, 1, n_knots)))
+    hats = [np.interp(values, knots, heights) for heights in np.eye(len(knots))]
+    return Signal.of_columns(name, np.column_stack(hats))
+
+
+def _of_embedding(name: str, points: Values, rng: np.random.Generator) -> Signal:
+    known = np.isfinite(points).all(axis=1)
+    most = max(1, min(_MOST_COLUMNS, int(known.sum()) // _CELLS_A_COLUMN))
+    if not known.any():
+        return Signal.of_columns(name, points)
+    columns = centre(points[known])
+    if columns.shape[1] > most:
+        columns = components(columns, most, rng)
+    elif columns.shape[1] <= _WIDEST_CURVED:
+        # A map or a circle: expression is a curved surface over it.
+        terms = [
+            columns[:, axes].prod(axis=1)
+            for degree in (1, 2, 3)
+            for axes in combinations_with_replacement(range(columns.shape[1]), degree)
+        ]
+        columns = np.column_stack(terms[:most])
+    whole = np.full((len(points), columns.shape[1]), np.nan)
+    whole[known] = columns
+    return Signal.of_columns(name, whole)
+
+
+def subtracted_signal(before: Values, after: Values, rng: np.random.Generator) -> Signal:
+    """Take the main patterns of `K·X` as the signal of a kernel that names none."""
+    genes = _variable(before)
+    averaged = before[:, genes] - after[:, genes]
+    most = max(1, min(_MOST_COLUMNS, len(before) // _CELLS_A_COLUMN, len(genes) // 2))
+    return Signal.of_columns(SUBTRACTED, shared_components(averaged, most, rng))
+
+
+def other_structure(before: Values, removed: list[Signal], rng: np.random.Generator) -> Signal:
+    """Take the main patterns that the removed signals do not explain as the biology to keep."""
+    rest = before[:, _variable(before)]
+    # Signals overlap, so one round leaves a little of the first.
+    for _ in range(_BACKFITS if len(removed) > 1 else 1):
+        for signal in removed:
+            signal.subtract_from(rest)
+    most = max(1, min(_MOST_PROGRAMS, len(before) // _CELLS_A_COLUMN))
+    return Signal.of_columns(REST, components(centre(rest), most, rng))
+
+
+def _variable(centred: Values) -> Any:
+    return np.sort(np.argsort(variances(centred), kind="stable")[-_VARIABLE_GENES:])

@@ -1,0 +1,116 @@
+"""How much of a matrix's variance a signal explains, beyond what chance would give."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import linalg, sparse, special
+
+Values: TypeAlias = NDArray[np.floating[Any]]
+
+_PROBES = 16
+_CHANCE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """Something known about the cells, as the patterns over cells that it can produce.
+
+    `basis` has a row for each cell in `known`, and orthonormal columns that span the constant.
+    """
+
+    name: str
+    known: NDArray[np.bool_]
+    basis: Any
+
+    @classmethod
+    def of_labels(cls, name: str, labels: Any) -> "Signal":
+        """Any difference between the groups' means."""
+        codes = pd.Series(labels).factorize()[0]
+        known = codes >= 0
+        codes = codes[known]
+        sizes = np.bincount(codes)
+        heights = (1 / np.sqrt(sizes[codes])).astype(np.float32)
+        parts = heights, codes, np.arange(len(codes) + 1)
+        return cls(name, known, sparse.csr_array(parts, shape=(len(codes), len(sizes))))
+
+    @classmethod
+    def of_columns(cls, name: str, columns: Values) -> "Signal":
+        """Any linear function of the columns. A cell with NaN in them is left out."""
+        known = np.isfinite(columns).all(axis=1)
+        if not known.any():
+            return cls(name, known, np.empty((0, 0), np.float32))
+        varying = columns[known][:, np.ptp(columns[known], axis=0) > 0].astype(np.float64)
+        standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+        basis = linalg.orth(np.column_stack([np.ones(len(standard)), standard]), rcond=1e-5)
+        return cls(name, known, basis.astype(np.float32))
+
+    @property
+    def freedom(self) -> tuple[int, int]:
+        """The degrees of freedom that the signal takes, and that it leaves."""
+        n_cells, n_columns = self.basis.shape
+        return n_columns - 1, n_cells - n_columns
+
+    def variance_in(self, centred: Values) -> float:
+        """Return the variance explained, summed over genes: the total times adjusted R²."""
+        explained, total = self._sums_of_squares(self._own(centred))
+        taken, left = self.freedom
+        return max(0.0, explained - taken * (total - explained) / left) / (taken + left)
+
+    def shows_in(self, centred: Values, rng: np.random.Generator) -> bool:
+        """Say whether the signal explains more than it would with the cells shuffled."""
+        values = self._own(centred)
+        explained, total = self._sums_of_squares(values)
+        taken, left = self.freedom
+        if not taken or not total:
+            return False
+        # Shuffled, the sum is near a chi-square. Genes that move together count as fewer.
+        probes = rng.choice(np.array([-1, 1], np.float32), (values.shape[1], _PROBES))
+        n_directions = total**2 / (_squares(values.T @ (values @ probes)) / _PROBES)
+        statistic = explained / total * (taken + left) * n_directions
+        return bool(special.chdtrc(taken * n_directions, statistic) < _CHANCE)
+
+    def subtract_from(self, values: Values) -> None:
+        """Take the signal's least-squares fit out of `values`, in place."""
+        values[self.known] -= self.basis @ (self.basis.T @ values[self.known])
+
+    def _own(self, centred: Values) -> Values:
+        return centred if self.known.all() else centre(centred[self.known])
+
+    def _sums_of_squares(self, centred: Values) -> tuple[float, float]:
+        return _squares(self.basis.T @ centred), _squares(centred)
+
+
+def centre(values: Values) -> Values:
+    """Subtract each column's mean, in place."""
+    values -= values.mean(axis=0, dtype=np.float64).astype(values.dtype)
+    return values
+
+
+def variances(centred: Values) -> NDArray[np.float64]:
+    """Return each column's variance."""
+    squares: NDArray[np.float64] = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
+    return squares / (len(centred) - 1)
+
+
+def _squares(values: Values) -> float:
+    return float(np.einsum("ij,ij->", values, values, dtype=np.float64))
+
+
+def components(centred: Values, most: int, rng: np.random.Generator) -> Values:
+    """Return the cells' coordinates on the leading principal components."""
+    from sklearn.utils.extmath import randomized_svd
+
+    seed = int(rng.integers(2**31))
+    cells, sizes, _ = randomized_svd(centred, min(most, *centred.shape), random_state=seed)
+    return np.asarray(cells * sizes)[:, sizes > 1e-4 * sizes[0]]
+
+
+def shared_components(centred: Values, most: int, rng: np.random.Generator) -> Values:
+    """Return the first component, and the next ones while they beat those of shuffled columns."""
+    found = components(centred, most, rng)
+    chance = variances(components(rng.permuted(centred, axis=0), most, rng))[: found.shape[1]]
+    n_beating = np.logical_and.accumulate(variances(found)[: len(chance)] > chance).sum()
+    return found[:, : max(1, n_beating)]

@@ -1,0 +1,138 @@
+"""Weigh the signal that a filter removed against the biology that it kept."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from .signals import other_structure
+from .variance import Signal, Values, variances
+
+_GOOD_SCORE = 0.5
+_ERASED = 0.05
+# A share of the variance that is only rounding.
+_NOTHING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """How well a filter worked.
+
+    Attributes
+    ----------
+    table
+        A row for each signal: `signal`; `role` (removed or kept); `before` and `after`, the
+        variance it explains, both as shares of the variance before filtering; and `score`, the
+        share of it that went or stayed, as its role asks. That is NaN for a signal that did not
+        show before filtering.
+    genes
+        A row for each gene, or column of an `obsm`: `gene`, its variance `before` and `after`, and
+        the share `removed`. The genes that lost most come first.
+    score
+        From 0 to 1: the lowest score of a removed signal times the lowest of a kept one.
+    verdict
+        The result in a sentence or two.
+    n_cells
+        How many cells it was measured on.
+    """
+
+    table: pd.DataFrame = field(repr=False)
+    genes: pd.DataFrame = field(repr=False)
+    score: float
+    verdict: str
+    n_cells: int
+
+    @property
+    def is_good(self) -> bool:
+        """Whether the score is at least 0.5."""
+        return self.score >= _GOOD_SCORE
+
+    def __repr__(self) -> str:
+        table = self.table.to_string(index=False, float_format="{:.1%}".format, na_rep="-")
+        return f"{self.verdict}\nScore {self.score:.2f}, on {self.n_cells:,} cells.\n\n{table}"
+
+
+class Yardstick:
+    """The signals in the unfiltered values, against which any number of filters are judged."""
+
+    def __init__(
+        self,
+        before: Values,
+        genes: pd.Index,
+        removed: list[Signal],
+        kept: list[Signal],
+        rng: np.random.Generator,
+    ) -> None:
+        self._genes, self._variances = genes, variances(before)
+        self._total = float(self._variances.sum()) or 1.0
+        self._signals = [*removed, *kept]
+        shows = [signal.shows_in(before, rng) for signal in self._signals]
+        if not any(shows[len(removed) :]):
+            # Without something to keep, erasing the data would be a perfect filter.
+            self._signals.append(other_structure(before, removed, rng))
+            shows.append(True)
+        self._table = pd.DataFrame(
+            {
+                "signal": [signal.name for signal in self._signals],
+                "role": np.where(np.arange(len(shows)) < len(removed), "removed", "kept"),
+                "before": self._shares(before),
+            }
+        )
+        shares = self._table["before"]
+        self._measurable = shares.where((shares > _NOTHING) & np.array(shows))
+
+    def judge(self, after: Values) -> Evaluation:
+        """Evaluate centred, filtered values of the same cells and genes."""
+        table = self._table.assign(after=self._shares(after))
+        left = (table["after"] / self._measurable).clip(0, 1)
+        table["score"] = left.where(table["role"] == "kept", 1 - left)
+        score = float(table.groupby("role")["score"].min().fillna(0).prod())
+
+        genes = pd.DataFrame(
+            {"gene": self._genes, "before": self._variances, "after": variances(after)}
+        )
+        genes["removed"] = 1 - genes["after"] / genes["before"].where(genes["before"] > 0)
+        order = np.argsort(genes["after"] - genes["before"], kind="stable")
+        verdict = _verdict(table, score, genes["after"].sum() / self._total)
+        return Evaluation(
+            table, genes.iloc[order].reset_index(drop=True), score, verdict, len(after)
+        )
+
+    def _shares(self, centred: Values) -> list[float]:
+        return [signal.variance_in(centred) / self._total for signal in self._signals]
+
+
+def _verdict(table: pd.DataFrame, score: float, variance_left: float) -> str:
+    measured = table.dropna()
+    removed, kept = (measured[measured["role"] == role] for role in ("removed", "kept"))
+    absent = table[table["score"].isna()]
+    if removed.empty:
+        names = _joined(absent.loc[absent["role"] == "removed", "signal"].tolist())
+        return f"Nothing to remove: before filtering, there was no clear trace of {names}."
+    if kept.empty:
+        return (
+            "Nothing is left to keep: the signal to remove explains all the variance. If some "
+            "of it is biology, name that with kept=."
+        )
+
+    went, stayed = removed["score"].min(), kept["score"].min()
+    if score >= _GOOD_SCORE:
+        opening = "The filter worked"
+    elif variance_left < _ERASED and stayed < went:
+        opening = "The filter erased nearly everything"
+    elif stayed < went:
+        opening = "The filter took too much with it"
+    else:
+        opening = "The filter left too much of the signal"
+    verdict = f"{opening}: it removed {_amounts(removed)}, and kept {_amounts(kept)}."
+    if len(absent):
+        verdict += f" Too faint to measure: {_joined(absent['signal'].tolist())}."
+    return verdict
+
+
+def _amounts(rows: pd.DataFrame) -> str:
+    return _joined([f"{row.score:.0%} of {row.signal}" for row in rows.itertuples()])
+
+
+def _joined(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
