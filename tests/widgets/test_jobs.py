@@ -61,7 +61,7 @@ def test_cancel_stops_the_work_and_delivers_nothing():
     bar, results = JobBar(), []
     bar.run(until_cancelled, results.append, title="Working")
     bar.cancel_button.click()
-    assert "Stopping" in bar.status.value
+    assert not bar.running
     bar.wait()
     assert isinstance(bar.error, Cancelled)
     assert "Cancelled" in bar.message.value
@@ -74,7 +74,7 @@ def test_work_that_ends_despite_cancel_is_not_called_cancelled():
     bar.cancel()
     pressed.set()
     bar.wait()
-    assert (results, bar.error) == ([True], None)
+    assert (results, bar.error, bar.message.value) == ([True], None, "")
 
 
 def test_a_new_job_supersedes_the_one_before():

@@ -17,7 +17,7 @@ import traitlets
 from cellsieve.compute import Executor, Monitor, Progress, describe_seconds
 from cellsieve.errors import Cancelled, CellsieveError
 
-from .style import notice, set_visible, text
+from .style import link, notice, set_visible, text
 
 T = TypeVar("T")
 
@@ -124,23 +124,24 @@ class JobBar(widgets.VBox):  # type: ignore[misc]
                 post(self._finish, partial(on_done, result))
 
         monitor = self._monitor = Monitor(on_progress, partial(post, self._show_note))
-        self.cancel_button.disabled = False
         self._show_progress(f"{title}…", 0)
-        set_visible(self._active, True)
-        self.running = True
+        self._set_running(True)
         self._thread = threading.Thread(target=target, name=title, daemon=True)
         self._thread.start()
 
     def cancel(self) -> None:
-        """Ask the job to stop. One that has already saved its result still delivers it."""
+        """Stop the job, and free the controls without waiting for its current step to end.
+
+        A job that was already saving its result still delivers it.
+        """
         if self._monitor is not None:
             self._monitor.cancel()
-            self._show_progress("Stopping…", self.progress.value)
-            self.cancel_button.disabled = True
+            self.message.value = notice("Cancelled. The step under way is winding down.")
+            self._set_running(False)
 
     def wait(self) -> None:
-        """Block until the job, and any job that its `on_done` starts, has finished."""
-        while self.running:
+        """Block until the job, and any job that its `on_done` starts, has ended."""
+        while self._monitor is not None:
             self._deliver(patience=0.05)
 
     def show_error(self, error: BaseException) -> None:
@@ -171,21 +172,20 @@ class JobBar(widgets.VBox):  # type: ignore[misc]
 
     def _finish(self, outcome: Callable[[], object]) -> None:
         self._monitor = None
+        self.message.value = ""
         with self.reporting():
             outcome()
         if self._monitor is None:  # Otherwise the outcome started the next job.
-            set_visible(self._active, False)
-            self.running = False
+            self._set_running(False)
+
+    def _set_running(self, running: bool) -> None:
+        set_visible(self._active, running)
+        self.running = running
 
     def _show_note(self, note: str) -> None:
         self.notes.value += text(note, "cs-help cs-note")
 
     def _show_progress(self, words: str, share: float) -> None:
-        if self.cancel_button.disabled:
-            return
         self.progress.value = share
-        link = ""
-        if self._dashboard:
-            address = escape(self._dashboard)
-            link = f'<a href="{address}" target="_blank" rel="noopener">Dask dashboard</a>'
-        self.status.value = text(words, "cs-help") + link
+        dashboard = link("Dask dashboard", self._dashboard) if self._dashboard else ""
+        self.status.value = text(words, "cs-help") + dashboard

@@ -27,6 +27,11 @@ def notice(content: object, kind: Kind = "info") -> str:
     return f'<div class="cs-notice cs-{kind}" role="{role}">{escape(str(content))}</div>'
 
 
+def link(words: str, address: str) -> str:
+    """Write a link that opens in a new tab."""
+    return f'<a href="{escape(address)}" target="_blank" rel="noopener">{escape(words)}</a>'
+
+
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     """Write a small table whose cells are all text."""
 

@@ -1,0 +1,161 @@
+"""What the forms offer and preselect, and why Run waits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from anndata import AnnData
+
+import cellsieve as cs
+from cellsieve_widgets import HiddenPanel, SiftPanel
+from cellsieve_widgets.forms.fields import Field
+from tests.widgets.driving import choose, tick, words_of
+
+
+def study(**columns):
+    obs = pd.DataFrame({name: np.resize(values, 120) for name, values in columns.items()})
+    return AnnData(np.ones((120, 3), np.float32), obs=obs.set_axis(obs.index.astype(str)))
+
+
+def preselected(panel):
+    return [
+        panel.form.fields[name].chosen for name in ("condition", "control", "sample_key", "groupby")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (
+            {"stim": ["STIM", "CTRL"], "orig.ident": [*"abc"], "seurat_annotations": [*"xy"]},
+            ["stim", ["CTRL"], "orig.ident", "seurat_annotations"],
+        ),
+        (
+            {"donor_age": [30, 40], "sample": [*"abcd"], "donor_id": [*"ab"], "cellType": [*"xy"]},
+            [None, [], "donor_id", "cellType"],
+        ),
+        (
+            {"disease": ["COVID-19", "normal", "flu"], "disease_ontology_term_id": [*"abc"]},
+            ["disease", ["normal"], None, None],
+        ),
+        ({"line": ["KO", "Wild-type"], "leiden": [*"01"]}, ["line", ["Wild-type"], None, "leiden"]),
+        # The first level in sort order is not taken for the control, nor is "abnormal".
+        (
+            {"condition": ["abnormal", "b"], "PatientID": [1, 2]},
+            ["condition", [], "PatientID", None],
+        ),
+    ],
+)
+def test_likely_columns_are_preselected(columns, expected):
+    assert preselected(HiddenPanel(study(**columns))) == expected
+
+
+def test_a_real_study_is_recognised(shared):
+    panel = HiddenPanel(cs.read(shared / "kang_ifnb.h5ad"))
+    assert preselected(panel) == ["condition", ["ctrl"], "donor", "cell_type"]
+
+
+def test_levels_are_counted_as_the_method_counts_them():
+    data = study(
+        condition=["Healthy", "Healthy", "healthy ", "sick"], barcode=np.arange(120).astype(str)
+    )
+    fields = HiddenPanel(data).form.fields
+    assert fields["control"].control.options == [["Healthy", "90 cells"], ["sick", "30 cells"]]
+    assert [label for label, _ in fields["condition"].control.options] == [
+        "Choose…",
+        "condition (2 values)",
+    ]
+
+
+def test_run_says_what_it_waits_for():
+    panel = HiddenPanel(study(a=["p", "q"], b=[*"wxyz"]))
+    fields = panel.form.fields
+    steps = [
+        ("holds the condition", lambda: choose(fields["condition"], "a")),
+        ("Tick the level", lambda: tick(fields["control"], "p", "q")),
+        ("donors or samples", lambda: choose(fields["sample_key"], "b")),
+        ("column of cell types", lambda: choose(fields["groupby"], "None")),
+        ("at least one as a case", lambda: tick(fields["control"], "q")),
+    ]
+    for reason, answer in steps:
+        assert panel.run_button.disabled
+        assert reason in words_of(panel.reason)
+        answer()
+    assert not panel.run_button.disabled
+
+    fields["rng"].control.value = "1,5"
+    assert "“Random seed” must be a whole number" in words_of(panel.reason)
+
+
+def test_another_condition_brings_its_own_levels():
+    panel = HiddenPanel(
+        study(condition=["control", "x"], dose=["control", "high", "low"], z=[*"ab"])
+    )
+    choose(panel.form.fields["condition"], "z")
+    assert panel.form.fields["control"].chosen == []
+
+
+def test_every_control_has_a_line_of_help(adata):
+    sift = SiftPanel(adata)
+    kernel = sift.form.fields["kernel"]
+    fields = [*HiddenPanel(adata).form.fields.values(), *sift.form.fields.values(), kernel.choice]
+    for name in cs.kernels.available():
+        choose(kernel.choice, name.capitalize())
+        fields += kernel.form.fields.values()
+    labelled = [field for field in fields if isinstance(field, Field) and field.label]
+    assert len(labelled) > 40
+    assert [field.label for field in labelled if len(words_of(field.help)) < 15] == []
+
+
+def test_kernel_forms_give_kernels_and_keep_the_signal(adata):
+    panel = SiftPanel(adata)
+    kernel = panel.form.fields["kernel"]
+    assert "Choose “Signal to remove”" in words_of(panel.reason)
+    tick(kernel.form.fields["on"], "pseudotime")
+    kernel.form.fields["bins"].control.value = "7"
+    assert kernel.read() == cs.kernels.Mapping("pseudotime", bins=7)
+
+    choose(kernel.choice, "Distance")
+    fields = kernel.form.fields
+    fields["length_scale"].control.value = "-1"
+    assert "length_scale must be a number above zero" in words_of(panel.reason)
+    fields["length_scale"].control.value = "0.5"
+    choose(fields["metric"], "manhattan")
+    assert kernel.read() == cs.kernels.Distance("pseudotime", metric="manhattan", length_scale=0.5)
+
+    fields["within"].control.value = True
+    assert "“Signal to remove” or “Marker genes of the signal”" in words_of(panel.reason)
+    nested = cs.kernels.Distance(("phase", "pseudotime"), within=cs.kernels.Knn("X_pca", k=9))
+    panel.fill(kernel=nested)
+    assert kernel.read() == nested
+
+
+def test_genes_are_searched_for_or_pasted(adata):
+    panel = SiftPanel(adata)
+    kernel = panel.form.fields["kernel"]
+    choose(kernel.choice, "Knn")
+    genes = kernel.form.fields["genes"]
+    choose(genes.control, "cycle_gene")
+    assert kernel.read() == cs.kernels.Knn(genes="cycle_gene")
+
+    choose(genes.control, "Search or paste")
+    assert "Add at least one gene" in words_of(panel.reason)
+    genes.pasted.value = "Gene\ncycle2\nNOSUCH\n\nCYCLE1\nCYCLE2\n"
+    genes.search.value = "dis1"
+    assert genes.search.options[0] == "DIS1"
+    genes.add_button.click()
+    assert kernel.read() == cs.kernels.Knn(genes=["CYCLE2", "CYCLE1", "DIS1"])
+    assert words_of(genes.found) == "3 genes found. Not in the data, and left out: 'NOSUCH'."
+
+
+def test_a_column_added_later_is_offered_after_a_refresh(adata):
+    panel = HiddenPanel(adata)
+    adata.obs.insert(0, "batch", np.resize(["a", "b"], adata.n_obs))
+    panel.state.refresh()
+    assert preselected(panel) == ["condition", ["healthy"], "donor", "cell_type"]
+    choose(panel.form.fields["strata_key"], "batch")
+    assert panel.form.read()["strata_key"] == "batch"
+
+
+def test_filling_an_unknown_field_is_refused(adata):
+    with pytest.raises(cs.InputError, match="Did you mean 'groupby'"):
+        HiddenPanel(adata).fill(group_by="cell_type")

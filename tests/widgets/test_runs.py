@@ -1,0 +1,154 @@
+"""Running from a panel, the Python that repeats a run, and earlier runs."""
+
+import ast
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.naive_bayes import GaussianNB
+
+import cellsieve as cs
+from cellsieve.labeling import relabel
+from cellsieve.store import open_cells
+from cellsieve_widgets import HiddenPanel, SiftPanel
+from cellsieve_widgets.calls import Script
+from tests.widgets.driving import choose, press_run, tick, words_of
+
+DESIGN = {"control": "healthy", "sample_key": "donor", "groupby": "cell_type"}
+ODD = """<img src=x onerror="alert('1')"> \\n"""
+
+
+def test_hidden_runs_as_it_does_from_python_and_its_code_repeats_it(adata):
+    direct, repeated = adata.copy(), adata.copy()
+    panel = HiddenPanel(adata)
+    choose(panel.form.fields["n_pcs"], "10")
+    choose(panel.form.fields["mask_obs"], "phase is G1")
+    choose(panel.form.fields["call"], "Always")
+    press_run(panel)
+
+    in_g1 = direct.obs["phase"] == "G1"
+    cs.hidden(direct, "condition", **DESIGN, n_pcs=10, mask_obs=in_g1, call="always")
+    exec(panel.code, {"adata": repeated})
+    assert adata.obs["hidden_score"].notna().equals(in_g1)
+    pd.testing.assert_frame_equal(adata.obs, direct.obs)
+    pd.testing.assert_frame_equal(adata.obs, repeated.obs)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        cs.kernels.Mapping(("phase", "cell_type")),
+        cs.kernels.Knn(genes=[f"CYCLE{number}" for number in range(1, 30)], k=7),
+        cs.kernels.Distance("pseudotime", length_scale=0.1, within=cs.kernels.Knn("X_cov")),
+    ],
+    ids=lambda kernel: type(kernel).__name__,
+)
+def test_the_code_of_a_sift_run_repeats_it(adata, kernel):
+    direct, repeated = adata.copy(), adata.copy()
+    panel = SiftPanel(adata)
+    panel.fill(kernel=kernel)
+    choose(panel.form.fields["target"], "condition is healthy")
+    press_run(panel)
+
+    cs.sift(direct, kernel, target=direct.obs["condition"] == "healthy")
+    exec(panel.code, {"adata": repeated})
+    np.testing.assert_array_equal(adata.layers["sift"], direct.layers["sift"])
+    np.testing.assert_array_equal(adata.layers["sift"], repeated.layers["sift"])
+
+
+def test_a_store_runs_on_a_cluster_and_its_code_survives_odd_names(adata, tmp_path, cluster):
+    adata.obs["it's <b>"] = adata.obs.pop("condition").cat.rename_categories({"healthy": ODD})
+    store = tmp_path / """a "b" 'c'.zarr"""
+    cs.convert(adata, store)
+    panel = HiddenPanel(store, executor=cluster)
+    panel.fill(condition="it's <b>", control=ODD)
+    choose(panel.form.fields["mask_obs"], "cell_type is monocyte")
+    panel.run()
+    assert cluster.dashboard_link in panel.jobs.status.value
+    panel.wait()
+    first = open_cells(store).obs("hidden_score")
+
+    # A later visit knows the run only from the store.
+    code = HiddenPanel(store).code
+    cs.hidden(store, "phase", control="S", sample_key=None, groupby=None, n_pcs=2)
+    exec(code, {})
+    np.testing.assert_allclose(open_cells(store).obs("hidden_score"), first, atol=1e-6)
+
+
+@given(
+    st.lists(st.text(), max_size=20) | st.text() | st.floats(allow_nan=False, allow_infinity=False)
+)
+def test_any_name_is_written_as_a_literal(value):
+    assert ast.literal_eval(Script("data").literal(value)) == value
+
+
+def test_the_code_repeats_a_saved_threshold(adata):
+    repeated = adata.copy()
+    cs.hidden(adata, "condition", **DESIGN)
+    relabel(adata, threshold=0.4, group="T cell")
+    exec(HiddenPanel(adata).code, {"adata": repeated})
+    assert (adata.obs.query("cell_type == 'T cell'")["hidden_label"] == "affected").any()
+    pd.testing.assert_frame_equal(adata.obs, repeated.obs)
+
+
+def test_what_a_record_cannot_hold_is_left_for_the_user_to_define(adata):
+    repeated = adata.copy()
+    given = {"classifier": GaussianNB(), "mask_obs": np.arange(adata.n_obs) % 5 > 0}
+    cs.hidden(adata, "condition", **DESIGN, **given, n_pcs=5)
+    panel = HiddenPanel(adata)
+    assert "# Define mask_obs" in panel.code
+    assert panel.runs.reuse_button.layout.display == "none"
+    exec(panel.code, {"adata": repeated, **given})
+    pd.testing.assert_frame_equal(adata.obs, repeated.obs)
+
+
+def test_earlier_runs_are_kept_picked_compared_and_reused(adata):
+    panel = HiddenPanel(adata)
+    press_run(panel)
+    panel.fill(binarize="kmeans", call="always")
+    press_run(panel)
+    assert (panel.runs.keys, panel.state.hidden_key) == (["hidden", "hidden_2"], "hidden_2")
+
+    choose(panel.runs.shown, "hidden")
+    choose(panel.runs.other, "hidden_2")
+    assert (panel.state.hidden_key, panel.state.color.name) == ("hidden", "hidden_score")
+    assert "kmeans" not in panel.code
+    a, b = (adata.obs[f"{key}_label"] == "affected" for key in ("hidden", "hidden_2"))
+    compared = words_of(panel.runs.comparison)
+    assert "binarize calibrated kmeans call significant always" in compared
+    assert f"Affected cells {a.sum()} {b.sum()}" in compared
+    assert f"Only in this run {(a & ~b).sum()} {(b & ~a).sum()}" in compared
+
+    panel.runs.reuse_button.click()
+    assert panel.form.read()["binarize"] == "calibrated"
+    assert panel.run_button.description == "Run HiDDEN"
+    panel.fill(key_added="hidden")
+    assert panel.run_button.description == "Run and replace"
+
+
+def test_the_outcome_names_the_affected_cell_type():
+    panel = HiddenPanel(cs.datasets.example())
+    press_run(panel)
+    outcome = words_of(panel.runs.outcome)
+    assert outcome.startswith("monocyte: ")
+    assert "T cell none called" in outcome
+
+
+def test_an_error_is_shown_and_the_panel_goes_on(adata):
+    panel = SiftPanel(adata)
+    on = panel.form.fields["kernel"].form.fields["on"]
+    tick(on, "X_pca")
+    with pytest.raises(cs.InputError):
+        press_run(panel)
+    assert "holds negative values" in words_of(panel.jobs.message)
+
+    tick(on, "phase")
+    press_run(panel)
+    assert (panel.jobs.message.value, panel.runs.keys) == ("", ["sift"])
+
+
+def test_a_name_that_the_user_has_taken_is_not_offered(adata):
+    adata.layers["SiFT"] = adata.X
+    assert SiftPanel(adata).name.read() == "sift_2"

@@ -1,0 +1,9 @@
+from .panels import HiddenPanel as HiddenPanel
+from .panels import SiftPanel as SiftPanel
+from .views import EmbeddingView as EmbeddingView
+from .views import KernelView as KernelView
+from .views import MarkerView as MarkerView
+from .views import ScoreView as ScoreView
+from .views import SelectionView as SelectionView
+from .views import ViewState as ViewState
+from .workbench import Workbench as Workbench

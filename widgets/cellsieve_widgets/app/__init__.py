@@ -1,0 +1,1 @@
+"""The workbench as a page of its own, for people with no notebook."""

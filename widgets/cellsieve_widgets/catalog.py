@@ -1,0 +1,120 @@
+"""What the data offers to choose from: columns with their levels, layers and embeddings."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+import traitlets
+
+from cellsieve.errors import count
+from cellsieve.labeling.design import as_levels, level_name
+from cellsieve.store import Cells
+
+MOST_LEVELS = 5000
+# A column of numbers is also a column of labels (dose, day, donor id) if values repeat this often.
+_CELLS_PER_NUMERIC_LEVEL = 25
+_MOST_LEVELS_FOR_COHORTS = 30
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of ``obs``. One that cannot serve as labels has no `counts`."""
+
+    name: str
+    is_number: bool = False
+    is_flag: bool = False
+    #: The cells in each level, as the methods see levels.
+    counts: dict[str, int] = field(default_factory=dict)
+    #: The stored values behind each level, such as "Healthy" and "healthy ".
+    spellings: dict[str, list[Any]] = field(default_factory=dict)
+
+    @property
+    def note(self) -> str:
+        """A word on what the column holds."""
+        return count(len(self.counts), "value") if self.counts else "numbers"
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The cells that have one of some values in a column."""
+
+    column: str
+    values: tuple[Any, ...]
+
+    def mask(self, cells: Cells) -> pd.Series:
+        """Say for each cell whether it belongs."""
+        return cells.obs(self.column).isin(self.values)
+
+
+def summarize(values: pd.Series) -> Column:
+    """Count a column's levels, if it has few enough to choose among."""
+    name = str(values.name)
+    is_flag = pd.api.types.is_bool_dtype(values)
+    is_number = pd.api.types.is_numeric_dtype(values) and not is_flag
+    distinct = values.dropna().unique()
+    most = len(values) // (_CELLS_PER_NUMERIC_LEVEL if is_number else 2)
+    if len(distinct) > min(most, MOST_LEVELS):
+        return Column(name, is_number)
+    counts = {str(level): int(n) for level, n in as_levels(values).value_counts().items()}
+    by_folded = defaultdict(list)
+    for value in distinct.tolist():
+        by_folded[level_name(value).casefold()].append(value)
+    spellings = {level: by_folded[level.casefold()] for level in counts}
+    return Column(name, is_number, is_flag, counts, spellings)
+
+
+class Catalog(traitlets.HasTraits):
+    """A summary of the data that the panels share. `revision` counts its changes."""
+
+    revision = traitlets.Int(0)
+
+    def __init__(self, cells: Cells) -> None:
+        super().__init__()
+        self.cells = cells
+        self.columns: dict[str, Column] = {}
+        self.read()
+
+    def read(self, *, only_results: bool = False) -> None:
+        """Summarise the data again; after a run, only what runs write can have changed."""
+        cells = self.cells
+        self.results = cells.results()
+        self.written = {str(name) for record in self.results.values() for name in record["fields"]}
+        self.columns = {
+            name: self.columns[name]
+            if only_results and name in self.columns and f"obs/{name}" not in self.written
+            else summarize(cells.obs(name))
+            for name in cells.keys("obs")
+        }
+        if not only_results:
+            self.genes = [str(name) for name in cells.var_names]
+            flags = filter(pd.api.types.is_bool_dtype, map(cells.var, cells.keys("var")))
+            self.gene_sets = {str(flag.name): int(flag.sum()) for flag in flags}
+        self.revision += 1
+
+    @property
+    def labels(self) -> list[Column]:
+        """The columns that sort cells into levels."""
+        return [column for column in self.columns.values() if column.counts]
+
+    def label_options(self) -> list[tuple[str, str]]:
+        """List the columns of labels, each with its number of levels."""
+        return [(f"{column.name} ({column.note})", column.name) for column in self.labels]
+
+    def signal_options(self) -> list[tuple[str, str]]:
+        """List the columns of labels or numbers, each with a note."""
+        columns = self.columns.values()
+        return [(each.name, each.note) for each in columns if each.counts or each.is_number]
+
+    def cohort_options(self) -> list[tuple[str, str | Cohort]]:
+        """List the sets of cells that one choice can name: a true-or-false column, or a level."""
+        options: list[tuple[str, str | Cohort]] = []
+        for column in self.labels:
+            if column.is_flag:
+                size = count(column.counts.get("True", 0), "cell")
+                options.append((f"{column.name} is true ({size})", column.name))
+            elif 1 < len(column.counts) <= _MOST_LEVELS_FOR_COHORTS:
+                for level, n_cells in column.counts.items():
+                    words = f"{column.name} is {level} ({count(n_cells, 'cell')})"
+                    options.append((words, Cohort(column.name, tuple(column.spellings[level]))))
+        return options

@@ -1,0 +1,1 @@
+"""The fields of the panels, and forms made of them."""

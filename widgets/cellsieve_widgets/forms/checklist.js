@@ -1,0 +1,46 @@
+// Tick boxes with a note each, and a search box when there are many. Names stay text.
+const MOST_WITHOUT_SEARCH = 12;
+
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+function render({ model, el }) {
+  const search = make("input", { type: "search", placeholder: "Search" });
+  const list = make("div", { className: "cs-options", role: "group", ariaLabel: model.get("title") });
+  el.classList.add("cs-checklist");
+  el.append(make("div", { className: "cs-label" }, model.get("title")), search, list);
+  const boxes = () => [...list.querySelectorAll("input")];
+
+  function tick() {
+    const checked = new Set(model.get("checked"));
+    boxes().forEach((box, index) => (box.checked = checked.has(index)));
+  }
+
+  function fill() {
+    const options = model.get("options");
+    const row = ([name, note]) =>
+      make("label", { title: name },
+        make("input", { type: "checkbox" }), make("span", {}, name), make("small", {}, note));
+    list.replaceChildren(...options.map(row));
+    search.value = "";
+    search.hidden = options.length <= MOST_WITHOUT_SEARCH;
+    tick();
+  }
+
+  search.addEventListener("input", () => {
+    const wanted = search.value.toLowerCase();
+    for (const row of list.children) row.hidden = !row.title.toLowerCase().includes(wanted);
+  });
+  list.addEventListener("change", () => {
+    model.set("checked", boxes().flatMap((box, index) => (box.checked ? [index] : [])));
+    model.save_changes();
+  });
+  model.on("change:options", fill);
+  model.on("change:checked", tick);
+  fill();
+}
+
+export default { render };

@@ -1,0 +1,48 @@
+"""Fields put together, with the rare ones folded away."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ipywidgets as widgets
+
+from ..style import text
+from .fields import Field
+
+
+def fold(title: str, *children: widgets.Widget) -> widgets.Accordion:
+    """Hide widgets behind a heading that opens."""
+    body = widgets.VBox(children).add_class("cs-stack")
+    folded: widgets.Accordion = widgets.Accordion([body], titles=[title]).add_class("cs-fold")
+    return folded
+
+
+class Form(Field):
+    """A field that reads as a dict of keyword arguments.
+
+    Each field shows its argument's name, since the methods' messages use those names.
+    """
+
+    def __init__(
+        self, usual: Mapping[str, Field], rare: Mapping[str, Field], rare_title: str
+    ) -> None:
+        self.fields = {**usual, **rare}
+        for name, field in self.fields.items():
+            field.children = (*field.children, widgets.HTML(text(name, "cs-argument")))
+            field.observe(self.edited, "edits")
+        folded = [fold(rare_title, *rare.values())] if rare else []
+        super().__init__("", "", widgets.VBox([*usual.values(), *folded]).add_class("cs-stack"))
+
+    def read(self) -> dict[str, Any]:
+        return {name: field.read() for name, field in self.fields.items()}
+
+    def write(self, value: Mapping[str, Any]) -> None:
+        # In the form's order, as one field's choices may follow from an earlier one.
+        with self.hold_trait_notifications():
+            for name, field in self.fields.items():
+                if name in value:
+                    field.write(value[name])
+
+    def refresh(self) -> None:
+        with self.hold_trait_notifications():
+            for field in self.fields.values():
+                field.refresh()

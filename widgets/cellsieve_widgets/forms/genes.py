@@ -1,0 +1,101 @@
+"""A choice of genes: a set marked in the data, or a list that is searched for or pasted."""
+
+from contextlib import suppress
+from typing import Any
+
+import ipywidgets as widgets
+
+from cellsieve.errors import InputError, count, listing
+from cellsieve.files import parse_gene_list
+from cellsieve.store import find_genes
+
+from ..catalog import Catalog
+from ..style import notice, set_visible, text
+from ..views.controls import GeneSearch
+from .fields import Choice, Field, Options
+
+_TYPED = object()
+
+
+class Genes(Field):
+    """Reads as None, the name of a ``var`` column, or a list of genes that the data holds.
+
+    Parameters
+    ----------
+    nothing
+        What it means to choose no genes. None makes a choice necessary.
+    """
+
+    def __init__(self, label: str, help: str, catalog: Catalog, *, nothing: str | None) -> None:
+        def sources() -> Options:
+            sets = catalog.gene_sets.items()
+            return [
+                *([] if nothing is None else [(nothing, None)]),
+                ("Search or paste genes…", _TYPED),
+                *((f"{name} ({count(size, 'gene')})", name) for name, size in sets),
+            ]
+
+        self._catalog = catalog
+        self._source = Choice(label, "", sources)
+        self.search = GeneSearch(lambda: catalog.genes, lambda _: None)
+        self.search.placeholder = self.search.tooltip = "Search for a gene"
+        self.add_button = widgets.Button(description="Add")
+        self.pasted = widgets.Textarea(placeholder="Or paste a list of genes", rows=3)
+        self.found = widgets.HTML()
+        search_row = widgets.HBox([self.search, self.add_button]).add_class("cs-row")
+        self._typing = widgets.VBox([search_row, self.pasted, self.found]).add_class("cs-field")
+        super().__init__(label, help, self._source, self._typing)
+
+        self.add_button.on_click(self._add)
+        self.pasted.observe(self._match, "value")
+        self._source.observe(self._switch, "edits")
+        self._match()
+        self._switch()
+
+    def read(self) -> Any:
+        source = self._source.read()
+        if source is not _TYPED:
+            return source
+        if not self._genes:
+            raise InputError(f"Add at least one gene of this data to “{self.label}”.")
+        return self._genes
+
+    def write(self, value: Any) -> None:
+        if isinstance(value, list | tuple):
+            self.pasted.value = ", ".join(value)
+            value = _TYPED
+        self._source.write(value)
+
+    def refresh(self) -> None:
+        self._source.refresh()
+        self._match()
+
+    def _switch(self, _change: object = None) -> None:
+        set_visible(self._typing, self._source.chosen is _TYPED)
+        self.edited()
+
+    def _add(self, _button: object) -> None:
+        # What was pasted may be a table, to which a name cannot just be appended.
+        with suppress(InputError):  # `_match` is showing it.
+            genes = [*parse_gene_list(self.pasted.value), *self.search.value.split()]
+            self.pasted.value, self.search.value = ", ".join(genes), ""
+
+    def _match(self, _change: object = None) -> None:
+        """Published lists always hold a few genes that the data lacks: name them, use the rest."""
+        self._genes: list[str] = []
+        try:
+            typed = parse_gene_list(self.pasted.value)
+            names = self._catalog.genes if typed else []
+            folded = {name.strip().casefold() for name in names}
+            if known := [gene for gene in typed if gene.casefold() in folded]:
+                self._genes = list(dict.fromkeys(names[at] for at in find_genes(names, known)))
+        except InputError as error:
+            self.found.value = notice(error, "error")
+        else:
+            found = f"{count(len(self._genes), 'gene')} found."
+            if unknown := [gene for gene in typed if gene.casefold() not in folded]:
+                left_out = f"Not in the data, and left out: {listing(unknown)}."
+                self.found.value = notice(f"{found} {left_out}", "warning")
+            else:
+                self.found.value = text(found, "cs-help") if typed else ""
+        self.edited()

@@ -1,0 +1,150 @@
+"""What both panels do: check a form, run it in the background, and show the runs."""
+
+from functools import partial
+from itertools import count
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
+
+import ipywidgets as widgets
+
+import cellsieve as cs
+from cellsieve.compute import Executor
+from cellsieve.errors import InputError, not_found
+from cellsieve.store import Data
+
+from ..catalog import Catalog, Cohort
+from ..forms.fields import Entry
+from ..forms.form import Form
+from ..jobs import JobBar
+from ..style import stylesheet, text
+from ..views import ViewState
+from .runs import Runs
+
+_CATALOGS: WeakKeyDictionary[ViewState, Catalog] = WeakKeyDictionary()
+
+
+def catalog_of(state: ViewState) -> Catalog:
+    """Return the one catalog that follows a state's data."""
+    if state not in _CATALOGS:
+        catalog = _CATALOGS[state] = Catalog(state.cells)
+        state.observe(
+            lambda change: catalog.read(only_results=change.owner.latest_key is not None),
+            "revision",
+        )
+    return _CATALOGS[state]
+
+
+class MethodPanel(widgets.VBox):  # type: ignore[misc]
+    """A form for one method, its Run button, and its runs. A subclass makes the form."""
+
+    runs_class: ClassVar[type[Runs]]
+    #: The method as the papers write it, and what it is for.
+    title: ClassVar[str]
+    purpose: ClassVar[str]
+
+    def __init__(self, data: Data | ViewState, *, executor: Executor | None = None) -> None:
+        self.state = data if isinstance(data, ViewState) else ViewState(data, executor)
+        self.catalog = catalog_of(self.state)
+        self.form = self._make_form()
+        self.runs = self.runs_class(self.state, self.catalog, self.form.write)
+        self.name = Entry("Save as", "", default=self._free_name())
+        self.run_button = widgets.Button().add_class("cs-run")
+        self.reason = widgets.HTML()
+        self.jobs = JobBar(self.state.executor)
+
+        launch = widgets.HBox([self.name, self.run_button]).add_class("cs-row")
+        controls = [
+            widgets.HTML(text(self.purpose, "cs-purpose")),
+            self.form,
+            widgets.VBox([launch, self.reason]).add_class("cs-field").add_class("cs-launch"),
+            self.jobs,
+        ]
+        super().__init__([stylesheet(), widgets.VBox(controls).add_class("cs-stack"), self.runs])
+        self.add_class("cs-root").add_class("cs-panel").add_class(f"cs-{self.runs.method}-panel")
+
+        self.run_button.on_click(self._press)
+        self.form.observe(self._check, "edits")
+        self.name.observe(self._check, "edits")
+        self.jobs.observe(self._check, "running")
+        self.catalog.observe(self._follow_data, "revision")
+        self.runs.follow()
+        self._check()
+
+    @property
+    def code(self) -> str:
+        """The Python that repeats the run on show."""
+        return str(self.runs.code.value)
+
+    def fill(self, **arguments: Any) -> None:
+        """Set fields of the form, by the names of the method's arguments."""
+        fields = {**self.form.fields, "key_added": self.name}
+        if unknown := next((name for name in arguments if name not in fields), None):
+            raise not_found("field", unknown, fields)
+        self.form.write(arguments)
+        if "key_added" in arguments:
+            self.name.write(arguments["key_added"])
+
+    def run(self) -> None:
+        """Start the method in the background, as the Run button does."""
+        arguments = self._arguments()
+        done = partial(self._show_result, arguments["key_added"])
+        self.jobs.run(partial(self._call, arguments), done, title=f"Starting {self.title}")
+
+    def wait(self) -> None:
+        """Block until the run has ended, and raise what stopped it, if anything did."""
+        for jobs in (self.jobs, self.runs.jobs):
+            jobs.wait()
+            if jobs.error is not None:
+                raise jobs.error
+
+    def _make_form(self) -> Form:
+        raise NotImplementedError
+
+    def _arguments(self) -> dict[str, Any]:
+        if self.jobs.running:
+            raise InputError(f"{self.title} is running. Wait for it, or cancel it.")
+        return self.form.read() | {"key_added": self.name.read()}
+
+    def _call(self, arguments: dict[str, Any]) -> None:
+        state = self.state
+        values = {
+            name: value.mask(state.cells) if isinstance(value, Cohort) else value
+            for name, value in arguments.items()
+        }
+        getattr(cs, self.runs.method)(state.data, **values, executor=state.executor)
+
+    def _press(self, _button: object) -> None:
+        if not self.jobs.running:  # A double click sends two presses.
+            with self.jobs.reporting():
+                self.run()
+
+    def _show_result(self, key: str, _result: None) -> None:
+        self.state.show_run(key)
+        if self.name.control.value.strip() == key:
+            self.name.write(self._free_name())
+        self.runs.look_closer()
+
+    def _free_name(self) -> str:
+        """Offer a new name for each run, so that none is lost and any two can be compared."""
+        method, cells = self.runs.method, self.state.cells
+        held = [*cells.keys("uns"), *cells.keys("obs"), *cells.keys("layers"), *cells.keys("obsm")]
+        taken = {name.casefold() for name in held}
+        names = (method if number == 1 else f"{method}_{number}" for number in count(1))
+        return next(n for n in names if taken.isdisjoint([n, f"{n}_score", f"{n}_label"]))
+
+    def _follow_data(self, _change: object) -> None:
+        self.form.refresh()
+        self._check()
+
+    def _check(self, _change: object = None) -> None:
+        replaces = self.name.control.value.strip() in self.runs.keys
+        self.run_button.description = "Run and replace" if replaces else f"Run {self.title}"
+        try:
+            self._arguments()
+        except InputError as error:
+            self.run_button.disabled, self.run_button.tooltip = True, str(error)
+            self.reason.value = text(error, "cs-help" if self.jobs.running else "cs-reason")
+        else:
+            self.run_button.disabled, self.run_button.tooltip = False, ""
+            fate = "replaces the one of this name" if replaces else "is added to the data"
+            self.reason.value = text(f"The result {fate}. Your counts stay as they are.", "cs-help")

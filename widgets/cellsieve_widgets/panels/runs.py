@@ -1,0 +1,156 @@
+"""The runs in the data: what one found, the call that repeats it, and how two differ."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import ipywidgets as widgets
+import traitlets
+from anywidget import AnyWidget
+
+import cellsieve as cs
+from cellsieve.store.memory_cells import MemoryCells
+
+from ..calls import Script, Variable, variable_holding, without_defaults
+from ..catalog import Catalog
+from ..forms.fields import Choice, Options
+from ..jobs import JobBar
+from ..style import set_visible, table, text
+from ..views import ViewState
+from .records import arguments_of, in_words
+
+Row = tuple[str, str, str]
+
+
+class CodeBlock(AnyWidget):
+    """Python text with a button that copies it."""
+
+    _esm = Path(__file__).with_name("code_block.js").read_text(encoding="utf-8")
+    value = traitlets.Unicode().tag(sync=True)
+
+
+class Runs(widgets.VBox):  # type: ignore[misc]
+    """Shows the run of one method that the views show. A subclass words its results.
+
+    Parameters
+    ----------
+    on_reuse
+        Gets the arguments of the run on show, when the user wants them back in the form.
+    """
+
+    method: ClassVar[str]
+
+    def __init__(
+        self, state: ViewState, catalog: Catalog, on_reuse: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self.state, self.catalog = state, catalog
+        self._is_following = False
+        self.shown = Choice("Result", "", lambda: [(key, key) for key in self.keys] or [("", None)])
+        self.other = Choice("Compare with", "", self._other_options)
+        self.jobs = JobBar(state.executor)
+        self.outcome, self.comparison = widgets.HTML(), widgets.HTML()
+        self.code = CodeBlock()
+        self.reuse_button = widgets.Button(description="Put these settings in the form")
+        self.reuse_button.on_click(lambda _: on_reuse(self.arguments(self.key)))
+        pickers = widgets.HBox([self.shown, self.other]).add_class("cs-row")
+        code_help = widgets.HTML(text("The Python that repeats this run", "cs-label"))
+        code = widgets.VBox([code_help, self.code, self.reuse_button]).add_class("cs-field")
+        super().__init__([pickers, self.outcome, self.jobs, self.comparison, code])
+        self.add_class("cs-stack").add_class("cs-runs")
+
+        self.shown.observe(self._pick, "edits")
+        self.other.observe(self._pick, "edits")
+        catalog.observe(self.follow, "revision")
+        state.observe(self.follow, f"{self.method}_key")
+
+    @property
+    def keys(self) -> list[str]:
+        """The names of this method's runs."""
+        return [key for key, run in self.catalog.results.items() if run["method"] == self.method]
+
+    @property
+    def key(self) -> str:
+        """The run on show; empty if there is none."""
+        return self.shown.chosen or ""
+
+    def arguments(self, key: str) -> dict[str, Any]:
+        """Return the arguments that a run was called with."""
+        return arguments_of(self.catalog.results[key], self.catalog) | {"key_added": key}
+
+    def follow(self, _change: object = None) -> None:
+        """Show what the data and the views hold now."""
+        self._is_following = True
+        try:
+            self.shown.refresh()
+            if (key := getattr(self.state, f"{self.method}_key")) in self.keys:
+                self.shown.write(key)
+            self.other.refresh()
+        finally:
+            self._is_following = False
+        set_visible(self, self.key)
+        set_visible(self.other, len(self.keys) > 1)
+        if self.key:
+            with self.jobs.reporting():
+                self._draw(self.key, self.other.chosen)
+
+    def look_closer(self) -> None:
+        """Start any work that the runs on show need before they can be judged."""
+
+    def _outcome(self, key: str) -> str:
+        raise NotImplementedError
+
+    def _differences(self, key: str, other: str) -> list[Row]:
+        raise NotImplementedError
+
+    def _continue_script(self, script: Script, key: str) -> None:
+        raise NotImplementedError
+
+    def _other_options(self) -> Options:
+        return [("None", None), *((key, key) for key in self.keys if key != self.key)]
+
+    def _pick(self, _change: object) -> None:
+        if self._is_following:
+            return
+        with self.jobs.reporting():
+            if self.key != getattr(self.state, f"{self.method}_key"):
+                self.state.show_run(self.key)
+            self.follow()
+            self.look_closer()
+
+    def _draw(self, key: str, other: str | None) -> None:
+        arguments = self.arguments(key)
+        unkept = [value for value in arguments.values() if isinstance(value, Variable)]
+        set_visible(self.reuse_button, not unkept)
+        self.code.value = str(self._script(key, arguments, unkept))
+        self.outcome.value = self._outcome(key)
+        self.comparison.value = ""
+        if other is not None:
+            ours, theirs = in_words(arguments), in_words(self.arguments(other))
+            settings = [
+                (name, ours.get(name, "–"), theirs.get(name, "–"))
+                for name in ours | theirs
+                if ours.get(name) != theirs.get(name) and name != "key_added"
+            ]
+            rows = [*settings, *self._differences(key, other)]
+            self.comparison.value = table(["", key, other], rows)
+
+    def _script(self, key: str, arguments: dict[str, Any], unkept: list[Variable]) -> Script:
+        cells = self.state.cells
+        if not isinstance(cells, MemoryCells):
+            script = Script(str(cells.location))
+        elif variable := variable_holding(cells.adata):
+            script = Script(variable)
+        else:
+            script = Script(Variable("adata"))
+            script.comment("adata is the data on show.")
+        for variable in unkept:
+            script.comment(f"Define {variable.name} as you did then.")
+        keywords = without_defaults(getattr(cs, self.method), arguments)
+        first = keywords.pop(next(iter(keywords)))
+        script.call(f"cs.{self.method}", first, **keywords, **self._executor_keyword())
+        self._continue_script(script, key)
+        return script
+
+    def _executor_keyword(self) -> dict[str, Variable]:
+        executor = variable_holding(self.state.executor)
+        return {"executor": executor} if executor else {}

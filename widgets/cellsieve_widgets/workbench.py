@@ -1,0 +1,126 @@
+"""The panels docked beside the linked views."""
+
+from typing import Any
+
+import ipywidgets as widgets
+import traitlets
+
+from cellsieve.compute import Executor
+from cellsieve.errors import count
+from cellsieve.store import Data
+
+from .jobs import JobBar
+from .panels import HiddenPanel, SiftPanel
+from .style import link, stylesheet, text
+from .views import EmbeddingView, KernelView, MarkerView, ScoreView, SelectionView, ViewState
+
+
+class Workbench(widgets.VBox):  # type: ignore[misc]
+    """Run HiDDEN and SiFT and explore their results, by pointing and looking.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or the path of an AnnData zarr store. Results are added to it.
+    executor
+        Where runs go: `None` for threads, or `cellsieve_scale.connect(...)` for a cluster.
+
+    Attributes
+    ----------
+    selection
+        The row positions of the lassoed cells, for ``adata[workbench.selection]``. It can be
+        observed, and set from positions, a boolean mask or None.
+    hidden, sift
+        The two panels.
+    embedding, scores, markers, selected, kernel
+        The views.
+    """
+
+    selection = traitlets.Any()
+
+    def __init__(self, data: Data, *, executor: Executor | None = None) -> None:
+        super().__init__()
+        self.state = state = ViewState(data, executor)
+        self.hidden, self.sift = HiddenPanel(state), SiftPanel(state)
+        self.embedding = EmbeddingView(state, height=380)
+        self.scores, self.markers = ScoreView(state), MarkerView(state)
+        self.selected, self.kernel = SelectionView(state), KernelView(state)
+
+        self.dock = _tabs({"Find affected cells": self.hidden, "Remove a signal": self.sift})
+        self.details = _tabs(
+            {
+                "Scores": self.scores,
+                "Markers": self.markers,
+                "Selection": self.selected,
+                "Kernel": self.kernel,
+            }
+        )
+        self._errors = JobBar()
+        stage = widgets.VBox([self.embedding, self.details]).add_class("cs-main")
+        body = widgets.Box([self.dock.add_class("cs-dock"), stage]).add_class("cs-bench")
+        self.children = [stylesheet(), self._header(), self._errors, body]
+        self.add_class("cs-root").add_class("cs-workbench")
+
+        if state.sift_key and not state.hidden_key:
+            _open(self.dock, self.sift)
+            _open(self.details, self.kernel)
+        self._take_selection()
+        state.observe(self._take_selection, "selection")
+        state.observe(self._open_run, "revision")
+
+    def refresh(self) -> None:
+        """Read the data again, after it was changed outside the workbench."""
+        self.state.refresh()
+
+    def wait(self) -> None:
+        """Block until the runs and the visible views have finished their background work."""
+        self.hidden.wait()
+        self.sift.wait()
+        self.state.wait()
+
+    @traitlets.validate("selection")
+    def _through_the_views(self, proposal: Any) -> Any:
+        """The views' state checks a selection and turns it into row positions."""
+        if proposal.value is not self.state.selection:
+            self.state.selection = proposal.value
+        return self.state.selection
+
+    def _take_selection(self, _change: object = None) -> None:
+        self.selection = self.state.selection
+        if len(self.selection):
+            _open(self.details, self.selected)
+
+    def _open_run(self, _change: object) -> None:
+        key = self.state.latest_key
+        if key is not None:
+            _open(self.details, self.kernel if key == self.state.sift_key else self.scores)
+
+    def _header(self) -> widgets.HBox:
+        cells, dashboard = self.state.cells, self.state.executor.dashboard_link
+        name = f"{str(cells.location).rpartition('/')[2]} · " if cells.location else ""
+        size = f"{count(cells.n_obs, 'cell')} × {count(cells.n_vars, 'gene')}"
+        title = widgets.HTML(
+            text("cellsieve", "cs-brand")
+            + text(name + size, "cs-help")
+            + (link("Dask dashboard", dashboard) if dashboard else "")
+        )
+        reread = widgets.Button(
+            description="Reread data", tooltip="Show columns and results that were added elsewhere"
+        )
+        reread.on_click(self._reread)
+        header: widgets.HBox = widgets.HBox([title, reread]).add_class("cs-header")
+        return header
+
+    def _reread(self, _button: object) -> None:
+        self._errors.clear()
+        with self._errors.reporting():
+            self.refresh()
+
+
+def _tabs(pages: dict[str, widgets.Widget]) -> widgets.Tab:
+    tabs: widgets.Tab = widgets.Tab(list(pages.values()), titles=list(pages)).add_class("cs-tabs")
+    return tabs
+
+
+def _open(tabs: widgets.Tab, page: widgets.Widget) -> None:
+    tabs.selected_index = tabs.children.index(page)
