@@ -1,19 +1,20 @@
 """How much each component says about the condition, beside the noise between samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
-from .arrays import Codes, Floats, Mask, dense_codes, group_sums
+from .arrays import Codes, Floats, Mask, group_sums
 
 CRITERION = "aic"
 
 # A component's noise is averaged with the typical one, which counts as this many samples.
 _PRIOR_SAMPLES = 4
-# The prior odds that one late component carries an effect on its own, over all components.
+# The prior odds that some late component carries an effect on its own.
 _LONE_EFFECT_ODDS = 0.15
 
 
@@ -26,6 +27,32 @@ class Cells:
     weights: Floats
     donors: Codes | None
 
+    @cached_property
+    def arm_weights(self) -> Floats:
+        """Two rows that average the controls and the cases."""
+        return np.asarray(np.stack([~self.is_case, self.is_case]) * self.weights)
+
+    @property
+    def control_weights(self) -> Floats:
+        """The row that averages the controls."""
+        return np.asarray(self.arm_weights[0])
+
+    @property
+    def signed_weights(self) -> Floats:
+        """The row that takes the controls' mean from the cases'."""
+        return np.asarray(self.arm_weights[1] - self.arm_weights[0])
+
+    def first(self, n_columns: int) -> "Cells":
+        """Keep the leading components."""
+        return replace(self, x=self.x[:, :n_columns])
+
+    def standardised(self, directions: Floats) -> Floats:
+        """Scale each column so that the controls have unit spread along it."""
+        positions = self.x @ directions
+        variance = self.control_weights @ (positions - self.control_weights @ positions) ** 2
+        floor = 1e-6 * np.abs(positions).max(axis=0) + 1e-30
+        return np.asarray(directions / (np.sqrt(variance) + floor))
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -33,7 +60,6 @@ class Contrast:
 
     difference: Floats
     variance: Floats
-    cell_variance: Floats
 
     def gains(self) -> Floats:
         """Give the AIC gained by using the first 1, 2, ... components."""
@@ -49,16 +75,20 @@ class Contrast:
         stands_out = expit(evidence / 2 + np.log(_LONE_EFFECT_ODDS / len(evidence)))
         return np.asarray(np.maximum(fading, stands_out * (1 - 1 / evidence)).clip(1e-3, 1 - 1e-6))
 
+    def shrunken(self) -> Floats:
+        """Give the real part of each difference."""
+        return self.difference * self.reliability()
+
 
 def whitening(cells: Cells) -> Floats:
     """Give the triangular map to unit covariance within arms, which keeps components in order."""
     n_cells, n_columns = cells.x.shape
     rows = cells.x * np.sqrt(cells.weights / 2)[:, None]
     total = rows.T @ rows
-    means = _arm_weights(cells) @ cells.x
+    means = cells.arm_weights @ cells.x
     within = total - means.T @ means / 2
     # The floor serves constant columns and arms that have no spread at all.
-    variances = np.diag(within) + 1e-9 * np.diag(total) + 1e-30
+    variances = np.diag(within) + 1e-9 * np.diag(total) + 1e-18 * np.trace(total) + 1e-30
     # Correlations cannot be estimated from about as many cells as components.
     trust = min(n_cells / (n_cells + n_columns), 0.999)
     root = np.linalg.cholesky(trust * within + (1 - trust) * np.diag(variances))
@@ -67,32 +97,26 @@ def whitening(cells: Cells) -> Floats:
 
 def contrast(cells: Cells, values: Floats) -> Contrast:
     """Compare the arms' means of `values`, with a variance that counts donors, not cells."""
-    means = _arm_weights(cells) @ values
+    means = cells.arm_weights @ values
     influence = values - means[cells.is_case.astype(np.intp)]
-    influence *= np.where(cells.is_case, cells.weights, -cells.weights)[:, None]
-    cell_variance = np.einsum("ij,ij->j", influence, influence) + 1e-12
-    inflation = 1.0 if cells.donors is None else _inflation(cells, influence, cell_variance)
-    return Contrast(means[1] - means[0], cell_variance * inflation, cell_variance)
+    influence *= cells.signed_weights[:, None]
+    variance = np.einsum("ij,ij->j", influence, influence) + 1e-12
+    if cells.donors is not None:
+        variance *= _inflation(cells, cells.donors, influence, variance)
+    return Contrast(means[1] - means[0], variance)
 
 
-def _arm_weights(cells: Cells) -> Floats:
-    return np.stack([~cells.is_case, cells.is_case]) * cells.weights
-
-
-def _inflation(cells: Cells, influence: Floats, cell_variance: Floats) -> Floats:
+def _inflation(cells: Cells, donors: Codes, influence: Floats, cell_variance: Floats) -> Floats:
     """Give the factor by which donors widen each component's variance."""
-    assert cells.donors is not None
-    donors = dense_codes(cells.donors)
-    replicates = 2 * donors + cells.is_case
-    n_donors = int(donors.max()) + 1
+    replicates, n_donors = 2 * donors + cells.is_case, int(donors.max()) + 1
     share = np.bincount(replicates, cells.weights, 2 * n_donors)
     # A large sample pulls its arm's mean towards itself, which hides part of its deviation.
     sums = group_sums(influence, replicates, 2 * n_donors)
     sums /= np.sqrt(np.maximum(1 - share, 1e-6))[:, None]
     observed = ((sums[::2] + sums[1::2]) ** 2).sum(axis=0) / cell_variance
-    n_lone = int((share > 1 - 1e-9).sum())
-    if n_lone == 1:
-        observed *= 2
+    if (share > 1 - 1e-6).sum() == 1:
+        # The only sample of an arm shows no deviation: take it to vary as the other arm's do.
+        observed *= (share > 0).sum()
     freedom = max(n_donors - 2, 0)
     moderated = freedom * observed + _PRIOR_SAMPLES * np.median(observed)
     return np.asarray(np.maximum(moderated / (freedom + _PRIOR_SAMPLES), 1))

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from .arrays import Floats, Mask
 from .design import Design
 from .statistics import SampleSpace, Statistic
-from .summaries import Units, exchangeable_units, unit_features
+from .summaries import unit_features
+from .units import Units, exchangeable_units
 
 _LEVEL = 0.05
 _MOST_LABELLINGS = 5000

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
+from ...compute import check_cancelled
 from ..classifiers import fit_scorer
 from ..logistic import fit_logistic
 from .arrays import Codes, Floats, Mask, dense_codes, shuffled_ranks, spans
 from .components import Cells
 from .design import Design
-from .linear import fit_directions, scan_components
+from .drift import donor_drift
+from .linear import BLENDS, fit_directions, scan_components
 
 _MOST_TRAINING_CELLS_AN_ARM = 50_000
 _MANY_CELLS = 20_000
@@ -21,12 +24,11 @@ _MANY_CELLS = 20_000
 _LARGEST_LOGIT = 12.0
 # With no effect the fitted slope may be negative, which would turn the scores upside down.
 _LEAST_SLOPE = 0.05
-_BLENDS = np.array([0, 0.5, 1])
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Each cell's score from 0 to 1, the components used, and the criterion at 1, 2, ... of them."""
+    """Scores from 0 to 1, the components used, and the criterion at 1, 2, ... of them."""
 
     scores: Floats
     n_pcs: int
@@ -60,22 +62,25 @@ def score_cells(
     data = _Centred.on_controls(embedding[:, :n_pcs], design)
     folds = assign_folds(design, generator)
     trainable = _training_cells(design, generator)
-    scan = np.empty(0)
+    n_used, scan = data.embedding.shape[1], np.empty(0)
     if n_pcs is None:
-        scan = scan_components(data.cells(trainable))
-        data = _Centred.on_controls(embedding[:, : np.argmax(scan) + 1], design)
+        scans = scan_components(data.cells(trainable))
+        sizes = np.argmax(scans, axis=1) + 1
+        scores, blend = _logistic_scores(data, folds, trainable, sizes.tolist())
+        view = np.argmax(sizes * BLENDS[blend])
+        n_used, scan = int(sizes[view]), scans[view]
+    elif classifier == "logistic":
+        scores, _ = _logistic_scores(data, folds, trainable, [n_used] * BLENDS.shape[1])
 
-    if classifier == "logistic":
-        scores = _logistic_scores(data, folds, trainable)
-    else:
+    if classifier != "logistic":
+        data = _Centred.on_controls(embedding[:, :n_used], design)
         scores = np.empty(len(embedding))
-        for fold in np.unique(folds):
-            cells = data.cells(trainable & (folds != fold))
+        for cells, held_out in data.folds(folds, trainable):
             scorer = fit_scorer(classifier, cells.x, cells.is_case, weights=cells.weights, seed=rng)
-            for rows, x in data.pieces(folds == fold):
+            for rows, x in held_out:
                 scores[rows] = scorer(x)
     # Scores are stored as float32, and a threshold must split them the same way afterwards.
-    return Scores(scores.astype(np.float32).astype(np.float64), data.embedding.shape[1], scan)
+    return Scores(scores.astype(np.float32).astype(np.float64), n_used, scan)
 
 
 def assign_folds(design: Design, rng: np.random.Generator) -> Codes:
@@ -121,50 +126,55 @@ class _Centred:
         is_case = self.design.is_case[chosen]
         weights = self.design.matched_weights[chosen] + 1e-12
         weights /= np.bincount(is_case, weights)[is_case.astype(np.intp)]
-        donors = self.design.donors[chosen] if self.design.has_samples else None
+        donors = dense_codes(self.design.donors[chosen]) if self.design.has_samples else None
         return Cells(self._read(np.flatnonzero(chosen)), is_case, weights, donors)
 
-    def pieces(self, chosen: Mask) -> Iterator[tuple[Codes, Floats]]:
-        rows = np.flatnonzero(chosen)
-        return ((rows[span], self._read(rows[span])) for span in spans(len(rows)))
+    def folds(
+        self, folds: Codes, trainable: Mask
+    ) -> Iterator[tuple[Cells, Iterator[tuple[Codes, Floats]]]]:
+        """Yield each fold's training cells, and its own rows and values piece by piece."""
+        for fold in np.unique(folds):
+            check_cancelled()
+            rows = np.flatnonzero(folds == fold)
+            pieces = [rows[span] for span in spans(len(rows))]
+            held_out = ((piece, self._read(piece)) for piece in pieces)
+            yield self.cells(trainable & (folds != fold)), held_out
 
     def _read(self, rows: Codes) -> Floats:
         return np.asarray(self.embedding[rows] - self.origins[self.design.strata[rows]])
 
 
-def _logistic_scores(data: _Centred, folds: Codes, trainable: Mask) -> Floats:
-    """Put all folds on one scale, the controls' spread, and turn that into a probability."""
-    positions = np.empty((len(folds), len(_BLENDS)))
-    for fold in np.unique(folds):
-        cells = data.cells(trainable & (folds != fold))
-        directions = fit_directions(cells)
-        directions /= _spread(cells, directions)
-        directions = directions @ np.stack([1 - _BLENDS, _BLENDS])
-        directions /= _spread(cells, directions)
-        for rows, x in data.pieces(folds == fold):
+def _logistic_scores(
+    data: _Centred, folds: Codes, trainable: Mask, sizes: list[int]
+) -> tuple[Floats, int]:
+    """Give the scores of the blend that predicts held-out cells best, and its number."""
+    positions = np.empty((len(folds), len(BLENDS)))
+    for cells, held_out in data.folds(folds, trainable):
+        # The controls' spread puts all views and all folds on one scale.
+        views = cells.standardised(fit_directions(cells, sizes))
+        directions = cells.standardised(views @ BLENDS.T)
+        for rows, x in held_out:
             positions[rows] = x @ directions
-    is_case, weights = data.design.is_case, data.design.matched_weights
-    position = max(positions.T, key=lambda position: _separation(position, is_case, weights))
-    model = fit_logistic(position[:, None], is_case, weights=weights)
-    intercept, slope = model.coefficients
+    # A lucky draw of donors must not win the contest, so the cases are set back by that much.
+    design = data.design
+    setback = 2 * max(donor_drift(position, design) for position in positions.T) * design.is_case
+    blend = int(np.argmax([_log_likelihood(p - setback, design) for p in positions.T]))
+    return _probabilities(positions[:, blend], design), blend
+
+
+def _log_likelihood(position: Floats, design: Design) -> float:
+    """Judge a ranking by the best fit in which the chance of being a case only rises."""
+    order = np.argsort(position)
+    is_case, weights = design.is_case[order], design.matched_weights[order] + 1e-12
+    chance = isotonic_regression(is_case, weights=weights).x
+    return float(weights @ np.log(np.where(is_case, chance, 1 - chance).clip(1e-30)))
+
+
+def _probabilities(position: Floats, design: Design) -> Floats:
+    """Map positions to the chance of being a case when the arms are of equal size."""
+    weights = design.matched_weights
+    intercept, slope = fit_logistic(position[:, None], design.is_case, weights=weights).coefficients
     centre = -intercept / slope if slope > _LEAST_SLOPE else weights @ position / 2
     reach = np.quantile(np.abs(position - centre), 0.999) + 1e-12
     slope = min(max(slope, _LEAST_SLOPE), _LARGEST_LOGIT / reach)
     return np.asarray(expit(slope * (position - centre)))
-
-
-def _spread(cells: Cells, directions: Floats) -> Floats:
-    positions = cells.x @ directions
-    weights = cells.weights * ~cells.is_case
-    variance = weights @ (positions - weights @ positions) ** 2
-    return np.asarray(np.sqrt(variance) + 1e-6 * np.abs(positions).max(axis=0) + 1e-30)
-
-
-def _separation(position: Floats, is_case: Mask, weights: Floats) -> float:
-    """The log likelihood of the arms, given a share of affected cells that rises with position."""
-    from scipy.optimize import isotonic_regression
-
-    order = np.argsort(position)
-    case, weights = is_case[order], weights[order]
-    chance = isotonic_regression(case, weights=weights + 1e-12).x
-    return float(weights @ np.log(np.where(case, chance, 1 - chance)))

@@ -12,7 +12,8 @@ from scipy.optimize import brentq
 from scipy.special import betainc, fdtrc, ndtr
 
 from .arrays import Floats, Mask, group_sums
-from .summaries import Features, Units
+from .summaries import Features
+from .units import Units
 
 # A feature's variance is averaged with the typical one, which counts as this many samples.
 _PRIOR_SAMPLES = 5

@@ -1,0 +1,64 @@
+"""95 % intervals that count samples, for a share and for a ratio of shares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from .arrays import Codes, Floats, dense_codes
+
+_Z = float(ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate and its limits."""
+
+    value: float
+    low: float
+    high: float
+
+
+def share_interval(values: Floats, weights: Floats, replicates: Codes | None) -> Interval:
+    """Average values from 0 to 1, with Wilson's interval at the cells that the samples are worth."""
+    mean = float(np.clip(weights @ values, 0, 1))
+    influence = weights * (values - mean)
+    squared_margin = _Z**2 * (influence @ influence)
+    if replicates is not None:
+        used = weights > 0
+        between = _squared_margin(influence[used], weights[used], dense_codes(replicates[used]))
+        squared_margin = max(squared_margin, between)
+    binomial = mean * (1 - mean)
+    width = squared_margin / binomial if binomial > 1e-9 else 0.0
+    # Cells that all agree, or nearly, do not show that there is no other kind.
+    if min(mean, 1 - mean) < 5 * (weights @ weights):
+        width = max(width, _Z**2 * (weights @ weights))
+    centre = (mean + width / 2) / (1 + width)
+    half = np.sqrt(width * binomial + width**2 / 4) / (1 + width)
+    return Interval(mean, min(centre - half, mean), max(centre + half, mean))
+
+
+def _squared_margin(influence: Floats, weights: Floats, replicates: Codes) -> float:
+    """Use the spread of samples. Samples of unequal size give fewer degrees of freedom."""
+    share = np.bincount(replicates, weights)
+    if len(share) == 1:
+        return 0.0
+    variance = (np.bincount(replicates, influence) ** 2 / (1 - share)).sum()
+    freedom = max(1 / (share @ share) - 1, 1)
+    return float(stdtrit(freedom, 0.975) ** 2 * variance)
+
+
+def ratio_interval(top: Interval, bottom: Interval) -> Interval:
+    """Combine two intervals as Fieller's theorem does, but keeping their skew (MOVER-R)."""
+    product = top.value * bottom.value
+
+    def terms(top_limit: float, bottom_limit: float) -> tuple[float, float, float]:
+        above = top_limit * (2 * top.value - top_limit)
+        below = bottom_limit * (2 * bottom.value - bottom_limit)
+        return above, below, product + np.sqrt(max(product**2 - above * below, 0))
+
+    above, _, low_root = terms(top.low, bottom.high)
+    _, below, high_root = terms(top.high, bottom.low)
+    value = top.value / bottom.value
+    low, high = above / max(low_root, 1e-30), high_root / max(below, 1e-30)
+    return Interval(value, min(low, value), max(high, value))
