@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from cellsieve.errors import InputError
-from cellsieve.files import parse_gene_list, read_gene_list
+from cellsieve.files import parse_gene_list, read_gene_list, read_text
 
 GENES = ["MKI67", "TOP2A", "HLA-DRA"]
 
@@ -29,6 +29,9 @@ GENES = ["MKI67", "TOP2A", "HLA-DRA"]
         '"p_val"\t"gene"\n"1"\t0.1\t"MKI67"\n"2"\t0.1\t"TOP2A"\n"3"\t0.1\t"HLA-DRA"',
         ",p_val,avg_log2FC\nMKI67,0,1\nTOP2A,0,2\nHLA-DRA,0.1,3",
         ",0\n0,MKI67\n1,TOP2A\n2,HLA-DRA",
+        "```\n- MKI67\n2. TOP2A\n* HLA-DRA\n```",
+        "gene,n\nMKI67,1\nTOP2A,1\nHLA-DRA,1\nTotal,3",
+        '"MKI67\nTOP2A\nHLA-DRA',
         "genes,MKI67,TOP2A,HLA-DRA",
     ],
 )
@@ -46,6 +49,12 @@ def test_unusual_names_are_kept(genes):
 def test_encodings(tmp_path, encoding):
     (tmp_path / "genes.txt").write_text("gene\nMKI67\nSu(fü)2\n", encoding=encoding)
     assert read_gene_list(tmp_path / "genes.txt") == ["MKI67", "Su(fü)2"]
+
+
+@pytest.mark.parametrize("name", ["Веби", "µ℃", "é"])
+def test_utf8_is_never_taken_for_windows_text(tmp_path, name):
+    (tmp_path / "genes.txt").write_text("A" * (2**20 - 1) * (name == "é") + name, encoding="utf-8")
+    assert read_text(tmp_path / "genes.txt").endswith(name)
 
 
 def test_compressed(tmp_path):

@@ -87,8 +87,10 @@ def hybrid_mixture(
     if strength < 1 and n_hybrids:
         hybrids = _mix(counts[len(plain) :], counts[: len(plain)], strength, rng)
         counts = sparse.vstack([counts[: len(plain)], hybrids], format="csr")
-    obs = adata.obs.iloc[rows].rename(
-        columns={name: f"source_{name}" for name in ("condition", "truly_affected")}
+    obs = (
+        pd.DataFrame(adata.obs)
+        .iloc[rows]
+        .rename(columns={name: f"source_{name}" for name in ("condition", "truly_affected")})
     )
     place = np.arange(len(rows))
     obs["condition"] = pd.Categorical.from_codes(1 * (place >= n_control), ["control", "case"])
@@ -102,7 +104,7 @@ def _rows(adata: AnnData, key: str, name: Hashable) -> NDArray[np.intp]:
         raise not_found("obs column", key, adata.obs.columns)
     rows = np.flatnonzero(adata.obs[key].isin([name]))
     if not len(rows):
-        raise not_found(key, name, adata.obs[key].dropna().unique())
+        raise not_found(key, name, pd.Series(adata.obs[key]).dropna().unique())
     return rows
 
 

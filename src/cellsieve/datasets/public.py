@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pooch
 from anndata import AnnData
 
@@ -15,6 +16,7 @@ KANG_URLS = (
     "https://figshare.com/ndownloader/files/34464122",
 )
 KANG_SHA256 = "e6a5adac64dcdeb36eaba27db49b63e0c64bb0ed4a64c6705971506b41c39830"
+_COLUMNS = {"label": "condition", "replicate": "donor"}
 
 
 def kang_2018(*, cache: str | os.PathLike[str] | None = None) -> AnnData:
@@ -38,7 +40,7 @@ def kang_2018(*, cache: str | os.PathLike[str] | None = None) -> AnnData:
     """
     folder = cache or os.environ.get("CELLSIEVE_CACHE") or pooch.os_cache("cellsieve")
     adata = read(_fetch(KANG_URLS, KANG_SHA256, Path(folder).expanduser() / "kang_2018.h5ad"))
-    adata.obs = adata.obs.rename(columns={"label": "condition", "replicate": "donor"})
+    adata.obs.columns = pd.Index([_COLUMNS.get(name, name) for name in adata.obs.columns])
     return adata
 
 

@@ -119,8 +119,10 @@ def atlas(
             obs.append(cells.obs)
             for key, writer in obsm.items():
                 writer.append(cells.obsm[key])
-        for part in (counts, obs, *obsm.values()):
-            part.close()
+        counts.close()
+        obs.close()
+        for writer in obsm.values():
+            writer.close()
 
 
 def _draw_block(tissue: Tissue, components: Components, seed: int, block: Block) -> AnnData:

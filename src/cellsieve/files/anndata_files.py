@@ -11,7 +11,7 @@ from cellsieve.compute import notify
 from cellsieve.errors import InputError, listing
 from cellsieve.store.zarr_cells import quiet_zarr
 
-from .contents import MATRIX_SLOTS, Contents, is_by_cell
+from .contents import MATRIX_SLOTS, Contents, Place, is_by_cell
 from .matrices import Matrix, describe
 from .stored import Container, StoredDense, StoredSparse
 
@@ -44,7 +44,7 @@ def read_anndata(container: Container) -> Contents:
             )
             return Contents.from_anndata(old)
         contents = Contents(_table(root["obs"]), _table(root["var"]))
-        places = [("X",)] if "X" in names else []
+        places: list[Place] = [("X",)] if "X" in names else []
         for slot in _MAPPINGS:
             if slot in names and not hasattr(root[slot], "dtype"):
                 places += [(slot, key) for key in sorted(root[slot])]
@@ -66,7 +66,7 @@ def _table(group: Any) -> pd.DataFrame:
 
 def _matrix(container: Container, key: str, element: Any) -> Matrix | None:
     """Describe a numeric matrix, or return None for anything else."""
-    attributes = dict(element.attrs)
+    attributes: Any = dict(element.attrs)
     encoding = str(attributes.get("encoding-type", attributes.get("h5sparse_format", "")))
     if hasattr(element, "dtype"):
         if element.dtype.kind not in "biuf" or not element.shape or encoding == "null":

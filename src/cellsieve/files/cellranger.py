@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
+from cellsieve.compute import notify
 from cellsieve.errors import InputError, count, listing, not_found
 from cellsieve.store import Location
 
@@ -21,10 +22,11 @@ from .contents import Contents, refuse_repeats, unique_genes
 from .matrices import Loaded, Matrix, columns, describe
 from .paths import open_bytes, reading
 from .stored import Container, StoredSparse
-from .text import find_separator, read_text, split_rows
+from .text import find_separator, fold, read_text, split_rows
 
 MATRIX_FILE = re.compile(r"(.*?)(matrix)?\.mtx(\.gz)?", re.IGNORECASE)
-_GENES = "Gene Expression"
+_HEADING = re.compile(r"((cell|gene|feature|ensembl)[ _.]?)*(id|name|barcode)?s?|x", re.IGNORECASE)
+_GENES = "gene expression"
 _COUNTS = np.dtype(np.float32)
 _FEATURE_FIELDS = {"id": "gene_ids", "genes": "gene_ids", "feature_type": "feature_types"}
 _TEXT_FIELDS = ("gene_ids", "name", "feature_types", "chromosome", "start", "end")
@@ -98,21 +100,22 @@ def read_mtx(path: str) -> Contents:
         if not stream.readline(200).lower().startswith(b"%%matrixmarket"):
             raise InputError(f"{path} does not start with %%MatrixMarket. Export it again.")
         sizes = next((line for line in stream if line.strip() and line[:1] != b"%"), b"").split()
-        n_rows, n_columns, n_values = map(int, [*sizes, 0][:3])
+        n_rows, n_columns, n_values = map(int, [*sizes, b"0"][:3])
         first = np.array([line.split()[-1] for line in islice(stream, 1000) if line.strip()], float)
     barcode_file = _beside(folder, prefix, "barcodes")
     feature_file = _beside(folder, prefix, "features|genes")
     barcodes = [fields[0] for fields in _lines(barcode_file)]
-    features = pd.DataFrame(_lines(feature_file)).iloc[:, : len(_TEXT_FIELDS)]
-    features.columns = (
-        list(_TEXT_FIELDS[: features.shape[1]]) if features.shape[1] > 1 else ["name"]
-    )
+    features = pd.DataFrame(_lines(feature_file)).fillna("")
+    features = features.loc[:, (features != "").any()]
+    extra = (f"column_{number + 1}" for number in range(len(_TEXT_FIELDS), features.shape[1]))
+    fields = [*_TEXT_FIELDS, *extra][: features.shape[1]]
+    features.columns = fields if len(fields) > 1 else ["name"]
     shape = (len(barcodes), len(features))
     if shape not in ((n_columns, n_rows), (n_rows, n_columns)):
         raise InputError(
             f"{path} is {n_rows:,} × {n_columns:,}, but {feature_file} lists "
             f"{count(shape[1], 'feature')} and {barcode_file} {count(shape[0], 'barcode')}. "
-            "The three files must come from one run, whole and without headings."
+            "The three files must come from one run and be whole."
         )
     load = partial(_load_mtx, path, transpose=shape == (n_columns, n_rows))
     layout = describe(shape, first.astype(_COUNTS), is_sparse=True)
@@ -133,6 +136,8 @@ def _lines(path: str) -> list[list[str]]:
     lines = read_text(path).splitlines()
     with reading(path):
         rows = [row.fields for row in split_rows(lines, find_separator(lines[:200]) or "\t")]
+    if rows and _HEADING.fullmatch(rows[0][0]):
+        del rows[0]
     if not rows:
         raise InputError(f"{path} is empty. Copy or export it again.")
     return rows
@@ -153,18 +158,21 @@ def _assemble(
     contents = Contents(pd.DataFrame(index=pd.Index(barcodes)), pd.DataFrame())
     refuse_repeats(contents.obs.index, path, "barcode")
     features = features.set_index("name").rename_axis(None)
-    kinds = features.get("feature_types", pd.Series(_GENES, index=features.index)).to_numpy()
-    main = _GENES if _GENES in kinds else kinds[0]
-    for kind in pd.unique(kinds):
+    kinds = features.get("feature_types", pd.Series("", index=features.index)).map(fold).to_numpy()
+    # Without genes there is nothing to set apart, and other tools use the column for other things.
+    if _GENES not in kinds:
+        kinds = np.full(len(kinds), _GENES)
+    for kind in dict.fromkeys(kinds):
         chosen = kinds == kind
-        if kind == main and genome is not None and "genome" in features:
+        if kind == _GENES and genome is not None and "genome" in features:
             choose_genome(path, features["genome"][chosen].unique().tolist(), genome)
             chosen &= (features["genome"] == genome).to_numpy()
         part = columns(matrix, np.flatnonzero(chosen))
-        if kind == main:
+        if kind == _GENES:
             contents.matrices["X",], contents.var = part, unique_genes(features[chosen])
         else:
-            key = re.sub(r"\W+", "_", str(kind).lower())
+            key = re.sub(r"\W+", "_", kind) or "untyped"
+            notify(f"{path}: {count(int(chosen.sum()), 'feature')} went to obsm[{key!r}], not X.")
             contents.matrices["obsm", key] = part
             contents.others["uns", f"{key}_features"] = features[chosen]
     return contents

@@ -44,10 +44,11 @@ class Contents:
             for key, value in getattr(adata, slot).items():
                 if key is not None:
                     contents.add((slot, key), value)
-        if adata.raw is not None:
-            contents.add(("raw", "X"), adata.raw.X)
-            contents.others["raw", "var"] = adata.raw.var
-            contents.others["raw", "varm"] = dict(adata.raw.varm)
+        raw: Any = adata.raw
+        if raw is not None:
+            contents.add(("raw", "X"), raw.X)
+            contents.others["raw", "var"] = raw.var
+            contents.others["raw", "varm"] = dict(raw.varm)
         return contents
 
     def add(self, place: Place, value: Any) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellsieve.compute import check_cancelled
-from cellsieve.errors import InputError, check_choice, not_found
+from cellsieve.errors import InputError, check_choice, listing, not_found
 from cellsieve.store import Location
 
 from .combining import combine
@@ -120,14 +120,19 @@ def _gather(
     if len(inputs) > 1:
         contents = combine(inputs, sample_key or "sample", join)
     obs = contents.obs
-    key = sample_key or (None if sheet is None else choose_key(obs, sheet))
-    if key is not None and key not in obs and not isinstance(source, Mapping):
-        raise not_found("obs column", key, obs.columns)
-    if key not in obs and (sheet is not None or isinstance(source, Mapping)):
-        key = key or "sample"
-        if key not in obs:
+    key = sample_key or (sheet is not None and choose_key(obs, sheet)) or "sample"
+    if key not in obs:
+        # One input is one sample only if the user has said so.
+        if isinstance(source, Mapping) or (sheet is not None and len(sheet) == 1):
             obs[key] = pd.Categorical([name] * len(obs))
-    if sheet is not None and key is not None:
+        elif sample_key is not None:
+            raise not_found("obs column", sample_key, obs.columns)
+        elif sheet is not None:
+            raise InputError(
+                "The cells have no column that the sample sheet has. Pass each sample as an input, "
+                f"or name their column with sample_key= (--sample-key): {listing(obs.columns)}."
+            )
+    if sheet is not None:
         contents.obs = join_sheet(obs, sheet, key)
     return contents
 

@@ -3,13 +3,12 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from cellsieve.compute import notify
@@ -20,16 +19,21 @@ from .matrices import in_memory
 from .orientation import genes_are_rows
 from .paths import reading
 from .text import MISSING, Row, find_separator, is_date, is_number, open_text, split_rows
+from .values import NumberParser, typed
 
 _HEAD_LINES = 40
-# Columns that describe a gene with numbers, as featureCounts and Ensembl exports have.
+# Headings of numbers that describe a gene or a cell, and are not counts.
 _ANNOTATION = re.compile(
-    r"chr(om(osome)?)?|start|end|strand|(gene|effective)?[ _.]?length|(entrez|gene)[ _.]?(gene)?id",
+    r"chr(om(osome)?)?|start|end|strand|(gene|effective)?[ _.]?length|(entrez|gene)[ _.]?(gene)?id"
+    r"|((seurat|assigned)_)?clusters?|leiden|louvain|batch|sample|donor|replicate"
+    r"|n_?(counts?|features?|genes?|umis?)(_\w+)?|total_counts|(percent|pct)[_.]\w+",
     re.IGNORECASE,
 )
+_SYMBOL = re.compile(r"(gene|hgnc|mgi)?[ _.]?symbol|gene[ _.]?name", re.IGNORECASE)
 # Sums that a spreadsheet or HTSeq adds. As a gene or a cell they would distort every other.
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|__[a-z_]+", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.]\d{3})+")
+_LIKE_A_NUMBER = re.compile(r"\W*\d[\d\W]*(e[+-]?\d+)?", re.IGNORECASE)
+_CORNER = re.compile(r"gene|cell|barcode|feature|symbol|name|index|entrez|^(id|x)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,11 @@ class _Plan:
     """How the lines under the header divide into names and numbers."""
 
     path: str
+    separator: str
     header_line: int
     headings: list[str]
     labels: list[int]
     numbers: list[int]
-    decimal: str
 
 
 def read_count_table(path: str, rows: str | None) -> Contents:
@@ -53,7 +57,7 @@ def read_count_table(path: str, rows: str | None) -> Contents:
         reader = csv.reader(chain(head, stream), delimiter=separator, skipinitialspace=True)
         lines = (Row(reader.line_num, fields) for fields in reader)
         labels, matrix = _read_body(plan, lines)
-    down = _annotations(labels, [plan.headings[column] for column in plan.labels])
+    down = _annotations(plan, labels)
     across = pd.DataFrame(index=pd.Index([plan.headings[column] for column in plan.numbers]))
     sums = [np.asarray(axis.index.str.fullmatch(_SUMMARY)) for axis in (down, across)]
     if names := [*down.index[sums[0]], *across.index[sums[1]]]:
@@ -81,14 +85,16 @@ def _plan(path: str, head: list[Row], separator: str) -> _Plan:
     header, body = table[0], table[1:]
     width = Counter(len(row.fields) for row in body).most_common(1)[0][0]
     headings = [""] * (width == len(header.fields) + 1) + header.fields
-    labels, numbers = [], []
+    labels: list[int] = []
+    numbers: list[int] = []
     for column, heading in enumerate(headings):
         values = [row.fields[column] for row in body if column < len(row.fields)]
         if not heading and not any(values):
             continue
-        is_text = not any(is_number(value) or value.casefold() in MISSING for value in values)
-        is_text = is_text or sum(map(_is_word, values)) > len(values) / 2
-        if not labels or is_text or _ANNOTATION.fullmatch(heading):
+        known = [value for value in values if value.casefold() not in MISSING]
+        is_text = sum(not _LIKE_A_NUMBER.fullmatch(value) for value in known) > len(known) / 2
+        names_lines = not labels and not numbers and (not heading or _CORNER.search(heading))
+        if is_text or names_lines or _ANNOTATION.fullmatch(heading):
             labels.append(column)
         elif heading:
             numbers.append(column)
@@ -96,22 +102,17 @@ def _plan(path: str, head: list[Row], separator: str) -> _Plan:
             raise InputError(f"{path}, line {header.line}: column {column + 1} has no name.")
     if not numbers:
         raise _not_a_table(path)
-    names = [headings[column] for column in numbers]
-    if all(map(is_number, names)) and ("0" in names[1:] or len(set(names)) < len(names)):
+    if not labels:
+        raise InputError(f"{path} has no names for its lines. Save it with row names.")
+    names, corner = [headings[column] for column in numbers], headings[labels[0]]
+    is_corner = not corner or _CORNER.search(corner)
+    if all(map(is_number, names)) and (not is_corner or len(set(names)) < len(names)):
         raise InputError(f"{path} has no header. Put the cell or gene names on its first line.")
-    values = [field for row in body for field in row.fields if is_number(field)]
-    commas = [value for value in values if "," in value and not _THOUSANDS.fullmatch(value)]
-    points = [value for value in values if "." in value and not _THOUSANDS.fullmatch(value)]
-    decimal = "," if commas else "." if points or separator != ";" else ""
-    return _Plan(path, header.line, headings, labels, numbers, decimal)
-
-
-def _is_word(value: str) -> bool:
-    return any(map(str.isalpha, value)) and not (is_number(value) or value.casefold() in MISSING)
+    return _Plan(path, separator, header.line, headings, labels, numbers)
 
 
 def _is_comment(row: Row) -> bool:
-    return row.fields[0].startswith("#") and len(row.filled[0]) > 1 and " " in row.fields[0]
+    return re.match(r"#+( |$)|sep=", row.fields[0]) is not None
 
 
 def _not_a_table(path: str) -> InputError:
@@ -122,14 +123,27 @@ def _not_a_table(path: str) -> InputError:
 
 def _read_body(plan: _Plan, lines: Iterable[Row]) -> tuple[list[list[str]], sparse.csr_matrix]:
     labels, positions, values = [], [], []
+    parser, picked = NumberParser(plan.separator), np.array(plan.numbers)
     for row in _data_rows(plan, lines):
         labels.append([row.fields[column].strip() for column in plan.labels])
-        fields = np.array(row.fields, dtype=object)[plan.numbers]
+        if not any(labels[-1]):
+            raise InputError(f"{plan.path}, line {row.line} has no name.")
+        fields = np.array(row.fields, dtype=object)[picked]
         # Most fields are zeros, and need no parsing.
         found = np.flatnonzero(fields != "0")
-        numbers = _numbers(plan, row.line, found, fields[found])
+        numbers = parser.parse(fields[found], row.line)
+        if len(bad := found[np.isnan(numbers)]):
+            raise InputError(
+                f"{plan.path}, line {row.line}, column {plan.headings[picked[bad[0]]]!r}: "
+                f"{fields[bad[0]]!r} is not a number. Write plain numbers, and 0 for no counts."
+            )
         positions.append(found[numbers != 0].astype(np.int32))
         values.append(numbers[numbers != 0])
+    if doubt := parser.doubt():
+        raise InputError(
+            f"{plan.path}, line {doubt[0]}: {doubt[1]!r} could be thousands or a fraction. Save "
+            "the table with commas between fields, decimal points and no thousands separators."
+        )
     pointers = np.cumsum([0, *map(len, values)])
     parts = (np.concatenate(values), np.concatenate(positions), pointers)
     return labels, sparse.csr_matrix(parts, shape=(len(labels), len(plan.numbers)))
@@ -150,41 +164,15 @@ def _data_rows(plan: _Plan, lines: Iterable[Row]) -> Iterator[Row]:
         yield row
 
 
-def _numbers(
-    plan: _Plan, line: int, found: NDArray[np.intp], texts: NDArray[np.object_]
-) -> NDArray[np.float32]:
-    """Parse one line's numbers, or name the first field that is not one."""
-    if plan.decimal == "." and (numbers := _finite(texts)) is not None:
-        return numbers
-    parsed = []
-    for position, text in zip(found, map(str.strip, texts), strict=True):
-        if _THOUSANDS.fullmatch(text) and (not plan.decimal or plan.decimal not in text):
-            problem = "could be thousands or a fraction. Save numbers without thousands separators"
-        elif is_number(text) and abs(value := float(text.replace(",", "."))) < 1e38:
-            parsed.append(value)
-            continue
-        else:
-            problem = "is not a number. Write 0 where nothing was counted"
-        heading = plan.headings[plan.numbers[position]]
-        raise InputError(f"{plan.path}, line {line}, column {heading!r}: {text!r} {problem}.")
-    return np.array(parsed, dtype=np.float32)
-
-
-def _finite(texts: NDArray[np.object_]) -> NDArray[np.float32] | None:
-    try:
-        numbers = texts.astype(np.float64)
-    except ValueError:
-        return None
-    return numbers.astype(np.float32) if (np.abs(numbers) < 1e38).all() else None
-
-
-def _annotations(labels: list[list[str]], headings: Sequence[str]) -> pd.DataFrame:
-    """Index the lines by their names: the first column, unless that only numbers the lines."""
-    names = [heading or f"column_{place + 1}" for place, heading in enumerate(headings)]
-    table = pd.DataFrame(labels, columns=names)
-    numbered = table.iloc[:, 0].tolist() in (
-        [str(number + first) for number in range(len(table))] for first in (0, 1)
-    )
-    if numbered and len(names) > 1:
+def _annotations(plan: _Plan, labels: list[list[str]]) -> pd.DataFrame:
+    """Index the lines by their gene symbols, or else by the first column that tells them apart."""
+    headings = [plan.headings[column] or f"column_{column + 1}" for column in plan.labels]
+    refuse_repeats(pd.Index(headings), plan.path, "column name")
+    table = pd.DataFrame(labels, columns=headings, dtype=object)
+    numbering = [str(number) for number in range(len(labels) + 1)]
+    is_numbered = table.iloc[:, 0].tolist() in (numbering[:-1], numbering[1:])
+    if is_numbered and len(headings) > 1 and not plan.headings[plan.labels[0]]:
         table = table.iloc[:, 1:]
-    return table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0].tolist()))
+    symbols = [name for name in table if _SYMBOL.fullmatch(name) and all(table[name])]
+    names = table.pop((symbols or [name for name in table if table[name].is_unique] or [*table])[0])
+    return pd.DataFrame({name: typed(table[name]).array for name in table}, index=names.tolist())

@@ -8,7 +8,7 @@ import zarr
 
 from cellsieve.errors import CellsieveError, InputError, StoreError
 from cellsieve.store import Location, nodes
-from cellsieve.store.lock import WORK_FOLDER, StoreLock
+from cellsieve.store.lock import WORK_FOLDER, StoreBusy, StoreLock
 
 _SLOTS = {"X", "obs", "var", "layers", "obsm", "obsp", "varm", "varp", "uns", "raw"}
 _WORKSHOP = "converting"
@@ -83,6 +83,11 @@ def _clear(store: Location, workshop: Location) -> None:
 def _writing(store: Location) -> Iterator[None]:
     try:
         yield
+    except StoreBusy as error:
+        # The lock's own advice is an option that a conversion does not have.
+        raise StoreError(
+            f"Another cellsieve run is writing to {store}. Wait for it, or name another store."
+        ) from error
     except CellsieveError:
         raise
     except Exception as error:

@@ -4,6 +4,7 @@ import re
 
 from cellsieve.errors import InputError, listing
 from cellsieve.store import Location
+from cellsieve.store.commit import finish_interrupted_commit
 
 from . import cellranger
 from .anndata_files import read_anndata
@@ -44,6 +45,7 @@ def read_any(path: str, *, genome: str | None, rows: str | None) -> Contents:
 def _read_folder(path: str, genome: str | None, rows: str | None) -> Contents:
     names = Location(path).children()
     if any(name in names for name in ZARR_ROOTS):
+        finish_interrupted_commit(Location.of(path))
         return read_anndata(Container(path, "zarr"))
     if names and is_unfinished(Location(path)):
         raise InputError(f"{path} is a conversion that has not finished. Wait, or convert again.")

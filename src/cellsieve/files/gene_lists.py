@@ -1,5 +1,6 @@
 """Gene lists: typed, pasted, or a column of a table."""
 
+import csv
 import os
 import re
 
@@ -14,6 +15,8 @@ _HEADINGS = (
     *("ensemblid", "ensembl", "id", "x"),
 )
 _TITLE_WORD = re.compile(r"\b(genes?|markers?|list|signature|table|sheet)\b|:$", re.IGNORECASE)
+# Comments, Markdown fences and bullets, and a spreadsheet's sum.
+_NOT_A_NAME = re.compile(r"\s#(\s.*|$)|^\s*(#|```|total\b).*|^\s*([-*•]|\d+[.)])\s", re.IGNORECASE)
 _MOST_TITLE_ROWS = 10
 
 
@@ -58,8 +61,13 @@ def parse_gene_list(text: str) -> list[str]:
         The names in order, each once. Empty if the text has none.
     """
     text = re.sub(r"^(c?\(|\[)(.*)[)\]]$", r"\2", text.strip("\ufeff \r\n"), flags=re.DOTALL)
-    lines = [re.sub(r"(^|\s)#(\s.*|$)|^\s*#.*", "", line) for line in text.splitlines()]
-    rows = list(split_rows(lines, find_separator(lines[:200]) or "\t"))
+    lines = [_NOT_A_NAME.sub("", line) + "\n" for line in text.splitlines()]
+    try:
+        rows = list(split_rows(lines, find_separator(lines[:200]) or "\t"))
+    except csv.Error as error:
+        raise InputError(
+            "A quote is never closed, or a line is far too long for a name."
+        ) from error
     entries = _headed_column(rows)
     if entries is None:
         entries = _unheaded_entries(_without_title(rows))

@@ -12,7 +12,10 @@ from cellsieve.errors import InputError, listing, near_matches
 
 from .contents import refuse_repeats
 from .paths import reading
-from .text import MISSING, Row, find_separator, fold, is_number, read_text, split_rows
+from .text import Row, find_separator, fold, read_text, split_rows
+from .values import typed
+
+_SAMPLE_HEADING = re.compile(r"sample[ _.]?(id|name)?|(donor|library)[ _.]?id", re.IGNORECASE)
 
 
 def read_sheet(source: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
@@ -20,7 +23,7 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         unnumbered = source.index.name is not None or source.index.dtype.kind != "i"
         return source.reset_index(drop=not unnumbered).rename(columns=str)
-    lines = read_text(source).splitlines()
+    lines = read_text(source).splitlines(keepends=True)
     with reading(source):
         rows = list(split_rows(lines, find_separator(lines[:200]) or "\t"))
     rows = _from_header([row for row in rows if not re.match(r"#\s|sep=", row.fields[0])])
@@ -48,13 +51,21 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_header(rows: list[Row]) -> list[Row]:
-    """Drop title lines: the header is the first row about as full as the usual one."""
-    usual = Counter(len(row.filled) for row in rows if len(row.filled) > 1).most_common(1)
-    for position, row in enumerate(rows):
-        has_corner_only_empty = len(row.fields) > 1 and not row.fields[0] and all(row.fields[1:])
-        if usual and (len(row.filled) >= max(2, usual[0][0] - 1) or has_corner_only_empty):
-            return rows[position:]
-    return rows
+    """Drop title lines. The header names a sample column, or is the first row about as full."""
+    sizes = Counter(len(row.filled) for row in rows if len(row.filled) > 1)
+    usual = max(sizes, key=lambda size: (sizes[size], size), default=2)
+    headed = [
+        position
+        for position, row in enumerate(rows)
+        if len(row.filled) > 1 and any(map(_SAMPLE_HEADING.fullmatch, row.fields))
+    ]
+    full = [
+        position
+        for position, row in enumerate(rows)
+        if len(row.filled) >= max(2, usual - 1) or (row.filled == row.fields[1:])
+    ]
+    # Met twice, "Sample" is a value and no heading.
+    return rows[(headed if len(headed) == 1 else full or [0])[0] :]
 
 
 def choose_key(obs: pd.DataFrame, sheet: pd.DataFrame) -> str | None:
@@ -75,7 +86,7 @@ def join_sheet(obs: pd.DataFrame, sheet: pd.DataFrame, key: str) -> pd.DataFrame
     positions = _match(samples.categories, pd.Index(sheet[column]), column)[samples.codes]
     joined = {}
     for heading in sheet.columns.drop(column):
-        values = pd.Series(_typed(sheet[heading]).array.take(positions), index=obs.index)
+        values = pd.Series(typed(sheet[heading]).array.take(positions), index=obs.index)
         if heading not in obs:
             joined[heading] = values
         elif not _same(obs[heading], values):
@@ -106,7 +117,7 @@ def _match(samples: pd.Index, listed: pd.Index, column: str) -> NDArray[np.intp]
     # Samples that differ only in letter case have to be told apart by it.
     form = _comparable if samples.map(_comparable).is_unique else str
     wanted, found = samples.map(form), listed.map(form)
-    if not found.is_unique:
+    if not found.is_unique and found.isin(wanted).any():
         raise InputError(
             f"The sample sheet's column {column!r} lists "
             f"{listing(listed[found.duplicated()].unique())} more than once. Keep one line each."
@@ -115,6 +126,8 @@ def _match(samples: pd.Index, listed: pd.Index, column: str) -> NDArray[np.intp]
     if len(absent):
         near = near_matches(absent[0], spare)
         hint = f" Is {near[0]!r} a misspelling of {str(absent[0])!r}?" if near else ""
+        if _comparable(column) in wanted:
+            hint = " Its first line must name the columns."
         raise InputError(
             f"The sample sheet has no line for {listing(absent)}. "
             f"Its column {column!r} lists {listing(listed)}.{hint}"
@@ -124,24 +137,7 @@ def _match(samples: pd.Index, listed: pd.Index, column: str) -> NDArray[np.intp]
             f"The sample sheet lists {listing(spare)}, which no cell belongs to. "
             "Add the missing input, or remove the line."
         )
-    return found.get_indexer(wanted)
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    """Turn text into numbers where nothing is lost by it, and into categories elsewhere."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    column = column.mask(column.map(fold).isin(MISSING) | column.isna())
-    texts = column.dropna().map(str)
-    # 007 is a name, and 1,500 could be either of two numbers.
-    unclear = texts.str.match(r"0\d").any() if len(texts) else True
-    commas = [text for text in texts if "," in text]
-    unclear |= bool(commas) and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", t) for t in commas)
-    if not unclear and texts.map(is_number).all():
-        numbers = pd.to_numeric(texts.str.replace(",", "."))
-        if numbers.nunique() == texts.nunique():
-            return numbers.reindex(column.index)
-    return texts.astype("category").reindex(column.index)
+    return np.asarray(found.get_indexer(wanted))
 
 
 def _same(first: pd.Series, second: pd.Series) -> bool:

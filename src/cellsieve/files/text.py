@@ -18,6 +18,8 @@ from .paths import open_bytes, reading
 MOST_CHARACTERS = 200_000_000
 MISSING = frozenset(["", "na", "n/a", "nan", "#n/a", "null"])
 _SEPARATORS = "\t;,|"
+_SAMPLE_BYTES = 1 << 20
+# In order of trust: any bytes pass for Windows text.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -43,9 +45,11 @@ class Row(NamedTuple):
 def open_text(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     """Open a text file, compressed or not, to stream it."""
     with open_bytes(path) as stream:
-        # The sample must not end in half a character.
-        sample = stream.read(1 << 20).rstrip(bytes(range(128, 256)))
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
+        sample = stream.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:  # It may end in half a character.
+        sample = sample.rstrip(bytes(range(128, 256)))
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(
             f"{path} is not a text file. If it is a workbook, save the sheet as CSV and pass that."
@@ -66,11 +70,11 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 def find_separator(lines: Sequence[str]) -> str | None:
     """Return the separator that cuts the most lines into the same number of fields, if any does."""
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
 
     def agreement(separator: str) -> int:
-        widths = Counter(len(row.fields) for row in split_rows(lines, separator))
-        widths.pop(1, None)
-        return max(widths.values(), default=0)
+        cuts = Counter(line.count(separator) for line in unquoted if separator in line)
+        return max(cuts.values(), default=0)
 
     best = max(_SEPARATORS, key=agreement)
     return best if agreement(best) else None

@@ -9,6 +9,7 @@ import pandas as pd
 import zarr
 from numpy.typing import NDArray
 from scipy import sparse
+from zarr.codecs import BloscCodec
 
 from cellsieve.compute import check_cancelled
 from cellsieve.compute.monitor import tracking
@@ -21,7 +22,7 @@ from .matrices import Layout, Values, block_rows
 # Several chunks to a block of rows, so that little is decompressed twice at its ends.
 CHUNK_BYTES = 2 << 20
 _CHUNKS_IN_A_WRITE = 8
-_CODEC = zarr.codecs.BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
+_CODEC = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
 
 
 class ArrayWriter:
