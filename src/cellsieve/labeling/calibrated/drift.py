@@ -15,7 +15,9 @@ def donor_drift(position: Floats, design: Design) -> float:
     if not design.has_samples:
         return 0.0
     controls = np.sort(position[~design.is_case])
-    ranks = np.searchsorted(controls, position, "left") + np.searchsorted(controls, position, "right")
+    ranks = np.searchsorted(controls, position, "left") + np.searchsorted(
+        controls, position, "right"
+    )
     inside = ranks < 2 * len(controls)
     normal = ndtri((ranks[inside] + 1) / (2 * len(controls) + 2))
 

@@ -8,20 +8,23 @@ A low cut is noisy and a high one misses affected cells: cuts are averaged by th
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtr, ndtri
 
 from .arrays import Codes, Floats, weighted_quantiles
 from .design import Design
 from .drift import donor_drift
 from .interval import ratio_interval, share_interval
 
-_CONTROL_SHARES = np.append(np.linspace(0.2, 0.9, 15), [0.925, 0.95, 0.97, 0.98, 0.99, 0.995, 1])
+_CONTROL_SHARES = np.append(np.linspace(0.5, 0.9, 9), [0.925, 0.95, 0.97, 0.98, 0.99, 0.995, 1])
 _CASE_SHARES = np.linspace(0, 1, 201)
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 _QUARTILE_RANGE = 2 * float(ndtri(0.75))
 # The states overlap if more than this share of each lies beyond any cut between them.
 _OVERLAP = 0.025
-MODE=dict(m=2,g=2,k=1)
+# Missed cells are judged from a guess that leaves them out, so they count double.
+_COST_OF_MISSING = 2
+# Averaging over many cuts steadies the estimate: a weight halves at this many least risks.
+_HALVING_RISK = 2
 
 
 @dataclass(frozen=True)
@@ -67,17 +70,18 @@ def _trust_in_cuts(
     noise = _noise(estimates, in_control, donor_drift(position, design), design)
 
     # A first guess says where the affected cells lie, and so how many of them each cut misses.
-    guess = np.clip(estimates[np.argmax(estimates - MODE['m'] * noise)], 1 / case.sum(), 1)
+    guess = np.clip(estimates[np.argmax(estimates - 2 * noise)], 1 / case.sum(), 1)
     lower, middle, upper = np.quantile(position[case], 1 - guess * _QUARTILES[::-1])
     of_controls = weighted_quantiles(position[~case], weights[~case], _QUARTILES)
     spread = max(upper - lower, np.ptp(of_controls), 1e-9) / _QUARTILE_RANGE
     reach = ndtr((cuts - middle) / spread)
     # The guess may have seen only the strongest of several states.
-    proven = np.maximum.accumulate(estimates - MODE['g'] * noise) - estimates
+    proven = np.maximum.accumulate(estimates - 2 * noise) - estimates
     missed = np.maximum(guess * reach / in_control, proven)
-    risk = missed**2 + noise**2
+    risk = (_COST_OF_MISSING * missed) ** 2 + noise**2
     overlaps = np.maximum(reach, 1 - in_control).min() > _OVERLAP
-    return softmax(-MODE['k']*risk / risk.min()), bool(overlaps)
+    trust = np.exp2(-risk / risk.min() / _HALVING_RISK)
+    return trust / trust.sum(), bool(overlaps)
 
 
 def _noise(estimates: Floats, in_control: Floats, drift: float, design: Design) -> Floats:
