@@ -17,6 +17,7 @@ Device = Literal["cpu", "gpu"]
 LARGEST_BLOCK_BYTES = 32 * 2**20
 # A task holds a block several times over: compressed, decoded, normalised, in float64, its result.
 _BLOCKS_IN_A_TASK = 16
+_BLOCKS_AHEAD = 3
 _POLL_SECONDS = 0.05
 
 
@@ -70,7 +71,8 @@ class Executor(ABC):
             try:
                 done = 0
                 while True:
-                    running.extend(map(submit, islice(waiting, 3 * self.n_workers - len(running))))
+                    room = max(0, _BLOCKS_AHEAD * self.n_workers - len(running))
+                    running.extend(map(submit, islice(waiting, room)))
                     if not running:
                         return
                     while not wait([running[0]], timeout=_POLL_SECONDS).done:

@@ -100,11 +100,13 @@ def log_normalize(counts: Matrix) -> None:
         totals = counts.sum(axis=1, dtype=np.float64)
     factors = (COUNTS_PER_CELL / np.where(totals > 0, totals, 1)).astype(counts.dtype)
     if sparse.issparse(counts):
-        counts.data *= np.repeat(factors, lengths)
-        np.log1p(counts.data, out=counts.data)
+        entries, factors = counts.data, np.repeat(factors, lengths)
     else:
-        counts *= factors[:, None]
-        np.log1p(counts, out=counts)
+        entries, factors = counts, factors[:, None]
+    entries *= factors
+    # Within 1e-7 of log1p, which NumPy vectorises on few processors.
+    entries += 1
+    np.log(entries, out=entries)
 
 
 @dataclass(frozen=True)

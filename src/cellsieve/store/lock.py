@@ -44,23 +44,26 @@ class StoreLock:
         self._heart = threading.Thread(target=self._beat, name="cellsieve-lock", daemon=True)
 
     def __enter__(self) -> Self:
-        rival: dict[str, Any] | None = None
+        obstacle: OSError
         for attempt in range(_TRIES):
             # Two contenders that meet both step back, each for a different time.
             time.sleep(random.SystemRandom().uniform(0, 0.2) if attempt else 0)
-            # The last holder may be removing the empty folder just now.
-            with suppress(FileNotFoundError):
+            try:
                 self.file.write_json(self._holder)
-                if (rival := self._live_rival()) is None:
-                    self._heart.start()
-                    return self
-                self.file.remove()
-        who = f" (process {rival['pid']} on {rival['machine'][0]})" if rival else ""
-        raise StoreBusy(
-            f"Another cellsieve run{who} is writing to {self._store}. Wait for it to end, or pass "
-            f"out= (--out) to write elsewhere. The lock of a run that died on another machine "
-            f"lapses after {_LEASE_SECONDS} s."
-        )
+            except FileNotFoundError as error:  # The last holder was removing the empty folder.
+                obstacle = error
+                continue
+            if (rival := self._live_rival()) is None:
+                self._heart.start()
+                return self
+            self.file.remove()
+            obstacle = StoreBusy(
+                f"Another cellsieve run (process {rival['pid']} on {rival['machine'][0]}) is "
+                f"writing to {self._store}. Wait for it to end, or pass out= (--out) to write "
+                f"elsewhere. The lock of a run that died on another machine lapses after "
+                f"{_LEASE_SECONDS} s."
+            )
+        raise obstacle
 
     def __exit__(self, *_: object) -> None:
         self._released.set()

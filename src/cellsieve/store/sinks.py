@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any, Literal
 
 import numpy as np
@@ -131,7 +132,7 @@ class ZarrSink(Sink):
                 shape=shape,
                 dtype=np.float32,
                 # A task owns whole chunks: two writers of one chunk would lose rows silently.
-                chunks=(block_rows, min(shape[1], _CHUNK_COLUMNS)),
+                chunks=(block_rows, ceil(shape[1] / ceil(shape[1] / _CHUNK_COLUMNS))),
                 # A codec saves a tenth of the space of residuals, at over twice the time.
                 compressors=None,
                 fill_value=np.nan,
