@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import count
+from ..errors import InputError, count
 from .design import codes, sample_codes
 from .options import Method
 
 Rows = NDArray[np.intp]
 
 MIN_CELLS = 10
+MOST_COMPARISONS = 200_000
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,15 @@ def list_comparisons(
     stratum, is_control = codes(design, "stratum"), design["is_control"].to_numpy()
     level, sample = codes(design, "level"), sample_codes(design)
     case_levels = np.unique(level[eligible & ~is_control])
+    groups = _by_code(codes(design, "group"), np.flatnonzero(eligible))
+    if len(groups) * len(case_levels) > MOST_COMPARISONS:
+        raise InputError(
+            f"{count(len(case_levels), 'case level')} in {count(len(groups), 'group')} are more "
+            f"than the {MOST_COMPARISONS:,} comparisons that one run makes. condition and groupby "
+            "must be columns of categories, not of measurements or cell names."
+        )
     comparisons = []
-    for group, rows in _by_code(codes(design, "group"), np.flatnonzero(eligible)).items():
+    for group, rows in groups.items():
         controls = rows[is_control[rows]]
         control_strata = np.unique(stratum[controls])
         cases_of = _by_code(level, rows[~is_control[rows]])
@@ -94,7 +102,7 @@ def list_comparisons(
                     design["level"].cat.categories[code],
                     cases,
                     matched,
-                    obstacle or _too_small(len(cases), len(matched), method),
+                    obstacle or too_small(len(cases), len(matched), method),
                 )
             )
     return comparisons
@@ -153,7 +161,8 @@ def _in_strata_of(cases: Rows, controls: Rows, stratum: NDArray[np.int64]) -> Ro
     return controls if matched.all() else controls[matched]
 
 
-def _too_small(n_cases: int, n_controls: int, method: Method) -> str:
+def too_small(n_cases: int, n_controls: int, method: Method) -> str:
+    """Say why these cells are too few for a fit; nothing if they are enough."""
     if min(n_cases, n_controls) < MIN_CELLS:
         return (
             f"it has {count(n_cases, 'case cell')} and {count(n_controls, 'control cell')}, "

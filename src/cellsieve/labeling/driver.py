@@ -13,6 +13,7 @@ from ..errors import InputError, count
 from ..store import Data, Mask, Normalize, cell_mask, gene_mask, open_cells, start_run
 from .calling import Findings
 from .comparisons import Comparison, list_comparisons, plan_fits
+from .control_scores import ControlScores, controls_serve_several_levels
 from .design import DESIGN_OPTIONS, read_design
 from .eligibility import annotated_cells, known_case_levels
 from .fitting import run_fits
@@ -122,6 +123,8 @@ def hidden(
         - `obs[f"{key_added}_label"]`: control, unaffected or affected. A cell that was left out
           has neither a score nor a label
         - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `scan` and `left_out`
+        - `obsm[f"{key_added}_control_scores"]`, where several case levels are fitted apart: each
+          level's own scores of the controls, in the order of `control_score_levels` in `uns`
     """
     rng = resolve_seed(rng)
     params = {k: v for k, v in locals().items() if k not in ("data", "out", "executor")}
@@ -136,13 +139,15 @@ def hidden(
     comparisons = list_comparisons(design, eligibility.mask, method)
     _require_a_fit(comparisons, [comparison.obstacle for comparison in comparisons])
 
-    score_field, label_field = f"obs/{key_added}_score", f"obs/{key_added}_label"
+    fields = [f"obs/{key_added}_score", f"obs/{key_added}_label"]
+    if keeps_control_scores := controls_serve_several_levels(comparisons, method):
+        fields.append(f"obsm/{key_added}_control_scores")
     with start_run(
         cells,
         method="hidden",
         key=key_added,
         params=params,
-        fields=[score_field, label_field],
+        fields=fields,
         executor=executor,
         out=out,
     ) as run:
@@ -162,27 +167,31 @@ def hidden(
         comparisons = list_comparisons(design, eligibility.mask, method)
         plans = plan_fits(design, comparisons, method, known_levels)
         findings = Findings(len(design))
+        controls = ControlScores(comparisons, len(design), rng) if keeps_control_scores else None
         has_samples = sample_key is not None
         for plan, result in run_fits(plans, design, inputs, method, executor, has_samples):
             findings.add(plan, result)
-        _require_a_fit(
-            comparisons, list(map(findings.obstacle, comparisons)), eligibility.in_words()
-        )
+            if controls is not None and not isinstance(result, str):
+                controls.add(plan, result.scores)
+        obstacles = list(map(findings.obstacle, comparisons))
+        _require_a_fit(comparisons, obstacles, eligibility.in_words())
 
         outcome = findings.conclude(design, comparisons, method)
         eligibility.leave_out(
-            np.isnan(outcome.scores), "too few cells of their kind, or no matching case or control"
+            np.isnan(outcome.scores), "too few cells to compare with in their group and stratum"
         )
-        run.commit(
-            {score_field: outcome.scores, label_field: outcome.labels},
-            {
-                "summary": outcome.summary,
-                "samples": outcome.samples,
-                "scan": outcome.scan,
-                "left_out": eligibility.table(),
-                "normalized": inputs.normalized,
-            },
-        )
+        values = [outcome.scores, outcome.labels]
+        details = {
+            "summary": outcome.summary,
+            "samples": outcome.samples,
+            "scan": outcome.scan,
+            "left_out": eligibility.table(),
+            "normalized": inputs.normalized,
+        }
+        if controls is not None:
+            values.append(controls.matrix())
+            details["control_score_levels"] = np.array(controls.levels, dtype=object)
+        run.commit(dict(zip(fields, values, strict=True)), details)
     if left_out := eligibility.in_words():
         notify(left_out)
     return outcome.summary.copy()

@@ -21,7 +21,7 @@ class Eligibility:
         self._left_out: dict[str, int] = {}
 
     def leave_out(self, cells: NDArray[np.bool_], reason: str) -> None:
-        """Drop cells for a reason that reads on from "they have"."""
+        """Drop cells for a reason that reads on from "12 cells with"."""
         if n_cells := int(np.count_nonzero(self.mask & cells)):
             self.mask &= ~cells
             self._left_out[reason] = n_cells

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..compute import Block, Executor, Threads, require_memory
-from ..store import Expression, Scratch, Source, dense, transpose
+from ..compute import Executor, Threads, require_memory
+from ..genes.strips import wilcoxon_scores
+from ..genes.wilcoxon import count_discoveries
+from ..store import Expression, Matrix, Scratch, Source, dense
 from .analysis import Arms, FitResult, analyse
-from .comparisons import FitPlan, Rows
+from .comparisons import FitPlan, Rows, too_small
 from .embedding import embed
 from .options import MOST_SCANNED, Method
 from .passes import Passes
@@ -104,6 +106,10 @@ def _fit(
     job: tuple[Rows, Arms],
 ) -> FitResult | str:
     rows, arms = job
+    n_cases = int(np.count_nonzero(arms.part >= 0))
+    # The fit of one sample can be too small where its level is not.
+    if obstacle := too_small(n_cases, len(rows) - n_cases, method):
+        return obstacle
     n_components = method.n_components(len(rows))
     genes = None if expression is None else expression.select(rows=rows)
     if representation is not None:
@@ -129,27 +135,14 @@ def _first_columns(source: Source, most: int, executor: Executor) -> NDArray[np.
     return Passes(source, executor).rows(first, width=width, label="Reading the embedding")
 
 
-def _leading(width: int, block: object) -> tuple[object]:
+def _leading(width: int, block: Matrix) -> tuple[Matrix]:
     return (dense(block)[:, :width],)
 
 
 def _count_markers(
-    genes: Source, executor: Executor, scratch: Scratch, labelings: NDArray[np.bool_]
+    genes: Source | None, executor: Executor, scratch: Scratch, labelings: NDArray[np.bool_]
 ) -> NDArray[np.int64]:
-    from ..genes.wilcoxon import count_discoveries
-
-    by_gene = transpose(genes, executor, scratch)
-    task = partial(_strip_scores, by_gene, labelings)
-    strips = executor.map(task, by_gene.blocks(executor), label="Counting markers")
-    return count_discoveries(np.hstack(list(strips)))
-
-
-def _strip_scores(
-    by_gene: Source, labelings: NDArray[np.bool_], strip: Block
-) -> NDArray[np.float64]:
-    """Test the expressed genes of a strip under every labelling."""
-    from ..genes.wilcoxon import rank_genes
-
-    values = by_gene.read(strip)
-    expressed = np.flatnonzero((values != 0).sum(axis=1))
-    return rank_genes(values[expressed].T).scores(labelings)
+    assert genes is not None
+    scores = wilcoxon_scores(genes, labelings, executor, scratch)
+    # A gene that no cell expresses scores 0 throughout, and is no test to adjust for.
+    return count_discoveries(scores[:, scores.any(axis=0)])

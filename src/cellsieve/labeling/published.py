@@ -29,12 +29,13 @@ class Scan:
 
 
 def scan_by_aic(embedding: NDArray[Any], is_case: NDArray[np.bool_]) -> Scan:
-    """Choose the logistic model with the lowest Akaike criterion."""
+    """Choose the logistic model that gains most Akaike information over one with no components."""
+    baseline = fit_logistic(embedding[:, :0], is_case).log_likelihood
     values = {
-        size: 2 * (size + 1) - 2 * model.log_likelihood
+        size: 2 * (model.log_likelihood - baseline - size)
         for size, model in _nested_models(embedding, is_case)
     }
-    return Scan(min(values, key=values.__getitem__), "aic", values)
+    return Scan(max(values, key=values.__getitem__), "aic", values)
 
 
 def scan_by_ks(embedding: NDArray[Any], is_case: NDArray[np.bool_], method: Method) -> Scan:

@@ -34,8 +34,9 @@ def stored_design(data: Data, key: str = "hidden") -> pd.DataFrame:
     cells = open_cells(data)
     record = cells.result(key, "hidden")
     options = {name: record["params"].get(name) for name in DESIGN_OPTIONS}
-    design = read_design(cells.obs, **options)
     labels, samples = cells.obs(f"{key}_label"), record["samples"]
+    options["control"] = samples["level"][samples["is_control"]].unique()
+    design = read_design(cells.obs, **options)
     is_fitted = labels.notna().to_numpy()
     for name in ("group", "level", "sample", "pair", "stratum"):
         column = design[name].where(is_fitted).cat.remove_unused_categories()
@@ -90,9 +91,10 @@ def relabel(
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 <= threshold <= 1:
         raise InputError(f"threshold must be a score from 0 to 1, not {threshold!r}.")
     cells = open_cells(data)
-    params = cells.result(key, "hidden")["params"]
-    score_field, label_field = f"obs/{key}_score", f"obs/{key}_label"
-    fields = [score_field, label_field]
+    stored = cells.result(key, "hidden")["params"]
+    # A store gives lists back as arrays, which would be recorded as masks.
+    params = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in stored.items()}
+    fields = [f"obs/{key}_score", f"obs/{key}_label"]
     with start_run(
         cells, method="hidden", key=key, params=params, fields=fields, executor=Threads(1)
     ) as run:
@@ -104,10 +106,11 @@ def relabel(
         summary = _resummarised(record["summary"], counted, float(threshold))
         samples = _replacing(record["samples"], counted)
         labels = label_column(scores, design["is_control"].to_numpy(), affected)
-        run.commit(
-            {score_field: scores, label_field: labels},
-            record | {"summary": summary, "samples": samples},
-        )
+        # A commit replaces the whole result, so what does not change is written again.
+        values = dict(zip(fields, (scores, labels), strict=True))
+        if "control_score_levels" in record and f"{key}_control_scores" in cells.keys("obsm"):
+            values[f"obsm/{key}_control_scores"] = cells.obsm(f"{key}_control_scores")
+        run.commit(values, record | {"summary": summary, "samples": samples})
     return summary.copy()
 
 
