@@ -49,14 +49,16 @@ def list_comparisons(labelled: Labelled) -> Iterator[Comparison]:
     design = labelled.design
     is_control = design["is_control"].to_numpy()
     sample, pair, stratum = sample_codes(design), codes(design, "pair"), codes(design, "stratum")
-    score = labelled.holder.obs(f"{labelled.key}_score").to_numpy(dtype=np.float64)
+    score = labelled.holder.obs(f"{labelled.key}_score").to_numpy(dtype=np.float64, copy=True)
     cells_of = design.groupby(["group", "level"], observed=True).indices
     controls_of = design[is_control].groupby("group", observed=True).indices
+    own_scores = _ControlScores(labelled)
     control_rows, nobody = np.flatnonzero(is_control), np.empty(0, dtype=np.intp)
 
     for group, level in labelled.record["summary"][["group", "level"]].itertuples(index=False):
         cases = cells_of.get((group, level), nobody)
         controls = control_rows[controls_of.get(group, nobody)]
+        controls = own_scores.fill_in(score, controls, level)
         controls = controls[np.isin(stratum[controls], stratum[cases])]
         if len(controls):
             cases = cases[np.isin(stratum[cases], stratum[controls])]
@@ -73,3 +75,20 @@ def list_comparisons(labelled: Labelled) -> Iterator[Comparison]:
             stratum=stratum[rows],
             cells_are_replicates=labelled.record["params"].get("sample_key") is None,
         )
+
+
+class _ControlScores:
+    """Where levels were fitted apart, a control's stored score is a mean over different models."""
+
+    def __init__(self, labelled: Labelled) -> None:
+        self._levels = list(labelled.record.get("control_score_levels", ()))
+        if self._levels:
+            self._by_level = labelled.holder.obsm(f"{labelled.key}_control_scores").tocsc()
+
+    def fill_in(self, score: Floats, controls: Codes, level: str) -> Codes:
+        """Give the controls the scores of this level's model, and return those that have one."""
+        if level not in self._levels:
+            return controls
+        column = self._by_level[:, [self._levels.index(level)]]
+        score[column.indices] = column.data
+        return controls[np.isin(controls, column.indices)]

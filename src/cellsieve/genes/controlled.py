@@ -11,6 +11,7 @@ from scipy import special
 
 from ..store import Matrix
 from .comparisons import Comparison
+from .composition import common_shift, sensitivity
 from .moderation import moderate, t_to_z
 from .moments import EffectScale, Floats, Measures, describe, map_values, sum_by
 from .procedure import Procedure, gene_table
@@ -19,11 +20,12 @@ from .reweighting import contrast_weights
 from .wilcoxon import benjamini_hochberg, two_sided
 
 FEWEST_CELLS_EXPRESSING = 10
-# The controls mirror the labelling's bias only so well. With this share of it counted as error,
-# what is left does not turn significant however many cells there are.
-_MIRROR_ERROR = 0.25
+# No correction is exact. With this share of each counted as error, what it leaves does not turn
+# significant however many cells there are.
+_CORRECTION_ERROR = 0.25
 # A float32 score cannot come closer to 1.
 _SCORE_MARGIN = 1e-7
+_FAINT = 1e-9
 _TINY = 1e-30
 
 
@@ -106,31 +108,44 @@ class Controlled(Procedure):
     def _df_within(self) -> int:
         return sum(int(arm.sum()) - 1 for arm in self._arms)
 
-    def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
+    def pool(self, measures: Measures, scale: EffectScale) -> Measures:
         n_affected, n_rest = self._affected.sum(), (~self._affected).sum()
         expressing = np.rint(measures["share"] * n_affected + measures["share_rest"] * n_rest)
         tested = (expressing >= FEWEST_CELLS_EXPRESSING) & (measures["varies"] > 0)
-        score, adjusted = np.zeros((2, len(tested))), np.ones((2, len(tested)))
+        scores = np.zeros((2, len(tested)))
         if tested.any():
             kept = {name: values[tested] for name, values in measures.items()}
-            score[:, tested] = self._scores(kept, expressing[tested])
-            adjusted[:, tested] = benjamini_hochberg(two_sided(score[:, tested]))
-        return gene_table(measures, scale, score[0], two_sided(score[0]), *adjusted, alpha)
+            scores[:, tested] = self._scores(kept, expressing[tested], scale)
+        return {**measures, "scores": scores, "tested": tested.astype(np.float64)}
 
-    def _scores(self, measures: Measures, expressing: Floats) -> tuple[Floats, Floats]:
+    def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
+        scores, tested = measures["scores"], measures["tested"] > 0
+        p_values, adjusted = two_sided(scores), np.ones_like(scores)
+        adjusted[:, tested] = benjamini_hochberg(p_values[:, tested])
+        return gene_table(measures, scale, scores[0], p_values[0], adjusted[0], adjusted[1], alpha)
+
+    def _scores(self, measures: Measures, expressing: Floats, scale: EffectScale) -> Floats:
         """Return z-scores under the refined labels and under the original ones."""
-        by_sample = not self._cells_are_replicates
-        ratio, df = moderate(measures["within_ratio"], self._df_within * by_sample, expressing)
-        mirror = _MIRROR_ERROR * measures["within_controls"]
-        error = np.sqrt(measures["within_variance"] * ratio + mirror**2)
-        within = t_to_z(measures["within"] / error, df) * bool(self._arms)
-        if not self._has_between:
-            return within, np.zeros_like(within)
-        weight_within = max(self._signal.sum(), 0) / error * bool(self._arms)
+        response = np.zeros_like(expressing)
+        if scale.log_base is not None:
+            response = sensitivity(measures["mean_rest"], measures["share_rest"], scale.log_base)
 
-        ratio, df = moderate(measures["between_ratio"], self._parts.df * by_sample, expressing)
-        error = np.sqrt(measures["between_variance"] * ratio)
-        between = t_to_z(measures["between"] / error, df)
-        weight_between = max(self._signal_between, 1e-9) / error
+        def standardise(name: str, df: int, subtracted: Floats | float) -> tuple[Floats, Floats]:
+            df_samples = 0 if self._cells_are_replicates else df
+            ratio, df_total = moderate(measures[f"{name}_ratio"], df_samples, expressing)
+            variance = measures[f"{name}_variance"] * ratio
+            shift = common_shift(measures[name], np.sqrt(variance), response)
+            error = np.sqrt(variance + _CORRECTION_ERROR**2 * (subtracted**2 + shift**2))
+            # The shift may explain a difference away, but never make one.
+            contrast = np.median([measures[name], measures[name] - shift, 0 * shift], axis=0)
+            return t_to_z(contrast / error, df_total), error
+
+        within = between = weight_within = weight_between = np.zeros_like(expressing)
+        if self._arms:
+            within, error = standardise("within", self._df_within, measures["within_controls"])
+            weight_within = max(self._signal.sum(), _FAINT) / error
+        if self._has_between:
+            between, error = standardise("between", self._parts.df, 0)
+            weight_between = max(self._signal_between, _FAINT) / error
         joined = weight_within * within + weight_between * between
-        return joined / np.hypot(weight_within, weight_between), between
+        return np.stack([joined / np.hypot(weight_within, weight_between), between])

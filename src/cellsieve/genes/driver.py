@@ -110,7 +110,7 @@ def markers(
     labelled = Labelled.open(data, key, out if labels is None and _holds(out, key) else labels)
     cells, layer = labelled.cells, labelled.layer(layer)
     cells.matrix(layer=layer)
-    genes = gene_mask(cells, mask_var)
+    genes = slice(None) if mask_var is None else gene_mask(cells, mask_var)
     key_added = f"{key}_markers" if key_added is None else key_added
     column = f"{key_added}_set"
     params = {"key": key, "method": method, "alpha": alpha, "layer": layer, "mask_var": mask_var}
@@ -133,20 +133,22 @@ def markers(
             for test in tests:
                 used[test.rows] = True
             expression, scale = labelled.expression(layer, normalize, used, executor, run.scratch)
-            measures = _measure_all(tests, used, expression.select(columns=genes), executor, run)
-            names, unit = cells.var_names if genes is None else cells.var_names[genes], scale.unit
-            tables = [
-                ranked(test.procedure.conclude(own, scale, alpha), names, test.group, test.level)
-                for test, own in zip(tests, measures, strict=True)
-            ]
+            measured = _measure_all(tests, used, expression, executor, run)
+            for test, measures in zip(tests, measured, strict=True):
+                pooled = test.procedure.pool(measures, scale)
+                asked = {name: values[..., genes] for name, values in pooled.items()}
+                table = test.procedure.conclude(asked, scale, alpha)
+                tables.append(ranked(table, cells.var_names[genes], test.group, test.level))
+            unit = scale.unit
         else:
             reasons = "; ".join(dict.fromkeys(summary["not_tested"]))
             notify(f"There are no markers to look for: {reasons}.")
 
         table = pd.concat(tables, ignore_index=True) if tables else empty_table()
         for name, flag in (("n_markers", "significant"), ("n_only_refined", "only_refined")):
-            summary[name] = 0
-            summary.loc[summary["not_tested"] == "", name] = [int(t[flag].sum()) for t in tables]
+            counts = np.zeros(len(summary), dtype=np.int64)
+            counts[summary["not_tested"] == ""] = [each[flag].sum() for each in tables]
+            summary[name] = counts
         sets = label_sets(labelled)
         details = {
             "table": table,
@@ -194,7 +196,10 @@ def _set_up(labelled: Labelled, kind: type[Procedure]) -> tuple[list[_Test], pd.
     for each in list_comparisons(labelled):
         check_cancelled()
         obstacle = each.obstacle
-        if not obstacle and not (obstacle := (procedure := kind(each)).obstacle):
+        if not obstacle:
+            procedure = kind(each)
+            obstacle = procedure.obstacle
+        if not obstacle:
             an_affected_row = int(each.rows[each.affected.argmax()])
             tests.append(_Test(each.group, each.level, each.rows, an_affected_row, procedure))
         n_affected = int(each.affected.sum())
@@ -207,7 +212,7 @@ def _set_up(labelled: Labelled, kind: type[Procedure]) -> tuple[list[_Test], pd.
 def _measure_all(
     tests: list[_Test], used: Any, expression: Expression, executor: Executor, run: Run
 ) -> list[Measures]:
-    n_bytes = int(expression.row_bytes().sum() * expression.shape[1] / expression.stored.shape[1])
+    n_bytes = int(expression.row_bytes().sum())
     repeats = sum(len(test.rows) for test in tests) / expression.shape[0]
     run.plan(
         "Finding markers",

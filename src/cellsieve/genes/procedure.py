@@ -30,9 +30,13 @@ class Procedure(ABC):
     def measure(self, x: Matrix) -> Measures:
         """Reduce the comparison's cells × a strip of genes to a few numbers a gene."""
 
+    def pool(self, measures: Measures, scale: EffectScale) -> Measures:
+        """Add what is learnt from all genes together, whichever of them are asked for."""
+        return measures
+
     @abstractmethod
     def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
-        """Turn the measures of all genes into a table with one row for each."""
+        """Turn the measures of the genes asked for into a table with one row for each."""
 
 
 def gene_table(

@@ -1,6 +1,7 @@
 """The share of each case sample's cells that is affected, and the paper's test of it."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,10 @@ def purity(
         values = _from_column(cells, key, stated, table)
     elif isinstance(stated, Mapping | pd.Series):
         values = table["sample"].astype(object).map(_by_sample(stated, samples["sample"].unique()))
+    elif isinstance(stated, Real):
+        values = pd.Series(stated, index=table.index)
     else:
-        values = pd.Series([stated] * len(table))
+        raise InputError("stated must be a number, a mapping from sample to number, or a column.")
     table["stated"] = _as_shares(values)
     table["p_value"] = _test(x, n, table["stated"])
     table["p_adjusted"] = np.minimum(table["p_value"] * table["p_value"].count(), 1)

@@ -1,0 +1,29 @@
+"""When some genes rise, scaling each cell to one total makes all the others seem to fall."""
+
+import numpy as np
+
+from .moments import Floats
+
+# Among fewer genes, such as a targeted panel, most may well have changed.
+_FEWEST_GENES = 200
+
+
+def sensitivity(mean: Floats, share: Floats, log_base: float) -> Floats:
+    """Give how far each gene's mean of logged values follows a change in the cells' totals."""
+    when_expressed = np.divide(mean, share, out=np.zeros_like(mean), where=share > 0)
+    return np.asarray(-share * np.expm1(-when_expressed * np.log(log_base)))
+
+
+def common_shift(contrast: Floats, error: Floats, response: Floats) -> Floats:
+    """Give the part of each gene's contrast that it shares with most genes.
+
+    As in the median-of-ratios normalisation of bulk data, most genes are taken to be unchanged.
+    `response` is each gene's `sensitivity`.
+    """
+    usable = response > 0
+    if usable.sum() < _FEWEST_GENES:
+        return np.zeros_like(contrast)
+    ratios, weights = contrast[usable] / response[usable], response[usable] / error[usable]
+    # No handful of abundant genes may outvote the others.
+    weights = np.minimum(weights, np.quantile(weights, 0.9))
+    return np.asarray(np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf") * response)
