@@ -17,7 +17,6 @@ from .axes import literal, new_axes, tick_names
 from .prepare.colors import MISSING, Coloring
 from .prepare.reader import Reader
 from .prepare.scatter import Scatter, Window, dot_size
-from .prepare.sifted import sifted
 
 MOST_DOTS = 100_000
 IMAGE_SHAPE = (500, 600)
@@ -95,7 +94,7 @@ def before_after(
     if ax is not None and np.size(ax) != 2:  # type: ignore[arg-type]
         raise InputError("ax must be two axes, one for before and one for after.")
     reader = Reader(open_cells(data), resolve_executor(executor))
-    chosen = reader.resolve(sifted(reader.cells, key).removed if color is None else color)
+    chosen = reader.resolve(reader.sifted(key).removed if color is None else color)
     colorings = reader.colorings_before_and_after(key, chosen)
     scatters = reader.before_and_after(key)
     before, after = new_axes((9.5, 4.2), 2) if ax is None else ax

@@ -49,7 +49,7 @@ def kernel(
     cells = open_cells(data)
     sample = kernel_sample(cells, kernel, n_cells=n_cells, executor=executor)
     if order_by is None and isinstance(kernel, str):
-        order_by = sifted(cells, kernel).removed
+        order_by = sifted(cells, kernel, cells.result(kernel, "sift")).removed
     elif order_by is None and not isinstance(kernel, str):
         order_by = kernel_column(cells, describe(kernel))
     heat = order_kernel(cells, sample, order_by)

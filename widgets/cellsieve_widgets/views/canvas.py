@@ -48,15 +48,24 @@ class Canvas:
         with self._pane.updating():
             self.coloring, self._faded = coloring, faded
             if scatter is self.scatter:
-                self._names.args = {"names": coloring.shade_names}
+                self._name_values()
                 self._frames.send(self._frame(scatter))
                 return
             self.scatter, self.window, self._size = scatter, scatter.extent, SIZE_UNTIL_MEASURED
-            self._names = models.CustomJSHover(
-                args={"names": coloring.shade_names}, code="return names[value]"
-            )
+            self._formats = {
+                "@image": models.CustomJSHover(code="return shades[value]"),
+                "@value": models.CustomJSHover(
+                    code="return levels[value] ?? +value.toPrecision(4)"
+                ),
+            }
+            self._name_values()
             self._frames = hv.streams.Pipe(data=self._frame(scatter))
             self._pane.show(hv.DynamicMap(lambda data: data, streams=[self._frames]), self._setup)
+
+    def _name_values(self) -> None:
+        """Give the tooltips the words for the numbers that the browser holds."""
+        self._formats["@image"].args = {"shades": self.coloring.shade_names}
+        self._formats["@value"].args = {"levels": list(self.coloring.categories or ())}
 
     def _frame(self, scatter: Scatter) -> Any:
         coloring, window = self.coloring, self.window
@@ -95,6 +104,7 @@ class Canvas:
         )
         return styled(
             pixels * points,
+            lod={"threshold": None},
             xaxis=None,
             yaxis=None,
             responsive=True,
@@ -117,15 +127,15 @@ class Canvas:
         wheel = models.WheelZoomTool(description="Zoom by scrolling")
         on_cell = models.HoverTool(
             renderers=[points],
-            tooltips=[("Cell", "@cell"), ("Colour", "@shade{name}")],
-            formatters={"@shade": self._names},
+            tooltips=[("Cell", "@cell"), ("Value", "@value{name}")],
+            formatters=self._formats,
             limit=1,
             visible=False,
         )
         on_pixel = models.HoverTool(
             renderers=[pixels],
             tooltips=[("Cells here", "@image{name}")],
-            formatters={"@image": self._names},
+            formatters=self._formats,
             filters={"@image": models.CustomJS(code="export default (a, t, {value}) => value > 0")},
             visible=False,
         )
@@ -135,7 +145,7 @@ class Canvas:
             active_drag=lasso,
             active_scroll=wheel,
         )
-        figure.update(toolbar_location="left", min_border=2, lod_threshold=None)
+        figure.update(toolbar_location="left", min_border=2)
         figure.on_event(events.SelectionGeometry, self._lassoed)
 
     def _lassoed(self, event: Any) -> None:

@@ -13,7 +13,15 @@ from cellsieve.plot.prepare.words import shorten
 from .bridge import BokehPane
 
 FONT = "system-ui, sans-serif"
+LETTERS_ACROSS = 36
 DASHED = {"color": RED, "line_dash": "dashed", "line_width": 1.5}
+STILL = {
+    "toolbar": None,
+    "show_legend": False,
+    "show_grid": True,
+    "gridstyle": {"grid_line_color": INK, "grid_line_alpha": 0.15},
+    "responsive": True,
+}
 
 Names = tuple[Sequence[float], Sequence[str]]
 
@@ -33,8 +41,6 @@ def blend_in(figure: Any) -> None:
     figure.update(background_fill_color=None, border_fill_color=None, outline_line_color=None)
     figure.sizing_mode = "stretch_both"
     figure.toolbar.logo = None
-    for grid in figure.grid:
-        grid.update(grid_line_color=INK, grid_line_alpha=0.15)
     for axis in figure.axis:
         axis.update(
             axis_line_color=INK,
@@ -76,7 +82,8 @@ def draw(
         figure.toolbar.active_drag = None
         if x_names is not None:
             name_ticks(figure.xaxis[0], *x_names)
-            figure.xaxis.major_label_orientation = 0.9
+            if len(x_names[1]) * max(map(len, x_names[1]), default=0) > LETTERS_ACROSS:
+                figure.xaxis.major_label_orientation = 0.9
             figure.xgrid.visible = False
         if y_names is not None:
             name_ticks(figure.yaxis[0], *y_names)
@@ -84,9 +91,8 @@ def draw(
         setup(figure)
 
     def overlay(data: Sequence[Any]) -> Any:
-        plain = {"toolbar": None, "show_legend": False, "show_grid": True, "responsive": True}
         bare = [styled(layer, default_tools=[]) for layer in data]
-        return styled(hv.Overlay(bare), default_tools=[], **plain | options)
+        return styled(hv.Overlay(bare), default_tools=[], **STILL | options)
 
     def swap(new_layers: Sequence[Any]) -> None:
         with pane.updating():

@@ -22,6 +22,7 @@ class MapControls(widgets.Box):  # type: ignore[misc]
         self, state: ViewState, basis: str | None, compare: bool, on_change: Callable[[], None]
     ) -> None:
         self._state, self._revision, self._is_following = state, state.revision, False
+        self._picked: Color | None = None
         self.color = widgets.Dropdown(description="Colour by", tooltip="A column of the cells")
         self.gene = GeneSearch(lambda: state.cells.var_names.tolist(), self._pick_gene)
         self.layer = widgets.Dropdown(description="in", tooltip="The gene's raw or filtered values")
@@ -60,7 +61,8 @@ class MapControls(widgets.Box):  # type: ignore[misc]
             offer(self.color, [*gene, *columns, ("(nothing)", None)], color)
             if is_gene:
                 offer(self.layer, self.layer.options, color.layer or "")
-            if not is_gene or self.gene.value.strip().casefold() != color.name.casefold():
+            if color != self._picked:  # Otherwise the user may still be typing.
+                self._picked = color
                 self.gene.value = ""
         finally:
             self._is_following = False
@@ -85,4 +87,4 @@ class MapControls(widgets.Box):  # type: ignore[misc]
     def _pick_gene(self, name: str | None) -> None:
         if not self._is_following:
             name = name or self._state.color.name
-            self._state.color = Color(name, True, self.layer.value or None)
+            self._picked = self._state.color = Color(name, True, self.layer.value or None)

@@ -80,7 +80,7 @@ class MarkerView(View):
         self.outcome.value = notice(
             f"The {row['n_affected']:,} affected cells have {count(row['n_markers'], 'marker')} at "
             f"adjusted p < {found.alpha:g}; the original labels miss {row['n_only_refined']:,}. "
-            "Click a gene to colour the cells by it."
+            "Click one to see it on the map."
         )
         self._show(found, position)
 

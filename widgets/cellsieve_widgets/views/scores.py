@@ -21,6 +21,8 @@ from .state import ViewState
 if TYPE_CHECKING:
     from .score_charts import Preview
 
+STEP = 0.001
+
 
 class ScoreView(View):
     """The verdict, scores and affected fractions of a HiDDEN run.
@@ -46,6 +48,7 @@ class ScoreView(View):
         self._shown: Comparison | None = None
         self._previews: list[Preview] = []
         self._trial: float | None = None
+        self._resting = 1.0
         self._saving = JobBar()
         self._bars.append(self._saving)
 
@@ -53,7 +56,7 @@ class ScoreView(View):
         self.comparison.observe(self._invalidate, "value")
         self.verdict, self.effect = widgets.HTML(), widgets.HTML()
         self.threshold = widgets.FloatSlider(
-            description="Threshold", max=1, step=0.005, readout_format=".3f"
+            description="Threshold", max=1, step=STEP, readout_format=".3f"
         )
         self.threshold.observe(self._moved, "value")
         self.save_button = widgets.Button(description="Save labels", button_style="primary")
@@ -119,13 +122,14 @@ class ScoreView(View):
         from . import score_charts
 
         row, cards, is_fitted = comparison.row, self.cards, len(comparison.cases) > 0
+        if self._shown is None or self._shown.run is not comparison.run:
+            score_charts.group_fractions(cards["group_fractions"], comparison.run)
         self._shown, self._previews = comparison, []
         self.verdict.value = notice(row["verdict"], "good" if row["called"] else "info")
         for name in ("histogram", "sample_scores", "sample_fractions"):
             set_visible(cards[name], is_fitted)
             if is_fitted:
                 self._previews.append(getattr(score_charts, name)(cards[name], comparison))
-        score_charts.group_fractions(cards["group_fractions"], comparison.run)
         set_visible(cards["scan"], len(comparison.scan))
         if len(comparison.scan):
             score_charts.scan(cards["scan"], comparison)
@@ -135,8 +139,10 @@ class ScoreView(View):
 
     def _moved(self, _: object) -> None:
         if not self._is_quiet:
+            # The browser answers a value that is set here with its own rounding of it.
+            is_stored = abs(self.threshold.value - self._resting) < STEP / 2
             with self.jobs.reporting():
-                self._preview(self.threshold.value)
+                self._preview(None if is_stored else self.threshold.value)
 
     def _preview(self, threshold: float | None) -> None:
         """Show the labels at a threshold, or with None as they are stored."""
@@ -150,7 +156,10 @@ class ScoreView(View):
         self.state.preview = None if threshold is None else comparison.labels_at(threshold)
         if threshold is None:
             with self._quietly():
-                self.threshold.value = np.nan_to_num(comparison.threshold, nan=1)
+                self._resting = round(
+                    float(np.nan_to_num(comparison.threshold, nan=1).clip(0, 1)), 3
+                )
+                self.threshold.value = self._resting
             words = "Move the threshold to preview other labels." if len(comparison.cases) else ""
         else:
             scores = comparison.run.scores

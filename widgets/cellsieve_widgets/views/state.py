@@ -11,7 +11,6 @@ from cellsieve.compute import Executor, resolve_executor
 from cellsieve.errors import InputError, not_found
 from cellsieve.plot.prepare.colors import Coloring
 from cellsieve.plot.prepare.reader import Color, Reader
-from cellsieve.plot.prepare.sifted import sifted
 from cellsieve.store import Data, open_cells
 
 if TYPE_CHECKING:
@@ -40,7 +39,8 @@ class ViewState(traitlets.HasTraits):
         The runs on show.
     """
 
-    selection = traitlets.Any(np.empty(0, dtype=np.intp))
+    # Not `Any`, which would let None past the validator.
+    selection: Any = traitlets.TraitType(np.empty(0, dtype=np.intp))
     color = traitlets.Any(None, allow_none=True)
     hidden_key = traitlets.Unicode(None, allow_none=True)
     sift_key = traitlets.Unicode(None, allow_none=True)
@@ -72,7 +72,7 @@ class ViewState(traitlets.HasTraits):
                 self.hidden_key, self.color = key, Color(f"{key}_score")
             elif record["method"] == "sift":
                 self.sift_key = key
-                self.color = sifted(self.cells, key).removed or self.color
+                self.color = self.reader.sifted(key).removed or self.color
             self.revise(key)
 
     def refresh(self) -> None:
@@ -94,9 +94,9 @@ class ViewState(traitlets.HasTraits):
 
     def _settle(self) -> None:
         """Keep the runs and the colouring that the data still holds, and choose the rest."""
-        results, columns = self.cells.results(), self.cells.keys("obs")
+        columns = self.cells.keys("obs")
         for method in ("hidden", "sift"):
-            keys = [key for key, record in results.items() if record["method"] == method]
+            keys = list(self.reader.runs(method))
             if getattr(self, f"{method}_key") not in keys:
                 setattr(self, f"{method}_key", method if method in keys else next(iter(keys), None))
         if self.color is None or not (self.color.is_gene or self.color.name in columns):
@@ -105,14 +105,15 @@ class ViewState(traitlets.HasTraits):
 
     @traitlets.validate("selection")
     def _as_rows(self, proposal: Any) -> NDArray[np.intp]:
-        given, n_cells = (
-            np.asarray([] if proposal.value is None else proposal.value),
-            self.cells.n_obs,
-        )
+        given = np.asarray([] if proposal.value is None else proposal.value)
+        n_cells = self.cells.n_obs
         if given.dtype == bool and given.shape == (n_cells,):
             return np.flatnonzero(given)
         if given.size and (
-            given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= n_cells
+            given.ndim > 1
+            or given.dtype.kind not in "iu"
+            or given.min() < 0
+            or given.max() >= n_cells
         ):
             raise InputError(
                 f"A selection is one True or False for each of the {n_cells:,} cells, or row "

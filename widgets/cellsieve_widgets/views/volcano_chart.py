@@ -7,6 +7,7 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 from bokeh import events
+from bokeh.core.properties import value
 
 from cellsieve.plot.prepare.colors import INK
 from cellsieve.plot.prepare.volcano import KIND_NAMES, KINDS, Y_TITLE, Markers, volcano_limits
@@ -35,7 +36,7 @@ def volcano(
             ),
             text_align=align,
             text_color=INK,
-            text_font=FONT,
+            text_font=value(FONT),
             text_font_size="10px",
         )
         for side, align in ((1, "left"), (-1, "right"))

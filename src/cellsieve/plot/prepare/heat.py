@@ -14,6 +14,8 @@ from .words import brief
 X_TITLE, Y_TITLE = "Cells that are subtracted", "Cells that are filtered"
 # A category with a smaller share of the cells has no room for its name.
 _SMALLEST_NAMED = 0.035
+# The smoothest order of a tree's leaves takes cubic time or worse.
+_MOST_SMOOTHED = 300
 
 Ticks = tuple[list[float], list[str]]
 
@@ -48,7 +50,8 @@ def order_kernel(cells: Cells, sample: KernelSample, order_by: str | None) -> He
 def _alike_together(weights: NDArray[np.float64]) -> Any:
     if len(weights) < 2:
         return np.arange(len(weights))
-    return hierarchy.leaves_list(hierarchy.linkage(weights, "ward", optimal_ordering=True))
+    tree = hierarchy.linkage(weights, "ward", optimal_ordering=len(weights) <= _MOST_SMOOTHED)
+    return hierarchy.leaves_list(tree)
 
 
 def _by_value(order: Any, values: Any, coloring: Coloring) -> tuple[Any, Ticks]:

@@ -13,7 +13,7 @@ from .colors import BLUE, Coloring, color_column, color_numbers
 from .genes import by_rows, read_genes
 from .layout import compute_layout
 from .scatter import Scatter
-from .sifted import Values, sifted
+from .sifted import Sifted, Values, sifted
 
 _MAPS = ("umap", "tsne", "draw_graph", "phate", "spatial")
 _GENES_KEPT = 24
@@ -32,13 +32,25 @@ class Reader:
 
     def __init__(self, cells: Cells, executor: Executor) -> None:
         self.cells, self.executor = cells, executor
+        self._runs: dict[str, dict[str, Any]] | None = None
         self._scatters: dict[Any, Scatter] = {}
         self._genes: dict[tuple[Values, str], Coloring] = {}
 
     def forget(self, key: str) -> None:
         """Drop what was read from the result `key`, which has been written again."""
+        self._runs = None
+        # New dictionaries, so that work still under way puts its stale answer in the old ones.
         self._scatters = {at: kept for at, kept in self._scatters.items() if key not in at}
         self._genes = {at: kept for at, kept in self._genes.items() if key not in at[0]}
+
+    def runs(self, method: str | None = None) -> dict[str, dict[str, Any]]:
+        """Return the records of the stored runs, which are slow to read from a store."""
+        runs = self._runs = self.cells.results() if self._runs is None else self._runs
+        return {key: record for key, record in runs.items() if method in (None, record["method"])}
+
+    def sifted(self, key: str) -> Sifted:
+        """Look up a SiFT run."""
+        return sifted(self.cells, key, self.runs("sift").get(key) or self.cells.result(key, "sift"))
 
     def bases(self) -> tuple[list[str], list[str]]:
         """List the `obsm` entries that are maps of the cells, best first, then the others."""
@@ -53,7 +65,7 @@ class Reader:
                 maps.append((rank, len(key), key))
             elif width > 2:
                 others.append(key)
-        return [key for *_, key in sorted(maps)], others
+        return [key for *_, key in sorted(maps)], sorted(others)
 
     def default_basis(self) -> str | None:
         """Name the stored map to show first; None if one has to be computed."""
@@ -61,20 +73,21 @@ class Reader:
 
     def scatter(self, basis: str | None) -> Scatter:
         """Place the cells by an `obsm` entry, or with None by a UMAP computed here."""
-        at = ("stored", basis)
-        if at not in self._scatters:
-            self._scatters[at] = self._computed() if basis is None else self._stored(basis)
-        return self._scatters[at]
+        kept, at = self._scatters, ("stored", basis)
+        if at not in kept:
+            kept[at] = self._computed() if basis is None else self._stored(basis)
+        return kept[at]
 
     def before_and_after(self, key: str) -> tuple[Scatter, Scatter]:
         """Lay out the same cells in the same way from a filter's input and from its output."""
-        if ("before", key) not in self._scatters:
-            run = sifted(self.cells, key)
+        kept = self._scatters
+        if ("before", key) not in kept:
+            run = self.sifted(key)
             after = self._layout(run.after)
             before = self._layout(run.before, rows=~np.isnan(after[:, 0]), genes=run.genes)
-            self._scatters["after", key] = Scatter(after, "After SiFT")
-            self._scatters["before", key] = Scatter(before, "Before SiFT")
-        return self._scatters["before", key], self._scatters["after", key]
+            kept["after", key] = Scatter(after, "After SiFT")
+            kept["before", key] = Scatter(before, "Before SiFT")
+        return kept["before", key], kept["after", key]
 
     def resolve(self, color: "str | Color | None", layer: str | None = None) -> Color | None:
         """Take a name as an `obs` column if there is one, and otherwise as a gene."""
@@ -99,28 +112,28 @@ class Reader:
             return self._gene(self.values(color.layer), color.name, also)
         column = self.cells.obs(color.name)
         key, _, suffix = color.name.rpartition("_")
-        if suffix == "score" and self.cells.own_record(key) is not None:
+        if suffix == "score" and key in self.runs("hidden"):
             return color_numbers(color.name, column, "unit")
         return color_column(color.name, column)
 
     def colorings_before_and_after(self, key: str, color: Color | None) -> list[Coloring]:
         """Colour both sides: a gene by its values before the filter, then after it."""
-        run = sifted(self.cells, key)
+        run = self.sifted(key)
         if color is None or not color.is_gene or not run.holds(color.name):
             return 2 * [self.coloring(color)]
         return [self._gene(values, color.name, ()) for values in (run.before, run.after)]
 
     def gene_layers(self) -> list[str]:
         """List what holds genes beside `X`: the layers, and filters of chosen genes."""
-        runs = self.cells.results("sift")
-        chosen = [key for key in runs if sifted(self.cells, key).genes is not None]
+        runs = self.runs("sift")
+        chosen = [key for key in runs if self.sifted(key).genes is not None]
         return list(dict.fromkeys([*self.cells.keys("layers"), *chosen]))
 
     def values(self, layer: str | None) -> Values:
         """Find the genes of `X`, a layer or a filter, and whether to normalise them."""
-        runs = self.cells.results()
+        runs = self.runs()
         if layer in runs and runs[layer]["method"] == "sift":
-            return sifted(self.cells, layer).after
+            return self.sifted(layer).after
         # Where a run was told whether these are counts, show them as it saw them.
         told: Normalize = "auto"
         for run in runs.values():
@@ -130,8 +143,9 @@ class Reader:
         return Values(layer=layer, normalize=told)
 
     def _gene(self, values: Values, gene: str, also: Sequence[str]) -> Coloring:
-        if (kept := self._genes.get((values, gene))) is not None:
-            return kept
+        kept = self._genes
+        if (coloring := kept.get((values, gene))) is not None:
+            return coloring
         names = self.cells.var_names if values.genes is None else values.genes
         wanted = list(dict.fromkeys([*(name for name in also if name in names), gene]))
         columns = [find_genes(names, name)[0] for name in wanted]
@@ -144,7 +158,9 @@ class Reader:
             )
             for name, row in zip(wanted, read, strict=True)
         }
-        self._genes = dict(list((self._genes | fresh).items())[-_GENES_KEPT:])
+        kept.update(fresh)
+        for oldest in list(kept)[:-_GENES_KEPT]:
+            kept.pop(oldest, None)
         return fresh[values, gene]
 
     def _stored(self, basis: str) -> Scatter:

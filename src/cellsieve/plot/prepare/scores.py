@@ -138,7 +138,7 @@ class Comparison:
         codes = self.run.labels.copy()
         codes[self.cases] = 1 + (self.run.scores[self.cases] > threshold)
         labels: Any = pd.Categorical.from_codes(codes, LABELS)
-        return color_categories(f"Labels at {threshold:.3g} (not saved)", labels)
+        return color_categories(f"Preview at {threshold:.3g}", labels)
 
     @cached_property
     def scan(self) -> pd.DataFrame:

@@ -38,9 +38,8 @@ class Sifted(NamedTuple):
         return self.after.layer is not None or gene in (self.genes or ())
 
 
-def sifted(cells: Cells, key: str) -> Sifted:
-    """Look up the SiFT run under `key`."""
-    record = cells.result(key, "sift")
+def sifted(cells: Cells, key: str, record: Mapping[str, Any]) -> Sifted:
+    """Interpret the record of the SiFT run under `key`."""
     params = record["params"]
     obsm = params.get("obsm")
     before = Values(params.get("layer"), obsm, bool(record["normalized"]))

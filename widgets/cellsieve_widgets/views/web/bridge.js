@@ -23,11 +23,11 @@ const subject = (event) =>
     ? `${event.msg_data.origin?.id} ${event.msg_data.event_name}`
     : `${event.model?.id}.${event.attr}`;
 
-async function render({ model, el }) {
+function render({ model, el }) {
   el.classList.add("cs-plot");
-  const Bokeh = await loadBokeh(model);
   const view = Math.random().toString(36).slice(2);
   const outbox = new Map();
+  let Bokeh = null;
   let shown = null;
   let awaitingReply = false;
   let inbox = Promise.resolve();
@@ -54,6 +54,8 @@ async function render({ model, el }) {
   async function receive(message, views) {
     const buffers = new Map(message.buffers?.map((id, i) => [id, bytesOf(views[i])]));
     if (message.type === "document" && (message.view ?? view) === view) {
+      // Not before now: the kernel of a widget from a saved notebook would never answer.
+      Bokeh = await loadBokeh(model);
       remove();
       const doc = Bokeh.require("document").Document.from_json(JSON.parse(message.content), [], buffers);
       doc.idle.connect(() => (el.dataset.ready = "true"));

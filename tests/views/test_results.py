@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+from bokeh.models import PlainText
+
+import cellsieve as cs
+from cellsieve.plot.prepare import makeup
+from cellsieve_widgets.views import (
+    EmbeddingView,
+    KernelView,
+    MarkerView,
+    ScoreView,
+    SelectionView,
+    ViewState,
+)
+from tests.plot.examples import AWKWARD
+from tests.views.acting import downloaded, drawn, fire, layer, tell
+
+
+def first_column(view):
+    return [row[0] for row in view.genes.table.page["rows"]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [(ScoreView, "HiDDEN"), (MarkerView, "HiDDEN"), (KernelView, "SiFT"), (SelectionView, "Lasso")],
+)
+def test_a_view_with_nothing_to_show_says_what_it_waits_for(kind, words):
+    assert words in drawn(kind(cs.datasets.example(n_cells=100))).hint.value
+
+
+def test_the_threshold_previews_labels_and_saves_them_only_on_request(adata, state):
+    view, cells, markers = (drawn(kind(state)) for kind in (ScoreView, EmbeddingView, MarkerView))
+    stored = adata.obs["hidden_label"].copy()
+    cases = (adata.obs["cell_type"] == "monocyte") & (adata.obs["condition"] == "disease")
+    above = cases & (adata.obs["hidden_score"] > 0.5)
+    assert view.comparison.label == "monocyte"
+    assert "affected" in view.verdict.value
+
+    view.threshold.value += 1e-9  # The browser's rounding is no move.
+    assert view.save_button.disabled
+    view.threshold.value = 0.5
+    assert f"{above.sum()} of {cases.sum()} case cells" in view.effect.value
+    assert cells.legends[0].content["entries"][2]["count"] == str(above.sum())
+    shares = above[cases].groupby(adata.obs["donor"], observed=True).mean()
+    np.testing.assert_allclose(layer(view.cards["sample_fractions"].pane, 1)["fraction"], shares)
+    view.reset_button.click()
+    assert cells.legends[0].content["title"] == "hidden_score"
+    assert adata.obs["hidden_label"].equals(stored)
+
+    view.threshold.value = 0.5
+    view.save_button.click()
+    drawn(view)
+    np.testing.assert_array_equal(adata.obs["hidden_label"] == "affected", above)
+    assert view.save_button.disabled
+    assert view.threshold.value == 0.5
+    assert f"The {above.sum()} affected cells" in drawn(markers).outcome.value
+
+
+def test_scores_export_and_keep_sample_names_as_text(adata):
+    view = drawn(ScoreView(adata))
+    names = view.cards["sample_scores"].pane.figure.xaxis[0].major_label_overrides.values()
+    assert {type(name) for name in names} == {PlainText}
+    assert "'" + AWKWARD in downloaded(view.samples_csv)["sample"].tolist()
+    assert downloaded(view.csv)["group"].tolist() == ["monocyte", "T cell", "B cell"]
+    view.comparison.label = "B cell"
+    assert "No effect" in view.verdict.value
+    assert downloaded(view.png).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sample_key": None, "groupby": None},
+        {"sample_key": "donor", "groupby": None, "fit": "per_sample", "call": "always"},
+        {"sample_key": "donor", "groupby": "rare"},
+    ],
+)
+def test_every_comparison_of_other_designs_can_be_shown(adata, options):
+    adata.obs["rare"] = np.where(np.arange(900) < 4, "few", "many")
+    adata.obs["arm"] = adata.obs["condition"].cat.rename_categories({"disease": "<b>ill</b>"})
+    summary = cs.hidden(adata, "arm", control="healthy", use_rep="X_pca", n_pcs=5, **options)
+    view = drawn(ScoreView(adata))
+    for position, verdict in enumerate(summary["verdict"]):
+        view.comparison.index = position
+        assert verdict[:15] in drawn(view).verdict.value
+    assert "&lt;b&gt;ill" in view.cards["histogram"].children[0].value
+
+
+def test_markers_sort_page_filter_and_export(adata):
+    view, table = drawn(MarkerView(adata)), adata.uns["hidden_markers"]["table"]
+    assert first_column(view) == table["gene"][:10].tolist()
+    by_effect = table.sort_values("effect", kind="stable")["gene"]
+    tell(view.genes.table, sort=1)
+    tell(view.genes.table, turn=1)
+    assert first_column(view) == by_effect[10:20].tolist()
+    tell(view.genes.table, sort=1)
+    assert first_column(view) == by_effect[::-1][:10].tolist()
+    view.genes.search.value = "<IMG"
+    assert first_column(view) == [AWKWARD]
+    np.testing.assert_allclose(downloaded(view.csv)["effect"], table["effect"])
+    assert downloaded(view.png).startswith(b"\x89PNG")
+    view.comparison.label = "T cell"
+    assert "no cell is labelled affected" in view.outcome.value
+
+
+def test_a_click_on_a_row_or_a_point_colours_the_map(adata, state):
+    view, cells = drawn(MarkerView(state)), drawn(EmbeddingView(state))
+    best, second = adata.uns["hidden_markers"]["table"][:2].itertuples()
+    tell(view.genes.table, pick=1)
+    assert drawn(cells).legends[0].content["title"] == f"{second.gene} (log-normalised)"
+    fire(view.volcano.pane, "tap", x=-3, y=5)
+    assert state.color.name == second.gene
+    fire(view.volcano.pane, "tap", x=best.effect, y=-np.log10(best.p_adjusted))
+    assert state.color.name == best.gene
+
+
+def test_a_selection_shows_its_make_up_and_its_planted_markers(adata, monkeypatch):
+    monkeypatch.setattr(makeup, "MOST_COMPARED", 300)
+    chosen = adata.obs["truly_affected"].to_numpy()
+    view = drawn(SelectionView(adata, chosen))
+    assert view.make_up.iloc[0][["name", "share"]].tolist() == ["monocyte", 1]
+    assert adata.var.loc[first_column(view), "disease_gene"].sum() >= 3  # Among monocyte genes.
+    assert downloaded(view.cells_csv)["cell"].tolist() == adata.obs_names[chosen].tolist()
+
+    view.column.value = "donor"
+    expected = adata.obs["donor"][chosen].value_counts()
+    assert view.make_up.set_index("name")["n_cells"].to_dict() == expected.to_dict()
+    assert "<img" not in view.bars.value
+    view.column.value = "pseudotime"
+    assert downloaded(view.make_up_csv)["n_cells"].sum() == chosen.sum()
+
+
+def test_selection_markers_leave_out_cells_that_a_filter_left_out(adata):
+    cs.sift(adata, cs.kernels.Mapping("phase"), source=adata.obs["cell_type"] == "monocyte")
+    view = drawn(SelectionView(adata, adata.obs["truly_affected"]))
+    view.layer.value = "sift"
+    assert adata.var.loc[first_column(drawn(view)), "disease_gene"].all()
+    view.selection = adata.obs["cell_type"] == "B cell"
+    with pytest.raises(cs.InputError, match="no cells with values in 'sift'"):
+        drawn(view)
+
+
+def test_the_kernel_view_follows_the_run_and_puts_its_first_row_on_top(adata):
+    view = drawn(KernelView(ViewState(adata), n_cells=60))
+    (image,) = layer(view.card.pane, 0)["image"]
+    assert image[-1, 0] > 0 == image[0, 0]
+    names = view.card.pane.figure.yaxis[0].major_label_overrides
+    assert names[max(names)].text == "G1"
+
+    target = adata.obs["condition"] == "healthy"
+    cs.sift(adata, cs.kernels.Distance("pseudotime"), target=target, key_added="time")
+    view.state.show_run("time")
+    assert drawn(view).order.value == "pseudotime"
+    np.testing.assert_allclose(layer(view.card.pane, 0)["image"][0].sum(axis=1), 1, rtol=1e-5)
+    assert downloaded(view.png).startswith(b"\x89PNG")
