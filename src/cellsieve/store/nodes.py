@@ -20,7 +20,8 @@ _DEFINING_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
 
 def write_element(group: zarr.Group, name: str, value: Any) -> None:
     """Write a value in anndata's encoding, the same way under every anndata version."""
-    with anndata.settings.override(auto_shard_zarr_v3=False, allow_write_nullable_strings=True):
+    settings = {"auto_shard_zarr_v3": False, "allow_write_nullable_strings": True}
+    with anndata.settings.override(**settings), quiet_zarr():
         anndata.io.write_elem(group, name, value)
 
 

@@ -22,10 +22,11 @@ _SHORT_CHUNK = 64
 
 @contextmanager
 def quiet_zarr() -> Iterator[None]:
-    """Silence zarr's remarks on plain folders in a store and on consolidated metadata."""
+    """Silence zarr's remarks on plain folders, consolidated metadata and record arrays."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        warnings.filterwarnings("ignore", "The data type .* does not have a Zarr V3 specification")
         yield
 
 
