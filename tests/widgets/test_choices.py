@@ -123,7 +123,7 @@ def test_kernel_forms_give_kernels_and_keep_the_signal(adata):
     assert kernel.read() == cs.kernels.Distance("pseudotime", metric="manhattan", length_scale=0.5)
 
     fields["within"].control.value = True
-    assert "“Signal to remove” or “Marker genes of the signal”" in words_of(panel.reason)
+    assert "“Signal to remove” or “Marker genes”" in words_of(panel.reason)
     nested = cs.kernels.Distance(("phase", "pseudotime"), within=cs.kernels.Knn("X_pca", k=9))
     panel.fill(kernel=nested)
     assert kernel.read() == nested

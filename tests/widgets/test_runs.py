@@ -109,7 +109,7 @@ def test_earlier_runs_are_kept_picked_compared_and_reused(adata):
     press_run(panel)
     panel.fill(binarize="kmeans", call="always")
     press_run(panel)
-    assert (panel.runs.keys, panel.state.hidden_key) == (["hidden", "hidden_2"], "hidden_2")
+    assert (panel.runs.names, panel.state.hidden_key) == (["hidden", "hidden_2"], "hidden_2")
 
     choose(panel.runs.shown, "hidden")
     choose(panel.runs.other, "hidden_2")
@@ -132,7 +132,8 @@ def test_the_outcome_names_the_affected_cell_type():
     panel = HiddenPanel(cs.datasets.example())
     press_run(panel)
     outcome = words_of(panel.runs.outcome)
-    assert outcome.startswith("monocyte: ")
+    assert "found in 1 of 3 comparisons" in outcome
+    assert "Adjusted p monocyte" in outcome
     assert "T cell none called" in outcome
 
 
@@ -146,9 +147,41 @@ def test_an_error_is_shown_and_the_panel_goes_on(adata):
 
     tick(on, "phase")
     press_run(panel)
-    assert (panel.jobs.message.value, panel.runs.keys) == ("", ["sift"])
+    assert (panel.jobs.message.value, panel.runs.names) == ("", ["sift"])
 
 
 def test_a_name_that_the_user_has_taken_is_not_offered(adata):
     adata.layers["SiFT"] = adata.X
     assert SiftPanel(adata).name.read() == "sift_2"
+
+
+def test_each_filter_gets_the_verdict_of_evaluate_and_two_can_be_compared(adata):
+    panel = SiftPanel(adata)
+    for column in ("phase", "donor"):
+        panel.fill(kernel=cs.kernels.Mapping(column), key_added=f"no {column}")
+        press_run(panel)
+    choose(panel.runs.shown, "no phase")
+    choose(panel.runs.other, "no donor")
+    panel.wait()
+    phase, donor = (cs.evaluate(adata, key, kept="cell_type") for key in ("no phase", "no donor"))
+    assert phase.verdict.startswith("The filter worked")
+    assert words_of(panel.runs.outcome).startswith(phase.verdict)
+    assert f"on phase donor Score {phase.score:.2f} {donor.score:.2f}" in words_of(
+        panel.runs.comparison
+    )
+
+    # The same name now holds a filter that removes what was to be kept.
+    choose(panel.runs.other, "None")
+    panel.fill(kernel=cs.kernels.Mapping("cell_type"), key_added="no phase")
+    press_run(panel)
+    assert words_of(panel.runs.outcome).startswith(cs.evaluate(adata, "no phase").verdict)
+
+
+def test_an_earlier_filter_is_checked_on_request(adata):
+    cs.sift(adata, cs.kernels.Mapping("phase"))
+    panel = SiftPanel(adata)
+    assert (panel.runs.outcome.value, panel.runs.check_button.layout.display) == ("", None)
+    panel.runs.check_button.click()
+    panel.wait()
+    assert "of phase" in words_of(panel.runs.outcome)
+    assert panel.runs.check_button.layout.display == "none"

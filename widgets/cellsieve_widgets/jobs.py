@@ -17,7 +17,7 @@ import traitlets
 from cellsieve.compute import Executor, Monitor, Progress, describe_seconds
 from cellsieve.errors import Cancelled, CellsieveError
 
-from .style import link, notice, set_visible, text
+from .style import lean, link, notice, plain_layout, set_visible, text
 
 T = TypeVar("T")
 
@@ -70,17 +70,17 @@ class JobBar(widgets.VBox):  # type: ignore[misc]
         self._events: SimpleQueue[tuple[Monitor, Callable[[], None]]] = SimpleQueue()
         self._dashboard = executor.dashboard_link if executor else None
 
-        self.progress = widgets.FloatProgress(max=1)
-        self.status = widgets.HTML()
-        self.notes = widgets.HTML()
-        self.message = widgets.HTML()
-        self.cancel_button = widgets.Button(description="Cancel")
+        self.progress = lean(widgets.FloatProgress, max=1)
+        self.status = lean(widgets.HTML)
+        self.notes = lean(widgets.HTML)
+        self.message = lean(widgets.HTML)
+        self.cancel_button = lean(widgets.Button, description="Cancel")
         self.cancel_button.on_click(lambda _: self.cancel())
         self._active = widgets.VBox(
-            [widgets.HBox([self.progress, self.cancel_button]), self.status],
+            [lean(widgets.HBox, [self.progress, self.cancel_button]), self.status],
             layout={"display": "none"},
         )
-        super().__init__([self._active, self.message, self.notes])
+        super().__init__([self._active, self.message, self.notes], layout=plain_layout())
         self.add_class("cs-job")
 
     def run(self, work: Callable[[], T], on_done: Callable[[T], object], *, title: str) -> None:

@@ -1,17 +1,51 @@
 """The shared look, and the HTML fragments that carry text from the data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from importlib.resources import files
-from typing import Literal
+from typing import Any, Literal
 
 import ipywidgets as widgets
 
 Kind = Literal["info", "good", "warning", "error"]
 
 
+_SHARED: dict[Callable[[], Any], Any] = {}
+
+
+def _shared(make: Callable[[], Any]) -> Any:
+    """Return the one widget that `make` gives, or a new one if that has been closed."""
+    if make not in _SHARED or _SHARED[make].comm is None:
+        _SHARED[make] = make()
+    return _SHARED[make]
+
+
+def plain_layout() -> widgets.Layout:
+    """Return the layout that widgets share when the stylesheet places them. Do not change it."""
+    return _shared(widgets.Layout)
+
+
+def lean(kind: Any, *arguments: Any, **options: Any) -> Any:
+    """Make a widget without a layout and a style of its own.
+
+    Those are two more widgets to load, and most of the bytes in a saved notebook.
+    """
+    if hasattr(kind, "style"):
+        options["style"] = _shared(kind.style.klass)
+    return kind(*arguments, layout=plain_layout(), **options)
+
+
+def group(children: Sequence[widgets.Widget], *css_classes: str) -> widgets.VBox:
+    """Put widgets in a box that the stylesheet lays out."""
+    return lean(widgets.VBox, children, _dom_classes=css_classes)
+
+
 def stylesheet() -> widgets.HTML:
     """Return a hidden widget that styles every box of the class ``cs-root``."""
+    return _shared(_read_stylesheet)
+
+
+def _read_stylesheet() -> widgets.HTML:
     css = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     return widgets.HTML(f"<style>{css}</style>", layout={"display": "none"})
 
@@ -44,4 +78,6 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
 
 def set_visible(widget: widgets.DOMWidget, visible: object) -> None:
     """Show a widget, or take it out of the layout."""
+    if not visible and widget.layout is plain_layout():
+        widget.layout = widgets.Layout()
     widget.layout.display = None if visible else "none"

@@ -11,7 +11,7 @@ from cellsieve.store import Data
 
 from .jobs import JobBar
 from .panels import HiddenPanel, SiftPanel
-from .style import link, stylesheet, text
+from .style import group, lean, link, stylesheet, text
 from .views import EmbeddingView, KernelView, MarkerView, ScoreView, SelectionView, ViewState
 
 
@@ -36,7 +36,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         The views.
     """
 
-    selection = traitlets.Any()
+    # Not traitlets.Any, which lets None past the validator.
+    selection: Any = traitlets.TraitType(None)
 
     def __init__(self, data: Data, *, executor: Executor | None = None) -> None:
         super().__init__()
@@ -56,7 +57,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             }
         )
         self._errors = JobBar()
-        stage = widgets.VBox([self.embedding, self.details]).add_class("cs-main")
+        stage = group([self.embedding, self.details], "cs-main")
         body = widgets.Box([self.dock.add_class("cs-dock"), stage]).add_class("cs-bench")
         self.children = [stylesheet(), self._header(), self._errors, body]
         self.add_class("cs-root").add_class("cs-workbench")
@@ -64,6 +65,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         if state.sift_key and not state.hidden_key:
             _open(self.dock, self.sift)
             _open(self.details, self.kernel)
+        self._is_setting = False
         self._take_selection()
         state.observe(self._take_selection, "selection")
         state.observe(self._open_run, "revision")
@@ -82,12 +84,17 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
     def _through_the_views(self, proposal: Any) -> Any:
         """The views' state checks a selection and turns it into row positions."""
         if proposal.value is not self.state.selection:
-            self.state.selection = proposal.value
+            self._is_setting = True
+            try:
+                self.state.selection = proposal.value
+            finally:
+                self._is_setting = False
         return self.state.selection
 
     def _take_selection(self, _change: object = None) -> None:
-        self.selection = self.state.selection
-        if len(self.selection):
+        if not self._is_setting:
+            self.selection = self.state.selection
+        if len(self.state.selection):
             _open(self.details, self.selected)
 
     def _open_run(self, _change: object) -> None:
@@ -95,21 +102,23 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         if key is not None:
             _open(self.details, self.kernel if key == self.state.sift_key else self.scores)
 
-    def _header(self) -> widgets.HBox:
+    def _header(self) -> widgets.VBox:
         cells, dashboard = self.state.cells, self.state.executor.dashboard_link
         name = f"{str(cells.location).rpartition('/')[2]} · " if cells.location else ""
         size = f"{count(cells.n_obs, 'cell')} × {count(cells.n_vars, 'gene')}"
-        title = widgets.HTML(
+        title = lean(
+            widgets.HTML,
             text("cellsieve", "cs-brand")
             + text(name + size, "cs-help")
-            + (link("Dask dashboard", dashboard) if dashboard else "")
+            + (link("Dask dashboard", dashboard) if dashboard else ""),
         )
-        reread = widgets.Button(
-            description="Reread data", tooltip="Show columns and results that were added elsewhere"
+        reread = lean(
+            widgets.Button,
+            description="Reread data",
+            tooltip="Show columns and results that were added elsewhere",
         )
         reread.on_click(self._reread)
-        header: widgets.HBox = widgets.HBox([title, reread]).add_class("cs-header")
-        return header
+        return group([title, reread], "cs-header")
 
     def _reread(self, _button: object) -> None:
         self._errors.clear()

@@ -25,12 +25,14 @@ def command(data: str, port: int, no_browser: bool, executor: Any) -> None:
     Results are saved in the store; `cellsieve convert` makes one from other files. The page is
     served to this computer only, at an address with a secret token. Stop it with Ctrl-C.
     """
-    from cellsieve_widgets.app.server import serve
-
     from ..store import open_cells
 
+    store = str(open_cells(data).location)
+
+    from cellsieve_widgets.app.server import serve
+
     serve(
-        str(open_cells(data).location),
+        store,
         scheduler=executor.client.scheduler.address if executor else None,
         port=port,
         open_browser=not no_browser,

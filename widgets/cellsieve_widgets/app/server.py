@@ -86,6 +86,8 @@ def serve(
             log_level=logging.ERROR,
             # A voila.json in the working folder is meant for other work.
             config_file_paths=[folder],
+            # No proxy stands between, so the connection needs no keeping alive.
+            tornado_settings={"ws_ping_interval": 0},
             config=Config(
                 MappingKernelManager={"transport_encryption": "auto"},
                 VoilaConfiguration={
@@ -93,6 +95,7 @@ def serve(
                     "extension_allowlist": _EXTENSIONS,
                     "file_allowlist": [],
                     "kernel_spec_manager_class": _OwnPython,
+                    "show_tracebacks": True,
                 },
             ),
         )

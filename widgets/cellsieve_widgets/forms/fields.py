@@ -11,7 +11,7 @@ from anywidget import AnyWidget
 
 from cellsieve.errors import InputError
 
-from ..style import text
+from ..style import lean, plain_layout, text
 
 Options = Sequence[tuple[str, Any]]
 
@@ -26,8 +26,8 @@ class Field(widgets.VBox):  # type: ignore[misc]
     def __init__(self, label: str, help: str, *controls: widgets.Widget) -> None:
         self.label = label
         self.control = controls[0]
-        self.help = widgets.HTML()
-        super().__init__([*controls, self.help])
+        self.help = lean(widgets.HTML)
+        super().__init__([*controls, self.help], layout=plain_layout())
         self.add_class("cs-field")
         self.explain(help)
 
@@ -55,7 +55,9 @@ class Flag(Field):
     """A tick box."""
 
     def __init__(self, label: str, help: str, default: bool = False) -> None:
-        super().__init__(label, help, widgets.Checkbox(default, description=label, indent=False))
+        super().__init__(
+            label, help, lean(widgets.Checkbox, default, description=label, indent=False)
+        )
         self.control.observe(self.edited, "value")
 
 
@@ -67,7 +69,9 @@ class Entry(Field):
     ) -> None:
         self._kind, self._required = kind, required or default is not None
         placeholder = "" if self._required else "Optional"
-        super().__init__(label, help, widgets.Text(description=label, placeholder=placeholder))
+        super().__init__(
+            label, help, lean(widgets.Text, description=label, placeholder=placeholder)
+        )
         self.write(default)
         self.control.observe(self.edited, "value")
 
@@ -109,7 +113,7 @@ class Choice(Field):
         self._options = options if callable(options) else lambda: options
         self._ask = ask
         self._offered: list[tuple[str, Any]] = []
-        super().__init__(label, help, widgets.Dropdown(description=label))
+        super().__init__(label, help, lean(widgets.Dropdown, description=label))
         self.refresh()
         self.control.observe(self.edited, "value")
 
@@ -162,7 +166,7 @@ class Checks(Field):
         self, label: str, help: str, options: Callable[[], Options], *, ask: str | None = None
     ) -> None:
         self._options, self._ask = options, ask
-        super().__init__(label, help, _Checklist(title=label))
+        super().__init__(label, help, lean(_Checklist, title=label))
         self.refresh()
         self.control.observe(self.edited, "checked")
 

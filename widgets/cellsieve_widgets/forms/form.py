@@ -5,14 +5,14 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from ..style import text
+from ..style import group, lean, text
 from .fields import Field
 
 
 def fold(title: str, *children: widgets.Widget) -> widgets.Accordion:
     """Hide widgets behind a heading that opens."""
-    body = widgets.VBox(children).add_class("cs-stack")
-    folded: widgets.Accordion = widgets.Accordion([body], titles=[title]).add_class("cs-fold")
+    body = group(children, "cs-stack")
+    folded: widgets.Accordion = lean(widgets.Accordion, [body], titles=[title]).add_class("cs-fold")
     return folded
 
 
@@ -27,10 +27,10 @@ class Form(Field):
     ) -> None:
         self.fields = {**usual, **rare}
         for name, field in self.fields.items():
-            field.children = (*field.children, widgets.HTML(text(name, "cs-argument")))
+            field.children = (*field.children, lean(widgets.HTML, text(name, "cs-argument")))
             field.observe(self.edited, "edits")
         folded = [fold(rare_title, *rare.values())] if rare else []
-        super().__init__("", "", widgets.VBox([*usual.values(), *folded]).add_class("cs-stack"))
+        super().__init__("", "", group([*usual.values(), *folded], "cs-stack"))
 
     def read(self) -> dict[str, Any]:
         return {name: field.read() for name, field in self.fields.items()}

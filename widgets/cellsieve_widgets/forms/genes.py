@@ -10,7 +10,7 @@ from cellsieve.files import parse_gene_list
 from cellsieve.store import find_genes
 
 from ..catalog import Catalog
-from ..style import notice, set_visible, text
+from ..style import group, lean, notice, set_visible, text
 from ..views.controls import GeneSearch
 from .fields import Choice, Field, Options
 
@@ -39,11 +39,11 @@ class Genes(Field):
         self._source = Choice(label, "", sources)
         self.search = GeneSearch(lambda: catalog.genes, lambda _: None)
         self.search.placeholder = self.search.tooltip = "Search for a gene"
-        self.add_button = widgets.Button(description="Add")
-        self.pasted = widgets.Textarea(placeholder="Or paste a list of genes", rows=3)
-        self.found = widgets.HTML()
-        search_row = widgets.HBox([self.search, self.add_button]).add_class("cs-row")
-        self._typing = widgets.VBox([search_row, self.pasted, self.found]).add_class("cs-field")
+        self.add_button = lean(widgets.Button, description="Add")
+        self.pasted = lean(widgets.Textarea, placeholder="Or paste a list of genes", rows=3)
+        self.found = lean(widgets.HTML)
+        search_row = group([self.search, self.add_button], "cs-row")
+        self._typing = group([search_row, self.pasted, self.found], "cs-field")
         super().__init__(label, help, self._source, self._typing)
 
         self.add_button.on_click(self._add)

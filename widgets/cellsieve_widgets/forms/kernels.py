@@ -11,14 +11,14 @@ from cellsieve.errors import InputError
 from cellsieve.kernels import Option
 
 from ..catalog import Catalog
-from ..style import set_visible
+from ..style import group, lean, set_visible
 from .fields import Checks, Choice, Entry, Field, Flag, Options
 from .form import Form
 from .genes import Genes
 
 _LABELS = {
     "on": "Signal to remove",
-    "genes": "Marker genes of the signal",
+    "genes": "Marker genes",
     "k": "Neighbours",
     "batch_key": "Batch",
     "within": "Only among neighbours",
@@ -72,7 +72,7 @@ class KernelForm(Form):
             {o.name: field_for(o, catalog) for o in self.options if o.advanced == advanced}
             for advanced in (False, True)
         )
-        super().__init__(usual, rare, f"More options of {kernel.__name__}")
+        super().__init__(usual, rare, f"{kernel.__name__} options")
 
     def read(self) -> Any:
         values = super().read()
@@ -97,8 +97,9 @@ class NestedKernel(Field):
     ) -> None:
         self._kernel, self._catalog = kernel, catalog
         self._form: KernelForm | None = None
-        wanted = widgets.Checkbox(description=label, indent=False, disabled=required)
-        self._holder = widgets.VBox(layout={"display": "none"}).add_class("cs-nested")
+        wanted = lean(widgets.Checkbox, description=label, indent=False, disabled=required)
+        self._holder = group([], "cs-nested")
+        set_visible(self._holder, False)
         super().__init__(label, help, wanted)
         self.children = (*self.children, self._holder)
         wanted.observe(self._toggle, "value")
@@ -133,8 +134,8 @@ class KernelChoice(Field):
         self._forms: dict[type, KernelForm] = {}
         names = [(name.capitalize(), kernel) for name, kernel in kernels.available().items()]
         self.choice = Choice("How cells are compared", "", names)
-        self._holder = widgets.VBox()
-        super().__init__("", "", widgets.VBox([self.choice, self._holder]).add_class("cs-stack"))
+        self._holder = group([])
+        super().__init__("", "", group([self.choice, self._holder], "cs-stack"))
         self.choice.observe(self._switch, "edits")
         self._switch()
 

@@ -16,7 +16,7 @@ from ..catalog import Catalog, Cohort
 from ..forms.fields import Entry
 from ..forms.form import Form
 from ..jobs import JobBar
-from ..style import stylesheet, text
+from ..style import group, lean, stylesheet, text
 from ..views import ViewState
 from .runs import Runs
 
@@ -48,18 +48,18 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         self.form = self._make_form()
         self.runs = self.runs_class(self.state, self.catalog, self.form.write)
         self.name = Entry("Save as", "", default=self._free_name())
-        self.run_button = widgets.Button().add_class("cs-run")
-        self.reason = widgets.HTML()
+        self.run_button = lean(widgets.Button).add_class("cs-run")
+        self.reason = lean(widgets.HTML)
         self.jobs = JobBar(self.state.executor)
 
-        launch = widgets.HBox([self.name, self.run_button]).add_class("cs-row")
+        launch = group([self.name, self.run_button], "cs-row")
         controls = [
-            widgets.HTML(text(self.purpose, "cs-purpose")),
+            lean(widgets.HTML, text(self.purpose, "cs-purpose")),
             self.form,
-            widgets.VBox([launch, self.reason]).add_class("cs-field").add_class("cs-launch"),
+            group([launch, self.reason], "cs-field", "cs-launch"),
             self.jobs,
         ]
-        super().__init__([stylesheet(), widgets.VBox(controls).add_class("cs-stack"), self.runs])
+        super().__init__([stylesheet(), group(controls, "cs-stack"), self.runs])
         self.add_class("cs-root").add_class("cs-panel").add_class(f"cs-{self.runs.method}-panel")
 
         self.run_button.on_click(self._press)
@@ -137,7 +137,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         self._check()
 
     def _check(self, _change: object = None) -> None:
-        replaces = self.name.control.value.strip() in self.runs.keys
+        replaces = self.name.control.value.strip() in self.runs.names
         self.run_button.description = "Run and replace" if replaces else f"Run {self.title}"
         try:
             self._arguments()
@@ -146,5 +146,5 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
             self.reason.value = text(error, "cs-help" if self.jobs.running else "cs-reason")
         else:
             self.run_button.disabled, self.run_button.tooltip = False, ""
-            fate = "replaces the one of this name" if replaces else "is added to the data"
-            self.reason.value = text(f"The result {fate}. Your counts stay as they are.", "cs-help")
+            fate = "Replaces that result" if replaces else "Adds a result"
+            self.reason.value = text(f"{fate}. Counts are never changed.", "cs-help")

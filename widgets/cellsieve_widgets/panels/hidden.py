@@ -62,7 +62,7 @@ class HiddenPanel(MethodPanel):
         )
         sample = Choice(
             "Sample",
-            "Donors or mice, whose differences are not disease.",
+            "The replicates: donors, patients or mice.",
             lambda: [*catalog.label_options(), ("None: cells are the replicates", None)],
             ask="Choose the column of donors or samples, or say that there is none.",
         )
@@ -100,7 +100,9 @@ class HiddenPanel(MethodPanel):
 
         self._fit = Choice("Fit", "How several case levels share a model.", _FITS)
         self._known_case = Checks(
-            "Known cases", "Levels that join every fit, such as advanced disease.", self._levels
+            "Known cases",
+            "Levels that join every fit, such as advanced disease.",
+            lambda: self._levels() if self._fit.chosen == "per_sample" else [],
         )
         return {
             "pair_key": Choice(
@@ -108,7 +110,7 @@ class HiddenPanel(MethodPanel):
             ),
             "strata_key": Choice(
                 "Compare within",
-                "Match cases to controls of one time point or batch.",
+                "Match controls by time point or batch.",
                 optional_column,
             ),
             "mask_obs": shared_fields.cohort("Cells", "The others get no score.", catalog),
@@ -159,12 +161,11 @@ class HiddenPanel(MethodPanel):
         self._control.write(guesses.control_levels(column) if column else None)
 
     def _offer_known_cases(self, _change: object = None) -> None:
+        self._known_case.refresh()
         set_visible(self._known_case, self._fit.chosen == "per_sample")
 
     def _arguments(self) -> dict[str, Any]:
         arguments = super()._arguments()
         if len(self._control.chosen) == len(self._levels()):
             raise InputError("Every level is ticked as a control. Leave at least one as a case.")
-        if arguments["fit"] != "per_sample":
-            arguments["known_case"] = None
         return arguments

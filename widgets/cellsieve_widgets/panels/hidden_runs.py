@@ -28,21 +28,25 @@ class HiddenRuns(Runs):
 
     def _outcome(self, key: str) -> str:
         rows = self._comparisons(key)
-        name, first = next(iter(rows.items()))
+        first = next(iter(rows.values()))
         n_called = sum(row["n_affected"] > 0 for row in rows.values())
         if len(rows) == 1:
             return notice(first["verdict"], "good" if n_called else "info")
         if n_called:
-            headline = notice(f"{name}: {first['verdict']}", "good")
+            headline = notice(
+                f"Affected cells found in {n_called} of {len(rows)} comparisons.", "good"
+            )
         elif any(pd.notna(row["p_value"]) for row in rows.values()):
             headline = notice(f"No cell is called affected in {count(len(rows), 'comparison')}.")
         else:
             fitted = next(row for row in rows.values() if row["n_pcs"])
             headline = notice(fitted["verdict"], "warning")
-        lines = [(name, _affected(row), _p_value(row)) for name, row in rows.items()]
+        lines = [
+            (name, _affected(row) + _interval(row), _p_value(row)) for name, row in rows.items()
+        ]
         rest = len(lines) - MOST_ROWS
         more = text(f"The Scores view has {rest:,} more.", "cs-help") if rest > 0 else ""
-        return headline + table(["Cells", "Affected", "Adjusted p"], lines[:MOST_ROWS]) + more
+        return headline + table(["Case cells", "Affected", "Adjusted p"], lines[:MOST_ROWS]) + more
 
     def _differences(self, key: str, other: str) -> list[Row]:
         ours, theirs = self._comparisons(key), self._comparisons(other)
@@ -74,6 +78,12 @@ def _affected(row: dict[Any, Any] | None) -> str:
     if not row["n_affected"]:
         return "none called"
     return f"{'≥ ' if row['is_lower_bound'] else ''}{percent(row['fraction'])}"
+
+
+def _interval(row: dict[Any, Any]) -> str:
+    if not row["n_affected"]:
+        return ""
+    return f" ({row['fraction_low']:.0%} to {row['fraction_high']:.0%})"
 
 
 def _p_value(row: dict[Any, Any]) -> str:

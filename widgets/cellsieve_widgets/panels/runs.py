@@ -1,6 +1,7 @@
 """The runs in the data: what one found, the call that repeats it, and how two differ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ from ..calls import Script, Variable, variable_holding, without_defaults
 from ..catalog import Catalog
 from ..forms.fields import Choice, Options
 from ..jobs import JobBar
-from ..style import set_visible, table, text
+from ..style import group, lean, set_visible, table, text
 from ..views import ViewState
 from .records import arguments_of, in_words
 
@@ -45,26 +46,28 @@ class Runs(widgets.VBox):  # type: ignore[misc]
     ) -> None:
         self.state, self.catalog = state, catalog
         self._is_following = False
-        self.shown = Choice("Result", "", lambda: [(key, key) for key in self.keys] or [("", None)])
+        self.shown = Choice(
+            "Result", "", lambda: [(key, key) for key in self.names] or [("", None)]
+        )
         self.other = Choice("Compare with", "", self._other_options)
         self.jobs = JobBar(state.executor)
-        self.outcome, self.comparison = widgets.HTML(), widgets.HTML()
-        self.code = CodeBlock()
-        self.reuse_button = widgets.Button(description="Put these settings in the form")
+        self.outcome, self.comparison = lean(widgets.HTML), lean(widgets.HTML)
+        self.code = lean(CodeBlock)
+        self.reuse_button = lean(widgets.Button, description="Put these settings in the form")
         self.reuse_button.on_click(lambda _: on_reuse(self.arguments(self.key)))
-        pickers = widgets.HBox([self.shown, self.other]).add_class("cs-row")
-        code_help = widgets.HTML(text("The Python that repeats this run", "cs-label"))
-        code = widgets.VBox([code_help, self.code, self.reuse_button]).add_class("cs-field")
+        pickers = group([self.shown, self.other], "cs-row")
+        code_help = lean(widgets.HTML, text("The Python that repeats this run", "cs-label"))
+        code = group([code_help, self.code, self.reuse_button], "cs-field")
         super().__init__([pickers, self.outcome, self.jobs, self.comparison, code])
         self.add_class("cs-stack").add_class("cs-runs")
 
         self.shown.observe(self._pick, "edits")
         self.other.observe(self._pick, "edits")
-        catalog.observe(self.follow, "revision")
+        catalog.observe(self._follow_data, "revision")
         state.observe(self.follow, f"{self.method}_key")
 
     @property
-    def keys(self) -> list[str]:
+    def names(self) -> list[str]:
         """The names of this method's runs."""
         return [key for key, run in self.catalog.results.items() if run["method"] == self.method]
 
@@ -79,16 +82,13 @@ class Runs(widgets.VBox):  # type: ignore[misc]
 
     def follow(self, _change: object = None) -> None:
         """Show what the data and the views hold now."""
-        self._is_following = True
-        try:
+        with self._following():
             self.shown.refresh()
-            if (key := getattr(self.state, f"{self.method}_key")) in self.keys:
+            if (key := getattr(self.state, f"{self.method}_key")) in self.names:
                 self.shown.write(key)
             self.other.refresh()
-        finally:
-            self._is_following = False
         set_visible(self, self.key)
-        set_visible(self.other, len(self.keys) > 1)
+        set_visible(self.other, len(self.names) > 1)
         if self.key:
             with self.jobs.reporting():
                 self._draw(self.key, self.other.chosen)
@@ -105,12 +105,25 @@ class Runs(widgets.VBox):  # type: ignore[misc]
     def _continue_script(self, script: Script, key: str) -> None:
         raise NotImplementedError
 
+    def _follow_data(self, change: object) -> None:
+        self.follow(change)
+
+    @contextmanager
+    def _following(self) -> Iterator[None]:
+        """Set the pickers without answering them as if the user had."""
+        self._is_following = True
+        try:
+            yield
+        finally:
+            self._is_following = False
+
     def _other_options(self) -> Options:
-        return [("None", None), *((key, key) for key in self.keys if key != self.key)]
+        return [("None", None), *((key, key) for key in self.names if key != self.key)]
 
     def _pick(self, _change: object) -> None:
         if self._is_following:
             return
+        self.jobs.clear()
         with self.jobs.reporting():
             if self.key != getattr(self.state, f"{self.method}_key"):
                 self.state.show_run(self.key)

@@ -1,0 +1,74 @@
+import json
+
+import ipywidgets
+import numpy as np
+import pytest
+from anndata import AnnData
+from click.testing import CliRunner
+from scipy import sparse
+
+import cellsieve as cs
+from cellsieve.cli import main
+from cellsieve_widgets import Workbench
+from tests.widgets.driving import choose, press_run, words_of
+
+
+def open_view(workbench):
+    return workbench.details.children[workbench.details.selected_index]
+
+
+def test_the_selection_is_shared_and_observable(adata):
+    workbench, seen = Workbench(adata), []
+    workbench.observe(lambda change: seen.append(change.new.tolist()), "selection")
+    is_b_cell = (adata.obs["cell_type"] == "B cell").to_numpy()
+
+    workbench.selection = is_b_cell
+    assert adata[workbench.embedding.selection].obs_names.equals(adata.obs_names[is_b_cell])
+    assert open_view(workbench) is workbench.selected
+    workbench.embedding.selection = [5, 2]
+    workbench.selection = None
+    assert seen == [np.flatnonzero(is_b_cell).tolist(), [2, 5], []]
+
+    with pytest.raises(cs.InputError, match="row positions"):
+        workbench.selection = [adata.n_obs]
+
+
+def test_one_method_can_read_the_result_of_the_other(adata):
+    workbench = Workbench(adata)
+    workbench.sift.fill(kernel=cs.kernels.Mapping("phase"))
+    press_run(workbench.sift)
+    assert open_view(workbench) is workbench.kernel
+
+    choose(workbench.hidden.form.fields["layer"], "sift")
+    press_run(workbench.hidden)
+    assert adata.uns["hidden"]["params"]["layer"] == "sift"
+    assert open_view(workbench) is workbench.scores
+    assert "of phase" in words_of(workbench.sift.runs.outcome)
+
+
+def test_a_result_that_was_deleted_disappears_on_refresh(adata):
+    workbench = Workbench(adata)
+    press_run(workbench.hidden)
+    del adata.uns["hidden"], adata.obs["hidden_score"], adata.obs["hidden_label"]
+    workbench.refresh()
+    assert workbench.hidden.runs.layout.display == "none"
+
+
+def test_bare_counts_open_and_say_what_is_missing():
+    workbench = Workbench(AnnData(np.ones((30, 4), np.float32)))
+    assert "condition" in words_of(workbench.hidden.reason)
+    assert workbench.sift.run_button.disabled
+
+
+def test_the_widget_state_stays_small_with_a_whole_genome_and_a_screen():
+    adata = AnnData(sparse.csr_matrix((20_000, 60_000), dtype=np.float32))
+    adata.obs["perturbation"] = ["control", *(f"GENE{number}" for number in range(999))] * 20
+    Workbench(adata)
+    assert len(json.dumps(ipywidgets.Widget.get_manager_state(), indent=1)) < 1_000_000
+
+
+def test_the_app_refuses_a_file_that_cannot_keep_results(adata, tmp_path):
+    (file := tmp_path / "cells.h5ad").write_bytes(b"")
+    result = CliRunner().invoke(main, ["app", str(file)])
+    assert result.exit_code == 1
+    assert "cellsieve convert" in result.output
