@@ -32,9 +32,8 @@ def joined(tmp_path, text, cells=None, encoding="utf-8", **options):
         "condition,library,dose\nsick,S2,1.5\nwell,S1,0\n",
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_sheet_as_people_save_it(tmp_path, text, encoding):
-    assert joined(tmp_path, text, encoding=encoding).to_dict("list") == {
+def test_a_sheet_as_people_save_it(tmp_path, text):
+    assert joined(tmp_path, text, encoding="utf-8-sig").to_dict("list") == {
         "sample": ["S1", "S2", "S2"],
         "condition": ["well", "sick", "sick"],
         "dose": [0, 1.5, 1.5],

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
@@ -39,11 +40,17 @@ def ignores_case(group: zarr.Group) -> bool:
     return isinstance(store, zarr.storage.LocalStore) and (store.root / "ZARR.JSON").exists()
 
 
+@contextmanager
+def quiet_records() -> Iterator[None]:
+    """Silence zarr's remark on record arrays, the form in which scanpy keeps its markers."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"The data type .* does not have a Zarr V3 specification")
+        yield
+
+
 def write_element(parent: zarr.Group, name: str, value: Any) -> None:
     """Write a table, a mapping or any other value that is in memory."""
-    with warnings.catch_warnings():
-        # scanpy's marker results are record arrays, which zarr 3 keeps in a form of its own.
-        warnings.filterwarnings("ignore", r"The data type .* does not have a Zarr V3 specification")
+    with quiet_records():
         try:
             nodes.write_element(parent, name, _storable(value, ignores_case(parent)))
         except OSError:
