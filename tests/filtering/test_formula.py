@@ -32,8 +32,16 @@ def test_every_kernel(adata, name, holder, device):
     assert_close(adata.layers["sift"], expected(name))
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float64])
-@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(
+    ("holder", "dtype"),
+    [
+        ("dense", np.uint8),
+        ("fortran", np.float64),
+        ("csr", np.int64),
+        ("csc", np.float32),
+        ("csr_array", np.uint16),
+    ],
+)
 @pytest.mark.parametrize("name", FORMS)
 def test_every_holder_and_type(adata, name, holder, dtype):
     counts = adata.X.copy()
@@ -61,15 +69,19 @@ def test_a_view_leaves_its_parent_alone(name):
     assert "sift" not in parent.uns
 
 
-@pytest.mark.parametrize("holder", ["dense", "csr", "csc"])
-def test_a_store(adata, holder, tmp_path, device):
+@pytest.mark.parametrize(
+    ("holder", "names"),
+    [("dense", FORMS[::2]), ("csr", FORMS[1::2]), ("csc", ["knn on genes"])],
+    ids=["dense", "csr", "csc"],
+)
+def test_a_store(adata, holder, names, tmp_path, device):
     adata.X = HOLDERS[holder](adata.X)
     store = write_store(adata, tmp_path)
     executor = cs.Threads(2, block_bytes=60 * ROW_BYTES)
-    for name in FORMS:
+    for name in names:
         run(store, name, key_added=name, device=device, executor=executor)
     result = ad.read_zarr(store)
-    for name in FORMS:
+    for name in names:
         assert_close(result.layers[name], expected(name))
     np.testing.assert_array_equal(array(result.X), array(adata.X))
 

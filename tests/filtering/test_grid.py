@@ -75,6 +75,16 @@ def test_sources_beyond_the_targets_on_a_cluster(cluster, tmp_path):
     assert_close(result.layers["sift"], f.residuals(values, weights, source), 2e-3)
 
 
+@pytest.mark.parametrize(("unit", "tolerance"), [(1e-4, 2e-7), (1e4, 1)])
+def test_values_in_other_units_keep_the_grid(unit, tolerance):
+    adata, scale = make("circle")
+    adata.X *= unit
+    cs.sift(adata, Distance("at", length_scale=scale), normalize=False)
+    assert adata.uns["sift"]["form"] == "grid"
+    weights = f.distance(adata.obsm["at"], scale)
+    assert_close(adata.layers["sift"], f.residuals(adata.X, weights), tolerance)
+
+
 def test_a_table_in_several_panels():
     adata, scale = make("circle")
     cs.sift(adata, Distance("at", length_scale=scale), executor=cs.Threads(2, block_bytes=20_000))
@@ -85,6 +95,7 @@ def test_a_table_in_several_panels():
 
 def test_a_grid_that_fails_its_check_is_not_used(monkeypatch, messages):
     monkeypatch.setattr("cellsieve.filtering.grid._LATTICES", {1: [(1.5, 5.0)]})
+    monkeypatch.setattr("cellsieve.filtering.survey._MOST_RIPPLE", 1)
     adata, scale = make("pseudotime")
     cs.sift(adata, Distance("at", length_scale=scale))
     assert adata.uns["sift"]["form"] == "tiles"

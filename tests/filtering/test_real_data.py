@@ -22,6 +22,5 @@ def test_liver_zonation_leaves_the_top_components(shared):
     explained = [
         ((components(x, 10).T @ zonation) ** 2).sum() for x in (before, adata.layers["sift"])
     ]
-    print(explained)
     assert explained[0] > 0.85
     assert explained[1] < 0.1

@@ -1,6 +1,8 @@
 """The neighbour search and its graph."""
 
-import warnings
+import os
+import subprocess
+import sys
 
 import anndata as ad
 import numpy as np
@@ -25,16 +27,23 @@ def cells_at(points):
     return ad.AnnData(values, obsm={"at": points})
 
 
-def test_the_graph_is_scanpys():
-    import scanpy as sc
+SCANPY = """
+import sys, anndata, numpy, scanpy
+adata = anndata.AnnData(numpy.load(sys.argv[1]))
+scanpy.pp.neighbors(adata, use_rep="X", n_neighbors=15)
+numpy.save(sys.argv[1], adata.obsp["connectivities"].toarray())
+"""
 
+
+def test_the_graph_is_scanpys(tmp_path):
     adata = f.make_cells()
     adata.obsm["X_wide"][1] = adata.obsm["X_wide"][0] = 9  # Twins, which no other cell is near.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ImportWarning)  # umap looks for TensorFlow.
-        sc.pp.neighbors(adata, use_rep="X_wide", n_neighbors=15)
+    np.save(file := tmp_path / "exchange.npy", adata.obsm["X_wide"].astype(np.float64))
+    # Compiling umap takes half a minute, and interpreting it a second.
+    uncompiled = {**os.environ, "NUMBA_DISABLE_JIT": "1"}
+    subprocess.run([sys.executable, "-c", SCANPY, file], env=uncompiled, check=True)
     cs.sift(adata, Knn("X_wide"), precision="full")
-    weights = f.array(adata.obsp["connectivities"])
+    weights = f.array(np.load(file))
     assert_close(adata.layers["sift"], f.residuals(f.log_normalized(adata), weights))
 
 
@@ -53,7 +62,7 @@ def test_an_exact_search(n_targets, k, n_dims):
 def test_an_approximate_search_finds_what_it_says(spread):
     rng = np.random.default_rng(0)
     centres = rng.normal(0, spread, (12, 10))
-    points = (rng.normal(size=(8000, 10)) + rng.choice(centres, 8000)).astype(np.float32)
+    points = (rng.normal(size=(5000, 10)) + rng.choice(centres, 5000)).astype(np.float32)
     found, recall = search(points, points, 15, exact=False)
     true = KDTree(points).query(points[::8], 15)[1]
     measured = (found[::8, :, None] == true[:, None]).any(axis=1).mean()

@@ -31,7 +31,7 @@ class SparseProduct(Product):
 
     def __init__(self, kernel: Stochastic, job: Job) -> None:
         self._kernel, self._job = kernel, job
-        self.scratch_bytes = int(job.targets.row_bytes().sum())
+        self.scratch_bytes = job.copy_bytes
         self._row_bytes = self.scratch_bytes / kernel.shape[1]
         self.block_rows = job.block_rows()
         self.seconds = kernel.matrix.nnz * (_SECONDS_PER_READ + self._row_bytes * SECONDS_PER_BYTE)

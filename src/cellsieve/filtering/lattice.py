@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 _SIDE = {1: 32, 2: 8, 3: 4}
 _KEY_BITS = 21
+_MIDDLE = 1 << (_KEY_BITS - 1)
 # Coordinates are clipped here, in nodes, so that a brick's number fits its bits.
 _EDGE = 1 << 21
 
@@ -29,11 +30,11 @@ class Contacts:
     gaps: NDArray[Any]
     offsets: NDArray[Any]
 
-    def by_brick(self) -> Iterator[tuple[int, slice]]:
-        """Yield each brick and its run of pairs."""
-        bricks, starts, sizes = np.unique(self.bricks, return_index=True, return_counts=True)
-        for brick, start, size in zip(bricks, starts, sizes, strict=True):
-            yield int(brick), slice(start, start + size)
+    def among(self, bricks: NDArray[np.int64]) -> Iterator[tuple[int, slice]]:
+        """Yield the place of each of `bricks` that has pairs, and its run of them."""
+        starts, stops = (np.searchsorted(self.bricks, bricks, side) for side in ("left", "right"))
+        for place in np.flatnonzero(stops > starts).tolist():
+            yield place, slice(starts[place], stops[place])
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,20 @@ class Lattice:
         """The sum of ``φ·φ`` over the nodes for two cells at one place: a weight of one."""
         return float((np.sqrt(np.pi / 2) / self.spacing) ** self.n_dims)
 
+    @property
+    def ripple(self) -> float:
+        """The most by which the spacing changes a weight, as a share of it."""
+        return float(2 * self.n_dims * np.exp(-((np.pi / self.spacing) ** 2) / 2))
+
+    def beside(self, points: NDArray[Any], bricks: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Return the points that may reach sorted `bricks`, judging by the first dimension."""
+        side, radius = _SIDE[self.n_dims], self.reach / self.spacing + 1
+        first, last = (bricks[[0, -1]] >> _KEY_BITS * (self.n_dims - 1)) - _MIDDLE
+        places = points[:, 0] / self.spacing
+        return np.flatnonzero(
+            (places > first * side - radius) & (places < (last + 1) * side + radius)
+        )
+
     def covers(self, points: NDArray[Any]) -> NDArray[np.bool_]:
         """Say which points are well inside the edge at which coordinates are clipped."""
         return np.asarray((abs(points) < self.spacing * _EDGE / 2).all(axis=1))
@@ -62,35 +77,33 @@ class Lattice:
         """Pair each point with every brick that has a corner, edge or face within reach."""
         side = _SIDE[self.n_dims]
         radius = (reach or self.reach) / self.spacing
-        places = np.clip(points / self.spacing, -_EDGE, _EDGE)
+        # The points run along the last axis throughout, which keeps NumPy's inner loops long.
+        places = np.clip(np.ascontiguousarray(points.T) / self.spacing, -_EDGE, _EDGE)[:, None]
         steps = np.arange(int((2 * radius + side - 1) // side) + 1)
-        # Points × dimensions × the bricks along that dimension that may be in reach.
-        along = np.ceil((places - radius - side + 1) / side)[:, :, None] + steps
-        offsets = (places[:, :, None] - along * side).astype(np.float32)
-        squares = np.maximum(np.maximum(-offsets, offsets - (side - 1)), 0) ** 2
-        squared = _outer(np.add, squares)
-        cells, which = np.nonzero(squared <= radius**2)
+        # Dimensions × the bricks along that dimension that may be in reach × points.
+        along = np.ceil((places - radius - side + 1) / side) + steps[:, None]
+        offsets = (places - along * side).astype(np.float32)
+        squared = _outer(np.add, np.maximum(np.maximum(-offsets, offsets - (side - 1)), 0) ** 2)
+        shifts = _KEY_BITS * np.arange(self.n_dims)[::-1, None, None]
+        bricks = _outer(np.add, (along.astype(np.int64) + _MIDDLE) << shifts).ravel()
+        pairs = np.flatnonzero(squared <= radius**2)
+        pairs = pairs[np.argsort(bricks[pairs], kind="stable")]
 
-        chosen = np.column_stack(np.unravel_index(which, (len(steps),) * self.n_dims))
-        picks = cells[:, None], np.arange(self.n_dims), chosen
-        numbers = along[picks].astype(np.int64) + (1 << (_KEY_BITS - 1))
-        bricks = numbers @ (1 << (_KEY_BITS * np.arange(self.n_dims)[::-1]))
-        order = np.argsort(bricks, kind="stable")
-        gaps = np.sqrt(squared[cells, which]) * self.spacing
-        return Contacts(cells[order], bricks[order], gaps[order], offsets[picks][order])
+        *chosen, cells = np.unravel_index(pairs, (*(len(steps),) * self.n_dims, len(points)))
+        picked = np.array([part[step, cells] for part, step in zip(offsets, chosen, strict=True)])
+        return Contacts(cells, bricks[pairs], np.sqrt(squared.take(pairs)) * self.spacing, picked.T)
 
     def weights(self, offsets: NDArray[Any]) -> NDArray[np.float32]:
         """Return ``φ``, pairs × the nodes of a brick."""
-        gaps = offsets[:, :, None] - np.arange(_SIDE[self.n_dims], dtype=np.float32)
+        gaps = offsets.T[:, None] - np.arange(_SIDE[self.n_dims], dtype=np.float32)[:, None]
         # The floor keeps products clear of subnormal numbers, which are slow.
         logs = np.maximum(gaps * gaps * np.float32(-(self.spacing**2)), -75 / max(2, self.n_dims))
-        return _outer(np.multiply, np.exp(logs))
+        return _outer(np.multiply, np.exp(logs)).T
 
 
 def _outer(operation: np.ufunc, factors: NDArray[Any]) -> NDArray[Any]:
-    """Combine rows × dimensions × choices into rows × every combination of choices."""
-    combined = factors[:, 0]
-    for axis in range(1, factors.shape[1]):
-        pairs = operation(combined[:, :, None], factors[:, axis, None, :])
-        combined = pairs.reshape(len(factors), combined.shape[1] * factors.shape[2])
+    """Combine dimensions × choices × points into every combination of choices × points."""
+    combined: NDArray[Any] = factors[0]
+    for factor in factors[1:]:
+        combined = operation(combined[:, None], factor).reshape(-1, factors.shape[2])
     return combined

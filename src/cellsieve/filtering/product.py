@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,6 +40,17 @@ class Job:
     def n_genes(self) -> int:
         return self.sources.shape[1]
 
+    @cached_property
+    def stored_row_bytes(self) -> float:
+        """The mean size of a row as it is read, before genes are picked."""
+        return float(self.targets.row_bytes().mean())
+
+    @property
+    def copy_bytes(self) -> int:
+        """At most the size of a copy of the targets."""
+        widest = (8 if self.targets.is_sparse else 4) * self.n_genes
+        return int(self.targets.shape[0] * min(self.stored_row_bytes, widest))
+
     def own_columns(self) -> NDArray[np.intp]:
         """Return each source cell's position among the targets, or −1."""
         return np.where(self.inputs.target, np.cumsum(self.inputs.target) - 1, -1)[
@@ -47,16 +59,19 @@ class Job:
 
     def block_rows(self, *, extra_row_bytes: int = 0, size: int = 1) -> int:
         """Return how many dense rows go in a block of `size` times the usual bytes."""
-        fitting = size * self.executor.block_bytes // (4 * self.n_genes + extra_row_bytes)
+        fitting = self._fitting(size, extra_row_bytes)
         n_rows, n_workers = self.inputs.n_cells, self.executor.n_workers
         # Whole rounds of equal blocks, so that no worker idles at the end.
-        rounds = max(4, -(-n_rows // (n_workers * max(1, min(fitting, _MOST_ROWS)))))
-        return max(1, min(fitting, max(_FEWEST_ROWS, -(-n_rows // (rounds * n_workers)))))
+        rounds = max(4, -(-n_rows // (n_workers * min(fitting, _MOST_ROWS))))
+        return min(fitting, max(_FEWEST_ROWS, -(-n_rows // (rounds * n_workers))))
 
-    def target_blocks(self) -> list[Block]:
+    def target_blocks(self, size: int = 1) -> list[Block]:
         """Cut the targets into blocks that may be made dense."""
-        fitting = self.executor.block_bytes // (4 * self.n_genes)
-        return even_blocks(self.targets.shape[0], max(1, min(fitting, _MOST_ROWS // 4)))
+        return even_blocks(self.targets.shape[0], size * min(self._fitting(), _MOST_ROWS // 4))
+
+    def _fitting(self, size: int = 1, extra_row_bytes: int = 0) -> int:
+        row_bytes = max(4 * self.n_genes, self.stored_row_bytes) + extra_row_bytes
+        return max(1, int(size * self.executor.block_bytes / row_bytes))
 
 
 class Product(ABC):

@@ -34,7 +34,7 @@ def _products(weights: Weights, job: Job) -> Iterator[Product]:
 def subtract(weights: Weights, job: Job, run: Run, what: str, result_bytes: int) -> Sink:
     """Announce the plan, and stage `X − K·X`."""
     inputs = job.inputs
-    moved = 2 * result_bytes + 6 * int(job.targets.row_bytes().sum())
+    moved = 2 * result_bytes + 6 * job.stored_row_bytes * job.targets.shape[0]
     for product in _products(weights, job):
         n_blocks = -(-inputs.n_cells // product.block_rows)
         run.plan(

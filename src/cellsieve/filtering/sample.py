@@ -15,7 +15,7 @@ from cellsieve.store import Data, Mask, Normalize, cell_mask, dense, open_cells,
 from .matrices import Stochastic
 from .settings import check_kernel, checked_weights, seeded, stored_mask
 from .states import factors
-from .tiles import tile_weights
+from .tiles import NO_PEAK, tile_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ def kernel_sample(
 
 def _draw(mask: NDArray[np.bool_], size: int, rng: np.random.Generator) -> NDArray[np.bool_]:
     drawn = np.zeros_like(mask)
-    drawn[rng.choice(np.flatnonzero(mask), min(size, mask.sum()), replace=False)] = True
+    drawn[rng.choice(np.flatnonzero(mask), min(size, int(mask.sum())), replace=False)] = True
     return drawn
 
 
@@ -114,6 +114,6 @@ def _part(
         centre = np.median(points, axis=0)
         own = np.where(columns & weights.ignore_self, np.cumsum(columns) - 1, -1)[rows]
         points, targets = ((each - centre) / weights.length_scale for each in (points, targets))
-        peaks = np.full(len(points), np.finfo(np.float64).min)
+        peaks = np.full(len(points), NO_PEAK)
         return tile_weights(points, targets, own, peaks, weights.metric)[0]
     return dense(Stochastic(weights, inputs).rows(of_sources)[:, of_targets])

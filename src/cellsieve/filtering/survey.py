@@ -12,8 +12,9 @@ from cellsieve.compute import Block, Executor, even_blocks
 from .lattice import Lattice
 
 # A second sum, over this many more length scales, shows what the grid's reach leaves out.
-_FURTHER = 1.0
+_FURTHER = 1.3
 _MOST_LOST = 3e-4
+_MOST_RIPPLE = 2e-4
 # With more nodes than this for each target, a cell has next to no neighbours to average.
 _NODES_PER_TARGET = 4
 _ROWS = 2048
@@ -54,9 +55,10 @@ def survey(
     bricks = np.array(sorted(found))
     densities = np.array([found[brick] for brick in bricks.tolist()], np.float32)
 
-    # What lies beyond even the second sum is at most this for each target (see `lattice`).
+    # A row needs enough weight to drown what lies beyond even the second sum, and to average out
+    # the ripple.
     unseen = np.exp(-((lattice.reach + _FURTHER) ** 2)) * len(targets)
-    least = lattice.unit * max(1, unseen / _MOST_LOST)
+    least = lattice.unit * max(1, unseen / _MOST_LOST, lattice.ripple / _MOST_RIPPLE)
     collect = partial(_collect, lattice, bricks, densities, least, sources, leaves_itself_out)
     results = list(threads.map(collect, even_blocks(len(sources), _ROWS), label=label))
     totals, own, lost, outliers, used, n_contacts = map(np.hstack, zip(*results, strict=True))
@@ -69,9 +71,9 @@ def _spread(lattice: Lattice, points: NDArray[Any]) -> tuple[NDArray[np.int64], 
     weights = lattice.weights(contacts.offsets)
     near = contacts.gaps <= lattice.reach
     sides = np.array([near, ~near], np.float32)
-    runs = dict(contacts.by_brick())
-    sums = [sides[:, pairs] @ weights[pairs] for pairs in runs.values()]
-    return np.array(list(runs)), np.array(sums, np.float64)
+    bricks = np.unique(contacts.bricks)
+    sums = [sides[:, pairs] @ weights[pairs] for _, pairs in contacts.among(bricks)]
+    return bricks, np.array(sums, np.float64)
 
 
 def _collect(
@@ -88,10 +90,8 @@ def _collect(
     weights = lattice.weights(contacts.offsets)
     near = contacts.gaps <= lattice.reach
     sums = np.zeros((len(weights), 2), np.float32)
-    for brick, pairs in contacts.by_brick():
-        place = np.searchsorted(bricks, brick)
-        if place < len(bricks) and bricks[place] == brick:
-            sums[pairs] = weights[pairs] @ densities[place].T
+    for place, pairs in contacts.among(bricks):
+        sums[pairs] = weights[pairs] @ densities[place].T
 
     def by_cell(values: NDArray[Any]) -> NDArray[Any]:
         return np.bincount(contacts.cells, values, len(points))

@@ -22,6 +22,7 @@ _WEIGHT_ROWS = 32
 _PRODUCT_ROWS = 2048
 # Smaller weights change nothing, and would be subnormal numbers, which are slow.
 _LEAST_LOG = -60
+NO_PEAK = np.finfo(np.float64).min
 _GENES_PER_WEIGHT = 100
 
 
@@ -45,7 +46,7 @@ def weighted_means(
     """
     xp = array_module(points)
     # Weights are relative to the largest so far, so that a far cell's do not all underflow.
-    peaks = xp.full(len(points), np.finfo(np.float64).min)
+    peaks = xp.full(len(points), NO_PEAK)
     totals = xp.zeros(len(points))
     sums = None
     for start, targets, values in tiles:
@@ -60,7 +61,7 @@ def weighted_means(
             )
             shrink = xp.exp(xp.maximum(peaks[rows], raised + _LEAST_LOG) - raised)
             peaks[rows] = raised
-            totals[rows] = totals[rows] * shrink + weights.sum(axis=1)
+            totals[rows] = totals[rows] * shrink + weights @ xp.ones(len(targets), np.float32)
             if (shrink < 1).any():
                 sums[rows] *= shrink.astype(np.float32)[:, None]
             sums[rows] += weights @ values
@@ -90,10 +91,10 @@ def tile_weights(
         selves = xp.flatnonzero((own[rows] >= 0) & (own[rows] < logs.shape[1]))
         logs[selves, own[rows][selves]] = -np.inf
         peaks[rows] = xp.maximum(peaks[rows], logs.max(axis=1))
-        logs -= peaks[rows, None]
-        xp.maximum(logs, _LEAST_LOG, out=logs)
-        weights[rows] = logs
-        xp.exp(weights[rows], out=weights[rows])
+        with np.errstate(over="ignore"):  # Too far for single precision is as good as infinite.
+            logs -= peaks[rows, None]
+            weights[rows] = logs
+        xp.exp(xp.maximum(weights[rows], _LEAST_LOG, out=weights[rows]), out=weights[rows])
     return weights, peaks
 
 
@@ -142,7 +143,7 @@ class TileProduct(Product):
         self.block_rows = job.block_rows(size=4)
         self.seconds = seconds_for_tiles(len(self.points), job)
         if not job.targets.in_memory:
-            self.scratch_bytes = int(job.targets.row_bytes().sum())
+            self.scratch_bytes = job.copy_bytes
 
     def targets(self, values: Source) -> Targets:
         """Put the targets' places where workers can read them."""

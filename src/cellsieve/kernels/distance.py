@@ -34,8 +34,9 @@ class Distance:
     metric
         How ``d`` is measured.
     length_scale
-        ``l``. By default it is chosen so that the median cell averages over about 1 % of the
-        target cells, and at least 15, and is recorded in ``uns``.
+        ``l``. By default it is chosen so that the median cell averages over 1 % of the target
+        cells, and at least 15; but it is no less than a twentieth of the median distance between
+        cells. It is recorded in ``uns``.
     ignore_self
         Leave each cell out of its own mean. With ``target=`` it always is.
     within

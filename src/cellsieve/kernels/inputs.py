@@ -72,7 +72,9 @@ class Inputs:
         """Return an ``obsm`` entry as an array or a ``csr_array``. Do not write to it."""
         from cellsieve.store import as_source
 
-        return as_source(self._cells.obsm(key), f"obsm[{key!r}]").read(Block(0, self.n_cells))
+        table = as_source(self._cells.obsm(key), f"obsm[{key!r}]").read(Block(0, self.n_cells))
+        # SciPy tidies a sparse matrix in place, even to compare it with a number.
+        return table.copy() if sparse.issparse(table) else table
 
     def obsp(self, key: str) -> Any:
         """Return an ``obsp`` entry. Do not write to it."""
@@ -104,7 +106,7 @@ class Inputs:
             known = points[np.isfinite(points).all(axis=1)]
             varies = np.ptp(known, axis=0) > 0
             points = (points - known.mean(axis=0)) / np.where(varies, known.std(axis=0), 1)
-        return points
+        return np.asarray(points)
 
     def require(self, known: NDArray[np.bool_], what: str) -> None:
         """Refuse cells in use that lack a value in `what`. Others stop being targets."""
@@ -112,7 +114,7 @@ class Inputs:
         if missing.any():
             options = "source= and target= leave" if self.has_target else "source= leaves"
             raise InputError(
-                f"{what} is missing or infinite for {count(missing.sum(), 'cell')}. Fill it in, "
+                f"{what} is missing or infinite for {count(int(missing.sum()), 'cell')}. Fill it in, "
                 f"or pass a mask of the other cells: {options} them out."
             )
         self.target = self.target & known

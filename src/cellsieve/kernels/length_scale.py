@@ -14,6 +14,7 @@ from .inputs import Inputs
 
 _SHARE_OF_TARGETS = 0.01
 _FEWEST_CELLS = 15
+_LEAST_OF_USUAL_DISTANCE = 0.05
 _PROBES = 128
 _TARGETS = 8192
 _TURN = 128
@@ -27,7 +28,9 @@ def choose_length_scale(decay: Decay, inputs: Inputs) -> float:
     """Return the length scale at which the median cell averages over 1 % of the targets.
 
     A row averages over `m` cells when its weights sum to `m` times the largest. A share, unlike
-    a fixed number, gives a subsample the same length scale as the whole.
+    a fixed number, gives a subsample the same length scale as the whole. On a line that is finer
+    than any signal needs, and leaves cells in the tails alone, so the scale is at least a
+    twentieth of the median distance between cells.
     """
     n_targets = int(inputs.target.sum())
     wanted = min(max(_FEWEST_CELLS, _SHARE_OF_TARGETS * n_targets), (n_targets + 1) / 2)
@@ -49,7 +52,10 @@ def choose_length_scale(decay: Decay, inputs: Inputs) -> float:
         weights = np.exp(np.maximum(excess / -unit, -50).astype(np.float32))
         enough = np.median(own + thinning * weights.sum(axis=1)) >= wanted
         low, high = (low, unit) if enough else (unit, high)
-    return float(f"{np.sqrt(high) if decay.metric == 'euclidean' else high:.3g}")
+    usual = np.median(costs[np.isfinite(costs)])
+    if decay.metric == "euclidean":
+        high, usual = np.sqrt(high), np.sqrt(2 * usual)
+    return float(f"{max(high, _LEAST_OF_USUAL_DISTANCE * usual):.3g}")
 
 
 def check_length_scale(decay: Decay, inputs: Inputs) -> None:

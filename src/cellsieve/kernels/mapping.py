@@ -120,15 +120,16 @@ def _soft_states(inputs: Inputs, key: str) -> States:
 
 
 def _check_alone(alone: NDArray[np.bool_], inputs: Inputs) -> None:
-    if alone.sum() > _MOST_ALONE * inputs.source.sum():
+    n_alone, n_sources = int(alone.sum()), int(inputs.source.sum())
+    if n_alone > _MOST_ALONE * n_sources:
         raise InputError(
-            f"{alone.sum():,} of {count(inputs.source.sum(), 'cell')} are alone in their state, "
-            "so filtering would turn them into zeros. Use fewer bins or columns, leave those "
-            "cells out with source=, or use Knn or Distance."
+            f"{n_alone:,} of {count(n_sources, 'cell')} are alone in their state, so filtering "
+            "would turn them into zeros. Use fewer bins or columns, leave those cells out with "
+            "source=, or use Knn or Distance."
         )
-    inputs.record(n_alone=int(alone.sum()))
-    if alone.any():
+    inputs.record(n_alone=n_alone)
+    if n_alone:
         notify(
-            f"No other cell shares the state of {count(alone.sum(), 'cell')}, whose filtered "
-            "values are therefore zero."
+            f"No other cell shares the state of {count(n_alone, 'cell')}, whose filtered values "
+            "are therefore zero."
         )

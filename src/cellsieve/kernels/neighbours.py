@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cellsieve.compute import notify
+from cellsieve.compute import notify, require_memory
 
 from .inputs import Inputs
 from .search import nearest
 
-# Up to this many pairs of cells (50,000 against 50,000), an exact search takes seconds.
-_EXACT_PAIRS = 2.5e9
+# Up to this many pairs of cells (about 30,000 against 30,000), an exact search takes seconds.
+_EXACT_PAIRS = 1e9
 _MANY_CELLS = 200_000
+_BYTES_PER_EDGE = 50
 _VALUES = 1 << 20
 
 
@@ -39,6 +40,11 @@ def find_neighbours(
     rows = np.flatnonzero(inputs.source if inputs.has_target else inputs.target)
     queries = _take(points, rows)
     exact = inputs.exact or len(rows) * int(inputs.target.sum()) <= _EXACT_PAIRS
+    require_memory(
+        _BYTES_PER_EDGE * len(rows) * share * len(batches),
+        f"A graph of {len(rows):,} cells with {share * len(batches):,} neighbours each",
+        "Lower k, or use Mapping.",
+    )
     if len(rows) >= _MANY_CELLS:
         notify(f"Finding the neighbours of {len(rows):,} cells. The plan for the rest follows.")
     indices = np.full((len(rows), share * len(batches)), -1, np.int32)
@@ -96,7 +102,7 @@ class _Ties:
         self._grouped = batch[order]
         self._rng = rng
 
-    def cells(self, found: NDArray[Any]) -> NDArray[np.intp]:
+    def cells(self, found: NDArray[Any]) -> Any:
         """Turn positions in `searched` into cells."""
         if len(self._grouped) == len(self.searched):
             return self.searched[found]

@@ -54,7 +54,8 @@ def nearest(
 
     else:
         index = _Clusters(targets, rng, device, executor)
-        groups = _members(index.assign(queries), len(index.centres))
+        homes = index.labels if queries is targets else index.assign(queries)
+        groups = _members(homes, len(index.centres))
         n_searched = index.needed(queries, k, rng)
         recall = index.recall(queries, k, n_searched, rng)
 
@@ -91,7 +92,7 @@ def closest(
             scores[rows, k:], places[rows, k:] = _smallest(left[rows] @ right.T, k, folds)
         places[:, k:] += start
         scores[:, :k], places[:, :k] = _keep(scores, places, k)
-    return to_host(places[:, :k])
+    return np.asarray(to_host(places[:, :k]))
 
 
 def _smallest(scores: Any, k: int, folds: int) -> tuple[Any, Any]:
@@ -101,6 +102,9 @@ def _smallest(scores: Any, k: int, folds: int) -> tuple[Any, Any]:
     times quicker than partitioning the whole row.
     """
     xp = array_module(scores)
+    if k == 1:
+        columns = scores.argmin(axis=1)[:, None]
+        return xp.take_along_axis(scores, columns, axis=1), columns
     minima = scores.reshape(len(scores), folds, -1).min(axis=1)
     best = xp.argpartition(minima, k - 1, axis=1)[:, :k]
     columns = (best[:, :, None] + xp.arange(folds) * minima.shape[1]).reshape(len(scores), -1)
@@ -121,8 +125,8 @@ class _Clusters:
         self, targets: NDArray[Any], rng: np.random.Generator, device: Device, executor: Executor
     ) -> None:
         self.targets, self.device, self.executor = targets, device, executor
-        n_clusters = int(min(4 * np.sqrt(len(targets)), len(targets) / 64))
-        sample = targets[rng.choice(len(targets), 24 * n_clusters, replace=False)]
+        n_clusters = int(min(3 * np.sqrt(len(targets)), len(targets) / 64))
+        sample = targets[rng.choice(len(targets), 16 * n_clusters, replace=False)]
         self.centres = sample[:n_clusters].astype(np.float64)
         for _ in range(6):
             labels = self.assign(sample)

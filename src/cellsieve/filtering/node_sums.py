@@ -1,0 +1,94 @@
+"""The targets' values summed at the nodes of a grid: spreading them, and collecting them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cellsieve.compute import Block, Device, array_module, check_cancelled, to_device, to_host
+from cellsieve.store import Matrix, Source, dense
+
+from .lattice import Lattice
+from .product import Job
+
+_ROWS_IN_CACHE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSums:
+    """For each panel, a run of bricks that fits in memory: bricks × nodes × genes, in scratch."""
+
+    lattice: Lattice
+    panels: list[NDArray[np.int64]]
+    sums: list[Any]
+    device: Device
+
+    def collect(
+        self, points: NDArray[Any], totals: NDArray[Any], own: NDArray[Any], values: Matrix
+    ) -> Any:
+        """Return the means for cells at `points`, less the weight `own` on their own `values`."""
+        values = to_device(values, self.device)
+        result = array_module(values).zeros(values.shape, np.float32)
+        for bricks, stored in zip(self.panels, self.sums, strict=True):
+            if len(near := self.lattice.beside(points, bricks)):
+                sums = to_device(stored[:], self.device)
+                for place, cells, weights in _runs(self.lattice, points, near, bricks, self.device):
+                    result[cells] += weights @ sums[place]
+        if own.any():
+            result -= to_device(own, self.device)[:, None] * dense(values)
+        result /= to_device(totals, self.device)[:, None]
+        return result
+
+
+def spread(
+    lattice: Lattice,
+    panels: list[NDArray[np.int64]],
+    points: NDArray[Any],
+    spans: list[list[Block]],
+    job: Job,
+) -> NodeSums:
+    """Sum the targets, which lie at `points`, at the nodes. A task is one span for one panel."""
+    scratch, device = job.inputs.scratch, job.inputs.device
+    task = partial(_spread_span, lattice, scratch.put(points), job.targets, device)
+    items = [(panel, span) for panel in panels for span in spans]
+    sums, total = [], None
+    parts = job.executor.map(task, items, label="Spreading onto the grid", device=device)
+    for number, part in enumerate(parts, 1):
+        total = part if total is None else np.add(total, part, out=total)
+        if number % len(spans) == 0:
+            sums.append(scratch.put(total))
+            total = None
+    return NodeSums(lattice, panels, sums, device)
+
+
+def _spread_span(
+    lattice: Lattice, stored: Any, targets: Source, device: Device, item: tuple[Any, list[Block]]
+) -> Any:
+    bricks, blocks = item
+    shape = len(bricks), lattice.nodes_per_brick, targets.shape[1]
+    sums = to_device(np.zeros(shape, np.float32), device)
+    for block in blocks:
+        points = stored[block.rows]
+        if len(near := lattice.beside(points, bricks)):
+            values = dense(to_device(targets.take(block.start + near), device))
+            runs = _runs(lattice, points[near], np.arange(len(near)), bricks, device)
+            for place, cells, weights in runs:
+                sums[place] += weights.T @ values[cells]
+    return to_host(sums)
+
+
+def _runs(
+    lattice: Lattice, points: NDArray[Any], rows: Any, bricks: NDArray[np.int64], device: Device
+) -> Iterator[tuple[int, Any, Any]]:
+    """Yield a brick's place among `bricks`, a few of the `rows` that reach it, and their `φ`."""
+    contacts = lattice.contacts(points[rows])
+    for place, pairs in contacts.among(bricks):
+        check_cancelled()
+        cells = to_device(rows[contacts.cells[pairs]], device)
+        weights = to_device(lattice.weights(contacts.offsets[pairs]), device)
+        step = _ROWS_IN_CACHE if device == "cpu" else len(cells)
+        for first in range(0, len(cells), step):
+            yield place, cells[first : first + step], weights[first : first + step]
