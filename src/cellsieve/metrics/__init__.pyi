@@ -1,3 +1,15 @@
+from .clusters import ari as ari
+from .clusters import cluster_purity as cluster_purity
+from .clusters import leiden as leiden
+from .clusters import nmi as nmi
 from .comparing import compare as compare
 from .evaluating import evaluate as evaluate
+from .gene_lists import Recovery as Recovery
+from .gene_lists import marker_recovery as marker_recovery
+from .gene_lists import variable_gene_overlap as variable_gene_overlap
+from .mixing import clisi as clisi
+from .mixing import ilisi as ilisi
+from .mixing import lisi as lisi
+from .mixing import pc_regression as pc_regression
+from .mixing import silhouette as silhouette
 from .verdicts import Evaluation as Evaluation
