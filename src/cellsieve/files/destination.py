@@ -10,8 +10,6 @@ from cellsieve.errors import CellsieveError, InputError, StoreError
 from cellsieve.store import Location, nodes
 from cellsieve.store.lock import WORK_FOLDER, StoreBusy, StoreLock
 
-from .elements import quiet_records
-
 _SLOTS = {"X", "obs", "var", "layers", "obsm", "obsp", "varm", "varp", "uns", "raw"}
 _WORKSHOP = "converting"
 
@@ -45,11 +43,6 @@ def creating(path: str | os.PathLike[str]) -> Iterator[zarr.Group]:
     store = check_free(path)
     workshop = store / WORK_FOLDER / _WORKSHOP
     existed = store.is_local and store.exists()
-    if not store.is_local:
-        # A bucket that is not there shows only on writing.
-        with _writing(store):
-            (store / WORK_FOLDER / "probe").write(b"")
-            (store / WORK_FOLDER / "probe").remove()
     try:
         with _writing(store), StoreLock(store) as lock:
             # Another conversion may have finished since the first look.
@@ -59,8 +52,7 @@ def creating(path: str | os.PathLike[str]) -> Iterator[zarr.Group]:
                 root = workshop.open_group("a", 3)
                 root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
                 yield root
-                with quiet_records():
-                    nodes.consolidate(workshop)
+                nodes.consolidate(workshop)
                 lock.check_held()
                 for slot in _SLOTS.intersection(workshop.children()):
                     nodes.publish(workshop / slot, store / slot)

@@ -1,9 +1,7 @@
 """Annotations in a form that a store can hold, and that every anndata version reads."""
 
 import re
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -40,26 +38,17 @@ def ignores_case(group: zarr.Group) -> bool:
     return isinstance(store, zarr.storage.LocalStore) and (store.root / "ZARR.JSON").exists()
 
 
-@contextmanager
-def quiet_records() -> Iterator[None]:
-    """Silence zarr's remark on record arrays, the form in which scanpy keeps its markers."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"The data type .* does not have a Zarr V3 specification")
-        yield
-
-
 def write_element(parent: zarr.Group, name: str, value: Any) -> None:
     """Write a table, a mapping or any other value that is in memory."""
-    with quiet_records():
-        try:
-            nodes.write_element(parent, name, _storable(value, ignores_case(parent)))
-        except OSError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"{f'{parent.path}/{name}'.lstrip('/')} cannot be written to a store ({error}). "
-                "Remove it, or give it a single type, and convert again."
-            ) from error
+    try:
+        nodes.write_element(parent, name, _storable(value, ignores_case(parent)))
+    except OSError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{f'{parent.path}/{name}'.lstrip('/')} cannot be written to a store ({error}). "
+            "Remove it, or give it a single type, and convert again."
+        ) from error
 
 
 def _storable(value: Any, fold_case: bool) -> Any:
