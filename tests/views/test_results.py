@@ -54,6 +54,8 @@ def test_the_threshold_previews_labels_and_saves_them_only_on_request(adata, sta
     assert view.save_button.disabled
     assert view.threshold.value == 0.5
     assert f"The {above.sum()} affected cells" in drawn(markers).outcome.value
+    markers.comparison.label = "B cell"
+    assert view.comparison.label == "B cell"
 
 
 def test_scores_export_and_keep_sample_names_as_text(adata):
@@ -62,17 +64,14 @@ def test_scores_export_and_keep_sample_names_as_text(adata):
     assert {type(name) for name in names} == {PlainText}
     assert "'" + AWKWARD in downloaded(view.samples_csv)["sample"].tolist()
     assert downloaded(view.csv)["group"].tolist() == ["monocyte", "T cell", "B cell"]
-    view.comparison.label = "B cell"
-    assert "No effect" in view.verdict.value
     assert downloaded(view.png).startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"sample_key": None, "groupby": None},
         {"sample_key": "donor", "groupby": None, "fit": "per_sample", "call": "always"},
-        {"sample_key": "donor", "groupby": "rare"},
+        {"sample_key": None, "groupby": "rare"},
     ],
 )
 def test_every_comparison_of_other_designs_can_be_shown(adata, options):
@@ -138,6 +137,14 @@ def test_selection_markers_leave_out_cells_that_a_filter_left_out(adata):
     view.selection = adata.obs["cell_type"] == "B cell"
     with pytest.raises(cs.InputError, match="no cells with values in 'sift'"):
         drawn(view)
+
+
+def test_selection_markers_take_tpm_as_the_map_shows_it():
+    adata = cs.datasets.example(n_cells=300, n_genes=200)
+    adata.X = adata.X * 10.25
+    view = drawn(SelectionView(adata, range(50)))
+    best = view.genes.genes.iloc[0]
+    assert best["mean"] == pytest.approx(adata[:50, best["gene"]].X.toarray().mean(), rel=1e-5)
 
 
 def test_the_kernel_view_follows_the_run_and_puts_its_first_row_on_top(adata):

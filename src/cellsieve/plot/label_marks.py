@@ -34,7 +34,7 @@ def sample_scores(ax: Axes, comparison: Comparison, threshold: float | None = No
     ax.hlines(samples["median"], at - 0.31, at + 0.31, "black", linewidth=1.2)
     cuts = comparison.sample_thresholds(threshold)
     ax.plot(cuts["x"], cuts["y"], color=RED, linestyle="--", linewidth=1.2)
-    ax.set(ylim=(0, 1), ylabel="Score")
+    ax.set(ylim=(-0.02, 1.02), ylabel="Score")
     _name_samples(ax, samples["sample"])
     _name_arms(ax, comparison)
 
@@ -57,7 +57,7 @@ def group_fractions(ax: Axes, run: Scores) -> None:
     at, colors = np.arange(len(table)), np.where(table["called"], RED, GREY)
     ax.hlines(at, table["fraction_low"], table["fraction_high"], colors.tolist(), linewidth=1.5)
     fills = np.where(table["called"], RED, "white")
-    ax.scatter(table["fraction"], at, c=fills, edgecolors=colors, clip_on=False, zorder=3)
+    ax.scatter(table["fraction"], at, c=fills, edgecolors=colors.tolist(), clip_on=False, zorder=3)
     ax.set(xlim=(0, reach(table)), ylim=(len(at) - 0.4, -0.6), xlabel="Affected case cells")
     ax.set_yticks(at, tick_names(table["name"]))
     _as_percent(ax.xaxis)

@@ -74,15 +74,15 @@ def draw_volcano(ax: Axes, points: pd.DataFrame, found: Markers, title: str) -> 
         if len(some := points[points["kind"] == kind]):
             label = KIND_NAMES.get(kind)
             ax.scatter(
-                some["effect"], some["height"], 16, color, lw=0, label=label, rasterized=not label
+                some["x"], some["height"], 16, color, lw=0, label=label, rasterized=not label
             )
     for gene in points[points["named"]].itertuples():
         ax.annotate(
             literal(gene.gene),
-            (gene.effect, gene.height),
-            (4 if gene.effect > 0 else -4, 0),
+            (gene.x, gene.height),
+            (4 if gene.x > 0 else -4, 0),
             textcoords="offset points",
-            ha="left" if gene.effect > 0 else "right",
+            ha="left" if gene.x > 0 else "right",
             va="center",
             fontsize="x-small",
         )

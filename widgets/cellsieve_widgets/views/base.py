@@ -39,7 +39,7 @@ class Fetcher(JobBar):
         self._result: Any = None
         self.retry_button = widgets.Button(description="Try again", layout={"display": "none"})
         self.retry_button.on_click(self._retry)
-        self.children = [*self.children, self.retry_button]
+        self.children: Sequence[widgets.Widget] = [*self.children, self.retry_button]
 
     def get(self, request: Hashable, work: Callable[[], T], title: str) -> T | None:
         """Return what `work` gave for this request, or start it and return None."""

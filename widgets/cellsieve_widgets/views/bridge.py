@@ -95,7 +95,7 @@ class BokehPane(AnyWidget):
         with self.updating():
             # A patch can cross a new figure on its way here.
             if self._document is not None and figure_id == self.figure.id:
-                self._document.apply_json_patch(patch, setter=self)  # type: ignore[arg-type]
+                self._document.apply_json_patch(patch, setter=self)
                 self.after_patch()
 
     def _send_document(self, view: str | None) -> None:

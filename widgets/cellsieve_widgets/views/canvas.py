@@ -52,7 +52,7 @@ class Canvas:
                 self._frames.send(self._frame(scatter))
                 return
             self.scatter, self.window, self._size = scatter, scatter.extent, SIZE_UNTIL_MEASURED
-            self._formats = {
+            self._formats: dict[str, Any] = {
                 "@image": models.CustomJSHover(code="return shades[value]"),
                 "@value": models.CustomJSHover(
                     code="return levels[value] ?? +value.toPrecision(4)"
@@ -119,8 +119,9 @@ class Canvas:
         # Past this zoom, float32 cannot tell one pixel from the next.
         for axis, start, end in (("x_range", left, right), ("y_range", bottom, top)):
             closest = 1e-4 * max(end - start, abs(start), abs(end))
-            limits = {"min_interval": min(closest, end - start), "max_interval": 4 * (end - start)}
-            setattr(figure, axis, models.Range1d(start, end, **limits))
+            span = models.Range1d(start=start, end=end, max_interval=4 * (end - start))
+            span.min_interval = min(closest, end - start)
+            setattr(figure, axis, span)
         pixels, points = figure.renderers
         lasso = models.LassoSelectTool(renderers=[], continuous=False, description="Lasso")
         lasso.overlay.update(fill_color=BLUE, fill_alpha=0.1, line_color=INK, line_width=1.5)

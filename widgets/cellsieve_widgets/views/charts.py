@@ -62,7 +62,7 @@ def name_ticks(axis: Any, at: Sequence[float], names: Sequence[str]) -> None:
     """Put names from the data on an axis, where Bokeh would otherwise read $$…$$ as TeX."""
     axis.ticker = FixedTicker(ticks=list(at))
     axis.major_label_overrides = {
-        position: PlainText(shorten(name)) for position, name in zip(at, names, strict=True)
+        position: PlainText(text=shorten(name)) for position, name in zip(at, names, strict=True)
     }
 
 

@@ -7,11 +7,11 @@ import ipywidgets as widgets
 from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.plot.prepare.volcano import Markers, clearest, find_markers, volcano_points
-from cellsieve.plot.prepare.words import comparison_names
 from cellsieve.store import Data
 from cellsieve_widgets.style import notice, set_visible
 
-from .base import Card, View, box, offer
+from .base import Card, View, box
+from .comparisons import ComparisonChoice
 from .controls import Download, csv_bytes
 from .gene_table import GENE, P_ADJUSTED, SHARE_REST, GeneTable
 from .state import ViewState
@@ -39,9 +39,7 @@ class MarkerView(View):
     ) -> None:
         super().__init__(data, executor, "cs-markers")
         self._follow_run("hidden", key)
-        self._found: Markers | None = None
-        self.comparison = widgets.Dropdown(description="Show", tooltip="The cell type and level")
-        self.comparison.observe(self._invalidate, "value")
+        self.comparison = ComparisonChoice(self.state)
         self.outcome = widgets.HTML()
         self.genes = GeneTable(self.state)
         self.volcano = Card("Effect and significance", 280)
@@ -50,7 +48,7 @@ class MarkerView(View):
         self._files = box([self.csv, self.png], "cs-files")
         self._cards = box([self.genes, self.volcano], "cs-cards")
         bar = box([self.comparison, self.genes.search, self._files], "cs-bar")
-        self._fill([bar, self.outcome, self._cards], ["hidden_key"])
+        self._fill([bar, self.outcome, self._cards], ["hidden_key", "comparison"])
 
     def _draw(self) -> None:
         state, key = self.state, self.state.hidden_key
@@ -63,15 +61,8 @@ class MarkerView(View):
             self._await_data()
             return
         self._instead(None)
-        summary = found.summary
-        position = self.comparison.index if found is self._found else clearest(summary)
-        offer(
-            self.comparison,
-            [(name, i) for i, name in enumerate(comparison_names(summary))],
-            position,
-        )
-        set_visible(self.comparison, len(summary) > 1)
-        self._found, row = found, summary.iloc[position]
+        position = self.comparison.follow(found.summary, clearest(found.summary))
+        row = found.summary.iloc[position]
         for part in (self._cards, self._files, self.genes.search):
             set_visible(part, not row["not_tested"])
         if row["not_tested"]:
@@ -80,7 +71,7 @@ class MarkerView(View):
         self.outcome.value = notice(
             f"The {row['n_affected']:,} affected cells have {count(row['n_markers'], 'marker')} at "
             f"adjusted p < {found.alpha:g}; the original labels miss {row['n_only_refined']:,}. "
-            "Click one to see it on the map."
+            "Click a gene to map it."
         )
         self._show(found, position)
 

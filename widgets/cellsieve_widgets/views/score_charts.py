@@ -43,8 +43,14 @@ def histogram(card: Card, comparison: Comparison) -> Preview:
         return [*arms, styled(hv.Curve(([cut, cut], [0, top])), **DASHED)]
 
     card.explain("A high score means that a cell looks like a case cell.", _arms(comparison))
-    axes = {"xlim": (0, 1), "ylim": (0, top), "xlabel": "Score", "ylabel": "% of the arm's cells"}
-    swap = draw(card.pane, layers(None), **axes)
+    swap = draw(
+        card.pane,
+        layers(None),
+        xlim=(0, 1),
+        ylim=(0, top),
+        xlabel="Score",
+        ylabel="% of the arm's cells",
+    )
     return lambda threshold: swap(layers(threshold))
 
 
@@ -65,14 +71,14 @@ def sample_scores(card: Card, comparison: Comparison) -> Preview:
         styled(
             hv.Rectangles(table, ["left", "lower", "right", "upper"], details),
             color="color",
-            fill_alpha=0.75,
+            fill_alpha=0.45,
             line_alpha=0,
             tools=[tooltip],
         ),
         styled(
-            hv.Segments(table, ["left", "median", "right", "top"], []),
-            color="#222222",
-            line_width=1.5,
+            hv.Segments(table, ["left", "median", "right", "top"], "color"),
+            color="color",
+            line_width=3,
         ),
     ]
 
@@ -81,7 +87,11 @@ def sample_scores(card: Card, comparison: Comparison) -> Preview:
 
     card.explain("Median, quartiles, and 5th to 95th percentile.", _arms(comparison))
     swap = draw(
-        card.pane, layers(None), ylim=(0, 1), ylabel="Score", **_sample_axis(samples["sample"])
+        card.pane,
+        layers(None),
+        ylim=(-0.03, 1.03),
+        ylabel="Score",
+        **_sample_axis(samples["sample"]),
     )
     return lambda threshold: swap(layers(threshold))
 

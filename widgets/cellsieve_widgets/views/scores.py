@@ -14,7 +14,8 @@ from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
 from cellsieve_widgets.style import notice, set_visible, text
 
-from .base import Card, View, box, offer
+from .base import Card, View, box
+from .comparisons import ComparisonChoice
 from .controls import Download, csv_bytes
 from .state import ViewState
 
@@ -52,8 +53,7 @@ class ScoreView(View):
         self._saving = JobBar()
         self._bars.append(self._saving)
 
-        self.comparison = widgets.Dropdown(description="Show", tooltip="The cell type and level")
-        self.comparison.observe(self._invalidate, "value")
+        self.comparison = ComparisonChoice(self.state)
         self.verdict, self.effect = widgets.HTML(), widgets.HTML()
         self.threshold = widgets.FloatSlider(
             description="Threshold", max=1, step=STEP, readout_format=".3f"
@@ -86,7 +86,7 @@ class ScoreView(View):
                 box([self._slider, self.effect], "cs-card"),
                 box(list(self.cards.values()), "cs-cards"),
             ],
-            ["hidden_key"],
+            ["hidden_key", "comparison"],
         )
 
     def _draw(self) -> None:
@@ -101,22 +101,8 @@ class ScoreView(View):
             self._await_data()
             return
         self._instead(None)
-        options = list(
-            zip(
-                run.names,
-                run.summary[["group", "level"]].itertuples(index=False, name=None),
-                strict=True,
-            )
-        )
-        is_same_run = self._shown is not None and self._shown.run.key == key
-        offer(
-            self.comparison,
-            options,
-            self.comparison.value if is_same_run else options[run.position()][1],
-        )
-        set_visible(self.comparison, len(options) > 1)
         self._run = run
-        self._show(Comparison(run, self.comparison.index))
+        self._show(Comparison(run, self.comparison.follow(run.summary, run.position())))
 
     def _show(self, comparison: Comparison) -> None:
         from . import score_charts

@@ -44,6 +44,8 @@ class ViewState(traitlets.HasTraits):
     color = traitlets.Any(None, allow_none=True)
     hidden_key = traitlets.Unicode(None, allow_none=True)
     sift_key = traitlets.Unicode(None, allow_none=True)
+    #: The group and the case level on show.
+    comparison = traitlets.Any(None)
     #: Labels at a threshold that is not saved, shown in place of `color`.
     preview = traitlets.Instance(Coloring, allow_none=True)
     #: Rises whenever the data has changed.
@@ -69,7 +71,7 @@ class ViewState(traitlets.HasTraits):
         self.reader.forget(key)
         with self.hold_trait_notifications():
             if record["method"] == "hidden":
-                self.hidden_key, self.color = key, Color(f"{key}_score")
+                self.hidden_key, self.color, self.comparison = key, Color(f"{key}_score"), None
             elif record["method"] == "sift":
                 self.sift_key = key
                 self.color = self.reader.sifted(key).removed or self.color

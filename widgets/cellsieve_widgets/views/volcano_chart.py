@@ -27,26 +27,30 @@ def volcano(
     reach, top = volcano_limits(points)
     tooltip = hover(("Gene", "@gene"), ("Effect", "@effect{0.00}"), ("Adjusted p", "@p_adjusted"))
     tooltip.limit = 3
-    dots = hv.Points(points, ["effect", "height"], ["gene", "p_adjusted", "color"])
+    dots = hv.Points(points, ["x", "height"], ["gene", "effect", "p_adjusted", "color"])
     named = points[points["named"]]
     names = [
         styled(
             hv.Labels(
-                (some["effect"] + 0.035 * side * reach, some["height"], some["gene"].map(shorten))
+                (
+                    some["x"] + 0.035 * side * reach,
+                    some["height"],
+                    some["gene"].map(shorten),
+                    some["color"],
+                ),
+                vdims=["text", "color"],
             ),
             text_align=align,
-            text_color=INK,
+            text_color="color",
             text_font=value(FONT),
-            text_font_size="10px",
+            text_font_size="11px",
         )
         for side, align in ((1, "left"), (-1, "right"))
-        if len(some := named[named["effect"] * side > 0])
+        if len(some := named[named["x"] * side > 0])
     ]
 
     def tapped(event: Any) -> None:
-        gaps = np.hypot(
-            (points["effect"] - event.x) / (2 * reach), (points["height"] - event.y) / top
-        )
+        gaps = np.hypot((points["x"] - event.x) / (2 * reach), (points["height"] - event.y) / top)
         if gaps.min() < NEAR:
             on_pick(points["gene"][gaps.idxmin()])
 

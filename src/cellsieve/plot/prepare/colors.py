@@ -71,7 +71,7 @@ class Coloring:
         steps = len(self.colors)
         step = np.clip(np.floor((values - low) * (steps / (high - low))), 0, steps - 1)
         shade = np.where(np.isnan(step), 1, step + 2) + faded * (steps + 1)
-        return shade.astype(np.uint16)
+        return np.asarray(shade, dtype=np.uint16)
 
     def counts(self, rows: NDArray[Any] | slice = slice(None)) -> NDArray[np.intp]:
         """Count the cells of each category, and last the cells with none."""

@@ -62,7 +62,7 @@ def selection_markers(reader: Reader, selection: Any, layer: str | None) -> pd.D
             + (f" with values in {layer!r}." if layer else ".")
             + " Select other cells."
         )
-    normalize = reader.values(layer).normalize
+    normalize = reader.normalizes(reader.values(layer))
     return contrast(
         cells,
         sides[0],

@@ -34,6 +34,7 @@ class Reader:
         self.cells, self.executor = cells, executor
         self._runs: dict[str, dict[str, Any]] | None = None
         self._scatters: dict[Any, Scatter] = {}
+        self._normalized: dict[Values, bool] = {}
         self._genes: dict[tuple[Values, str], Coloring] = {}
 
     def forget(self, key: str) -> None:
@@ -142,6 +143,14 @@ class Reader:
                 told = bool(params["normalize"])
         return Values(layer=layer, normalize=told)
 
+    def normalizes(self, values: Values) -> bool:
+        """Tell whether a matrix is shown log-normalised."""
+        if values.normalize != "auto":
+            return values.normalize
+        if values not in self._normalized:
+            self._gene(values, self.cells.var_names[0], ())
+        return self._normalized[values]
+
     def _gene(self, values: Values, gene: str, also: Sequence[str]) -> Coloring:
         kept = self._genes
         if (coloring := kept.get((values, gene))) is not None:
@@ -151,6 +160,7 @@ class Reader:
         columns = [find_genes(names, name)[0] for name in wanted]
         with by_rows(self.cells, values.matrix(self.cells), self.executor) as stored:
             read, normalized = read_genes(stored, columns, values.normalize, self.executor)
+        self._normalized[values] = normalized
         unit = values.layer or values.obsm or ("log-normalised" if normalized else "as stored")
         fresh = {
             (values, name): color_numbers(
@@ -185,11 +195,8 @@ class Reader:
         self, values: Values, rows: Any = None, genes: Sequence[str] | None = None
     ) -> NDArray[np.float32]:
         with by_rows(self.cells, values.matrix(self.cells), self.executor) as stored:
-            normalize = values.normalize
-            if normalize == "auto":
-                normalize = read_genes(stored, [0], normalize, self.executor)[1]
             columns = None if genes is None else find_genes(self.cells.var_names, genes)
-            chosen = Expression(stored, normalize).select(rows=rows, columns=columns)
+            chosen = Expression(stored, self.normalizes(values)).select(rows=rows, columns=columns)
             coordinates = np.full((stored.shape[0], 2), np.nan, dtype=np.float32)
             coordinates[slice(None) if rows is None else rows] = compute_layout(
                 chosen, self.executor

@@ -72,7 +72,8 @@ class Scatter:
         rows = self.rows_in(Window(min(xs), max(xs), min(ys), max(ys)))
         polygon = shapely.Polygon(np.column_stack([xs, ys]))
         shapely.prepare(polygon)
-        return np.sort(rows[shapely.contains_xy(polygon, self.x[rows], self.y[rows])])
+        inside: NDArray[np.bool_] = shapely.contains_xy(polygon, self.x[rows], self.y[rows])
+        return np.sort(rows[inside])
 
     def dots(
         self, rows: Rows, coloring: Coloring, faded: NDArray[np.bool_]

@@ -61,12 +61,16 @@ def find_markers(cells: Cells, key: str, executor: Executor) -> Markers | None:
 
 
 def volcano_points(genes: pd.DataFrame, most_named: int = MOST_NAMED) -> pd.DataFrame:
-    """Add each gene's `height`, `kind` and `color`, and whether it is `named`; in drawing order."""
+    """Add each gene's `x`, `height`, `kind`, `color` and `named`, in drawing order."""
     points = genes[np.isfinite(genes["effect"]) & genes["p_adjusted"].notna()]
     kind = np.select(
         [points["only_refined"], ~points["significant"], points["effect"] < 0], [3, 0, 1], 2
     )
+    # A gene that one side lacks has a fold change of about ±30, which would squash all others.
+    bounded = points["effect"][(points[["mean", "mean_rest"]] != 0).all(axis=1)]
+    edge = 1.1 * bounded.abs().max() if bounded.any() else np.inf
     points = points.assign(
+        x=points["effect"].clip(-edge, edge),
         # A p-value can be too small for a float.
         height=-np.log10(points["p_adjusted"].clip(lower=1e-300)),
         kind=np.array(list(KINDS))[kind],
@@ -77,22 +81,19 @@ def volcano_points(genes: pd.DataFrame, most_named: int = MOST_NAMED) -> pd.Data
 
 def volcano_limits(points: pd.DataFrame) -> tuple[float, float]:
     """Give the reach of the effect axis to either side, and the top, with room for names."""
-    reach, top = np.abs(points[["effect", "height"]].to_numpy(dtype=float)).max(axis=0, initial=0)
-    return 1.45 * float(reach) or 1.0, 1.06 * max(float(top), 2)
+    reach, top = np.abs(points[["x", "height"]].to_numpy(dtype=float)).max(axis=0, initial=0)
+    return 1.35 * float(reach) or 1.0, 1.06 * max(float(top), 2)
 
 
 def _named(points: pd.DataFrame, most: int) -> list[object]:
-    """Pick the most significant genes whose names, on their outer side, would cover nothing."""
+    """Pick the top gene, and the next ones whose names, on their outer side, cover nothing."""
     reach, top = volcano_limits(points)
-    x, y = points["effect"] / (2 * reach), points["height"] / top
+    x, y = points["x"] / (2 * reach), points["height"] / top
     named: list[object] = []
     for gene in points[points["significant"]].nlargest(5 * most, "height").itertuples():
-        outward = (x - x[gene.Index]) * np.sign(gene.effect)
-        apart = (y - y[gene.Index]).abs()
-        is_under = outward.between(_LETTER / 4, _LETTER * (len(gene.gene) + 1)) & (
-            apart < _LINE / 2
-        )
-        is_beside = (x[named] * gene.effect > 0) & (apart[named] < _LINE)
-        if not is_under.any() and not is_beside.any():
+        outward, apart = (x - x[gene.Index]) * np.sign(gene.x), (y - y[gene.Index]).abs()
+        is_ahead = outward.between(_LETTER / 4, _LETTER * (len(gene.gene) + 1))
+        is_beside = (x[named] * gene.x > 0) & (apart[named] < _LINE)
+        if not named or not ((is_ahead & (apart < _LINE / 2)).any() or is_beside.any()):
             named.append(gene.Index)
     return named[:most]

@@ -20,7 +20,7 @@ function render({ model, el }) {
     }
     entries.forEach(({ index, name, color, count }) => {
       const entry = add(el, "button", "cs-entry");
-      entry.title = `${name}\nClick to select these cells, Shift-click to add them`;
+      entry.title = `${name}: ${count} cells\nClick to select these cells, Shift-click to add them`;
       entry.onclick = (event) => model.send({ index, add: event.shiftKey });
       add(entry, "span", "cs-swatch").style.background = color;
       add(entry, "span", "cs-name", name);
