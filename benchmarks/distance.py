@@ -32,7 +32,8 @@ def run(values, covariates):
 values, covariates = (numpy.load(f"{sys.argv[1]}/{name}.npy") for name in ("values", "covariates"))
 run(values[:100].copy(), covariates[:100])  # KeOps compiles here, off the clock.
 result, seconds = run(values, covariates)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+peak *= 1 if sys.platform == "darwin" else 1024
 numpy.savez(f"{sys.argv[1]}/peer.npz", result=result, seconds=seconds, peak=peak)
 """
 

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsieve.compute import Block, array_module, notify, to_device, to_host
+from cellsieve.compute import Block, array_module, even_blocks, notify, to_device, to_host
 from cellsieve.kernels import Decay, States, Weights
-from cellsieve.store import Run, Sink, Source, dense
+from cellsieve.store import Matrix, Run, Sink, Source, dense
 
 from .gather import matrix_product
 from .grid import grid_products
 from .product import SECONDS_PER_BYTE, Job, Multiply, Product
 from .states import StatesProduct
 from .tiles import TileProduct
+
+_STRIP_BYTES = 2 << 20
 
 
 def _products(weights: Weights, job: Job) -> Iterator[Product]:
@@ -68,15 +70,24 @@ def _residuals(sources: Source, multiply: Multiply, item: tuple[Any, Block, Any]
     is_source, rows, piece = item
     if len(rows):
         values = sources.read(rows)
-        result = multiply(piece, values)
-        xp = array_module(result)
-        xp.subtract(dense(to_device(values, "cpu" if xp is np else "gpu")), result, out=result)
+        result = _minus(values, multiply(piece, values))
         if is_source.all():
             return result
     block = np.full((len(is_source), sources.shape[1]), np.nan, np.float32)
     if len(rows):
         block[is_source] = to_host(result)
     return block
+
+
+def _minus(values: Matrix, means: Any) -> Any:
+    """Return `values − means`, in the memory of `means`."""
+    xp = array_module(means)
+    values = to_device(values, "cpu" if xp is np else "gpu")
+    # Strips stay in the processor's cache, and spare a second dense block.
+    step = max(1, _STRIP_BYTES // means[0].nbytes) if xp is np else len(means)
+    for strip in even_blocks(len(means), step):
+        xp.subtract(dense(values[strip.rows]), means[strip.rows], out=means[strip.rows])
+    return means
 
 
 def shift(residuals: Sink, job: Job, run: Run) -> Sink:

@@ -111,10 +111,10 @@ class Inputs:
     def require(self, known: NDArray[np.bool_], what: str) -> None:
         """Refuse cells in use that lack a value in `what`. Others stop being targets."""
         missing = ~known & (self.source | self.target if self.has_target else self.source)
-        if missing.any():
+        if n_missing := int(missing.sum()):
             options = "source= and target= leave" if self.has_target else "source= leaves"
             raise InputError(
-                f"{what} is missing or infinite for {count(int(missing.sum()), 'cell')}. Fill it in, "
+                f"{what} is missing or infinite for {count(n_missing, 'cell')}. Fill it in, "
                 f"or pass a mask of the other cells: {options} them out."
             )
         self.target = self.target & known

@@ -39,7 +39,8 @@ class Mapping:
 
     on: Names = field(
         metadata={
-            "help": "The columns that hold the signal, such as phase or batch, or a table of each cell's probability of each state."
+            "help": "The columns that hold the signal, such as phase or batch, or a table "
+            "of each cell's probability of each state."
         },
     )
     _: KW_ONLY
