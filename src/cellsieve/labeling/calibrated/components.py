@@ -61,9 +61,9 @@ class Contrast:
     difference: Floats
     variance: Floats
 
-    def gains(self) -> Floats:
+    def gains(self, cost: float = 2) -> Floats:
         """Give the AIC gained by using the first 1, 2, ... components."""
-        return np.cumsum(self.difference**2 / self.variance - 2)
+        return np.cumsum(self.difference**2 / self.variance - cost)
 
     def reliability(self) -> Floats:
         """Estimate the share of each difference that is real, by empirical Bayes.

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .arrays import Codes, Floats, weighted_quantiles
+from .arrays import Codes, Floats, Mask, weighted_quantiles
 from .design import Design
 from .drift import donor_drift
-from .interval import ratio_interval, share_interval
+from .interval import Interval, ratio_interval, share_interval
 
 _CONTROL_SHARES = np.append(np.linspace(0.5, 0.9, 9), [0.925, 0.95, 0.97, 0.98, 0.99, 0.995, 1])
 _CASE_SHARES = np.linspace(0, 1, 201)
@@ -21,6 +21,8 @@ _QUARTILES = np.array([0.25, 0.5, 0.75])
 _QUARTILE_RANGE = 2 * float(ndtri(0.75))
 # The states overlap if more than this share of each lies beyond any cut between them.
 _OVERLAP = 0.025
+# A state stands apart if it has this many cells, and few strays in the gap for each of them.
+_FEWEST_IN_A_STATE, _STRAYS = 10, 0.15
 # Missed cells are judged from a guess that leaves them out, so they count double.
 _COST_OF_MISSING = 2
 # Averaging over many cuts steadies the estimate: a weight halves at this many least risks.
@@ -47,12 +49,16 @@ def affected_fraction(position: Floats, design: Design) -> Fraction:
     trust, overlaps = _trust_in_cuts(cuts, bins, position, design)
     below = np.append(np.cumsum(trust[::-1])[::-1], 0).clip(0, 1)[bins]
 
-    replicates = design.replicates if design.has_samples else None
-    cases, controls = (
-        share_interval(below[arm], weights[arm], None if replicates is None else replicates[arm])
-        for arm in (case, ~case)
-    )
-    left = ratio_interval(cases, controls)
+    def share_below(arm: Mask) -> Interval:
+        if not design.has_samples:
+            return share_interval(below[arm], weights[arm], None)
+        # A lone sample shows no spread of its own, so the other arm's stands in for it.
+        faces_one = bool(np.ptp(design.replicates[~arm]) == 0)
+        return share_interval(
+            below[arm], weights[arm], design.replicates[arm], for_a_new_sample=faces_one
+        )
+
+    left = ratio_interval(share_below(case), share_below(~case))
     value, low, high = (1 - np.clip([left.value, left.high, left.low], 0, 1)).tolist()
     return Fraction(value, low, high, overlaps and 0 < value < 0.99)
 
@@ -70,18 +76,36 @@ def _trust_in_cuts(
     noise = _noise(estimates, in_control, donor_drift(position, design), design)
 
     # A first guess says where the affected cells lie, and so how many of them each cut misses.
-    guess = np.clip(estimates[np.argmax(estimates - 2 * noise)], 1 / case.sum(), 1)
+    spread = np.ptp(weighted_quantiles(position[~case], weights[~case], _QUARTILES))
+    spread = max(spread / _QUARTILE_RANGE, 1e-9)
+    apart = _share_beyond_a_gap(position[case], position[~case], spread)
+    # Once a state stands apart, it takes stronger proof to count further cells as affected.
+    proven = estimates - (3.5 if apart else 2) * noise
+    guess = apart or np.clip(estimates[np.argmax(proven)], 1 / case.sum(), 1)
     lower, middle, upper = np.quantile(position[case], 1 - guess * _QUARTILES[::-1])
-    of_controls = weighted_quantiles(position[~case], weights[~case], _QUARTILES)
-    spread = max(upper - lower, np.ptp(of_controls), 1e-9) / _QUARTILE_RANGE
-    reach = ndtr((cuts - middle) / spread)
+    reach = ndtr((cuts - middle) / max((upper - lower) / _QUARTILE_RANGE, spread))
+
     # The guess may have seen only the strongest of several states.
-    proven = np.maximum.accumulate(estimates - 2 * noise) - estimates
-    missed = np.maximum(guess * reach / in_control, proven)
+    missed = np.maximum(guess * reach / in_control, np.maximum.accumulate(proven) - estimates)
     risk = (_COST_OF_MISSING * missed) ** 2 + noise**2
-    overlaps = np.maximum(reach, 1 - in_control).min() > _OVERLAP
+    if apart:
+        risk += (estimates - max(apart, proven.max())).clip(0) ** 2
     trust = np.exp2(-risk / risk.min() / _HALVING_RISK)
-    return trust / trust.sum(), bool(overlaps)
+    overlap = max(np.maximum(reach, 1 - in_control).min(), proven.max() - guess)
+    return trust / trust.sum(), bool(overlap > _OVERLAP)
+
+
+def _share_beyond_a_gap(cases: Floats, controls: Floats, width: float) -> float:
+    """Give the share of case cells above a nearly empty gap and nearly all controls, or 0."""
+    cases, controls = np.sort(cases), np.sort(controls)
+    n_above = len(cases) - np.searchsorted(cases, cases)
+    n_in_gap = len(cases) - np.searchsorted(cases, cases - width) - n_above
+    n_by_chance = len(cases) * (1 - np.searchsorted(controls, cases - width / 2) / len(controls))
+    is_apart = (n_above >= _FEWEST_IN_A_STATE) & (n_in_gap + n_by_chance <= _STRAYS * n_above)
+    if not is_apart.any():
+        return 0.0
+    emptiest = np.argmin(np.where(is_apart, (n_in_gap + n_by_chance + 1) / n_above, np.inf))
+    return float(n_above[emptiest] / len(cases))
 
 
 def _noise(estimates: Floats, in_control: Floats, drift: float, design: Design) -> Floats:

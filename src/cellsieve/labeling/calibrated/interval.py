@@ -19,14 +19,22 @@ class Interval:
     high: float
 
 
-def share_interval(values: Floats, weights: Floats, replicates: Codes | None) -> Interval:
-    """Average values from 0 to 1, with Wilson's interval at the cells that the samples are worth."""
+def share_interval(
+    values: Floats, weights: Floats, replicates: Codes | None, *, for_a_new_sample: bool = False
+) -> Interval:
+    """Average values from 0 to 1, with Wilson's interval at the cells that samples are worth.
+
+    `for_a_new_sample` widens it to where one more sample of the same kind would fall.
+    """
     mean = float(np.clip(weights @ values, 0, 1))
     influence = weights * (values - mean)
     squared_margin = _Z**2 * (influence @ influence)
     if replicates is not None:
         used = weights > 0
-        between = _squared_margin(influence[used], weights[used], dense_codes(replicates[used]))
+        samples = dense_codes(replicates[used])
+        between = _squared_margin(influence[used], weights[used], samples)
+        if for_a_new_sample:
+            between *= samples.max() + 2
         squared_margin = max(squared_margin, between)
     binomial = mean * (1 - mean)
     width = squared_margin / binomial if binomial > 1e-9 else 0.0

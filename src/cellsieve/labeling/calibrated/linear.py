@@ -32,7 +32,8 @@ def scan_components(cells: Cells) -> Floats:
     overall = contrast(white, white.x)
     sharp = _climb(white, overall.shrunken()).location
     rare = _rare_population(cells)[0].location
-    return np.stack([overall.gains(), sharp.gains(), rare.gains()])
+    # A tail is picked with the cells that then locate it, so its components pay twice AIC's price.
+    return np.stack([overall.gains(), sharp.gains(cost=4), rare.gains(cost=4)])
 
 
 def fit_directions(cells: Cells, sizes: list[int]) -> Floats:

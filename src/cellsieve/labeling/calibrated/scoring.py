@@ -10,6 +10,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
 from ...compute import check_cancelled
+from ...errors import InputError
 from ..classifiers import fit_scorer
 from ..logistic import fit_logistic
 from .arrays import Codes, Floats, Mask, dense_codes, shuffled_ranks, spans
@@ -18,7 +19,7 @@ from .design import Design
 from .drift import donor_drift
 from .linear import BLENDS, fit_directions, scan_components
 
-_MOST_TRAINING_CELLS_AN_ARM = 50_000
+_MOST_TRAINING_CELLS_AN_ARM = 40_000
 _MANY_CELLS = 20_000
 # Past this, float32 scores are too close to 1 to keep their order.
 _LARGEST_LOGIT = 12.0
@@ -58,6 +59,8 @@ def score_cells(
     rng
         Seeds the folds and the classifier.
     """
+    if design.stratum_sizes.sum(axis=0).min() < 2:
+        raise InputError("Scoring out of sample needs at least two cells in each arm.")
     generator = np.random.default_rng(rng)
     data = _Centred.on_controls(embedding[:, :n_pcs], design)
     folds = assign_folds(design, generator)

@@ -1,0 +1,163 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from cellsieve.errors import InputError
+from cellsieve.labeling.calibrated import Design, effect_test, score_cells, scoring, split_scores
+from tests.calibrated.simulate import f1, study
+
+
+def labels(embedding, design, **options):
+    scores = score_cells(embedding, design, **options).scores
+    return design.is_case & (scores >= split_scores(scores, design).threshold)
+
+
+class Witness(ClassifierMixin, BaseEstimator):
+    """Scores 1 where it was trained on the donor that the first column names."""
+
+    def fit(self, x, y, sample_weight):
+        assert sample_weight[y].sum() == pytest.approx(sample_weight[~y].sum())
+        self.seen_ = np.unique(x[:, 0])
+        return self
+
+    def predict_proba(self, x):
+        seen = np.isin(x[:, 0], self.seen_)
+        return np.column_stack([~seen, seen])
+
+
+@pytest.mark.parametrize("samples", [(2, 2), (3, 14), (12, 12)])
+@pytest.mark.parametrize("paired", [False, True])
+def test_no_model_scores_a_donor_it_saw(samples, paired):
+    design = study(0, samples=samples, cells=10).design
+    pair = design.sample - samples[0] * design.is_case if paired else None
+    design = replace(design, pair=pair)
+    donor = (pair if paired else design.sample)[:, None].astype(float)
+    assert not score_cells(donor, design, n_pcs=1, classifier=Witness()).scores.any()
+
+
+def test_samples_that_differ_only_by_donor_do_not_score_apart():
+    null = study(0, samples=(10, 10), cells=40, donor_sd=2, n_components=40)
+    scores = score_cells(null.embedding, null.design, n_pcs=40).scores
+    assert roc_auc_score(null.design.is_case, scores) < 0.7
+
+
+def test_scores_rank_cells_nearly_as_well_as_the_true_direction():
+    # Two normal classes 2.5 apart have an AUROC of Φ(2.5 / √2) = 0.961.
+    planted = study(0, fraction=0.4, shift=2.5, donor_sd=0)
+    scores = score_cells(planted.embedding, planted.design).scores
+    assert roc_auc_score(planted.affected, scores) == pytest.approx(0.961, abs=0.015)
+
+
+def test_the_chosen_components_reach_the_effect_and_stop_soon_after():
+    rng = np.random.default_rng(0)
+    x, is_case = rng.normal(size=(2000, 60)), np.arange(2000) >= 1000
+    x[1400:, 4] += 3
+    scored = score_cells(x, Design(is_case))
+    assert 5 <= scored.n_pcs <= 15
+    assert len(scored.scan) == 60
+    assert np.argmax(scored.scan) + 1 == scored.n_pcs
+
+
+def test_a_given_number_of_components_ignores_the_rest():
+    planted = study(0, fraction=0.3, cells=40)
+    spoilt = planted.embedding.copy()
+    spoilt[:, 3:] = np.nan
+    scored = score_cells(spoilt, planted.design, n_pcs=3)
+    assert (scored.n_pcs, len(scored.scan)) == (3, 0)
+    assert roc_auc_score(planted.affected, scored.scores) > 0.95
+
+
+@pytest.mark.parametrize("kind", [{}, {"direction": "any"}, {"tail_freedom": 4}])
+def test_a_small_population_is_found_among_donors(kind):
+    studies = [study(s, samples=(4, 4), cells=250, fraction=0.05, **kind) for s in range(5)]
+    assert np.median([f1(labels(s.embedding, s.design), s.affected) for s in studies]) > 0.85
+
+
+@pytest.mark.parametrize(
+    "classifier", ["svm", KNeighborsClassifier(30), ExtraTreesClassifier(10, min_samples_leaf=10)]
+)
+def test_other_classifiers_give_calibrated_labels_for_a_seed(classifier):
+    planted = study(0, samples=(4, 4), cells=100, fraction=0.4, n_components=5)
+    first, again = (labels(planted.embedding, planted.design, classifier=classifier) for _ in "ab")
+    assert f1(first, planted.affected) > 0.9
+    np.testing.assert_array_equal(first, again)
+
+
+def test_a_classifier_may_see_what_a_line_cannot():
+    rng = np.random.default_rng(0)
+    x, is_case = rng.normal(size=(800, 2)), np.arange(800) >= 400
+    x[600:] *= 6 / np.linalg.norm(x[600:], axis=1, keepdims=True)
+    called = labels(x, Design(is_case), n_pcs=2, classifier=KNeighborsClassifier(25))
+    assert f1(called, np.arange(800) >= 600) > 0.9
+
+
+@pytest.mark.parametrize("by_sample", [True, False])
+def test_signs_units_and_rounding_change_nothing(by_sample):
+    planted = study(1, fraction=0.1, shift=3, cells=80)
+    design = planted.design if by_sample else Design(planted.design.is_case)
+    rng = np.random.default_rng(0)
+    x = planted.embedding.astype(np.float64)
+    other = (1000 * x * rng.choice([-1, 1], x.shape[1]) * rng.normal(1, 1e-7, x.shape)).astype("f4")
+    first, second = score_cells(x, design), score_cells(other, design)
+    assert first.n_pcs == second.n_pcs
+    np.testing.assert_allclose(first.scores, second.scores, atol=1e-5)
+    fractions = [split_scores(scored.scores, design).fraction for scored in (first, second)]
+    assert fractions[0] == pytest.approx(fractions[1], abs=1e-3)
+    assert effect_test(x, design).p_value == pytest.approx(effect_test(other, design).p_value, 1e-3)
+
+
+def test_strata_are_compared_with_their_own_controls():
+    planted = study(0, samples=(8, 8), fraction=0.3, cells=80, donor_sd=0.05)
+    late = np.isin(planted.design.sample, [0, 1, 10, 11, 12, 13, 14, 15])
+    x = planted.embedding + 20 * late[:, None]
+    called = labels(x, replace(planted.design, stratum=late.astype(int)))
+    assert f1(called, planted.affected) > 0.95
+
+
+def test_thinned_training_still_scores_every_cell(monkeypatch):
+    monkeypatch.setattr(scoring, "_MOST_TRAINING_CELLS_AN_ARM", 300)
+    planted = study(0, fraction=0.3, size_sd=1)
+    assert f1(labels(planted.embedding, planted.design), planted.affected) > 0.95
+
+
+@pytest.mark.parametrize("samples", [(1, 1), (1, 4), (4, 1)])
+def test_a_lone_sample_still_gets_scores(samples):
+    planted = study(0, samples=samples, fraction=0.4, donor_sd=0.05)
+    assert f1(labels(planted.embedding, planted.design), planted.affected) > 0.9
+
+
+@pytest.mark.parametrize("by_sample", [True, False])
+@pytest.mark.parametrize(
+    "kind", ["constant", "two points", "repeated column", "wide", "one column", "a cell a sample"]
+)
+def test_degenerate_embeddings_get_finite_answers(kind, by_sample):
+    rng = np.random.default_rng(0)
+    sample = np.arange(24) if kind == "a cell a sample" else np.arange(24) // 3
+    design = Design(np.arange(24) >= 12, sample if by_sample else None)
+    x = {
+        "constant": np.ones((24, 3)),
+        "two points": np.outer(design.is_case, [1.0, 0, 2]),
+        "repeated column": np.tile(rng.normal(size=(24, 1)), 3),
+        "wide": rng.normal(size=(24, 60)),
+    }.get(kind, rng.normal(size=(24, 1)))
+    scores = score_cells(x, design).scores
+    split, p_value = split_scores(scores, design), effect_test(x, design).p_value
+    assert ((scores >= 0) & (scores <= 1)).all()
+    assert 0 <= split.fraction_low <= split.fraction <= split.fraction_high <= 1
+    assert (p_value <= 0.05) == (kind == "two points")
+    if kind in ("constant", "two points"):
+        assert split.fraction == pytest.approx(float(kind == "two points"), abs=1e-3)
+
+
+def test_impossible_designs_are_refused():
+    with pytest.raises(InputError, match="0 control cells"):
+        Design(np.ones(5, dtype=bool))
+    with pytest.raises(InputError, match="shares a stratum with 2 case cells"):
+        Design(np.arange(6) >= 2, stratum=np.array([0, 0, 0, 0, 1, 1]))
+    with pytest.raises(InputError, match="two cells in each arm"):
+        score_cells(np.eye(4), Design(np.arange(4) == 0))
