@@ -1,20 +1,21 @@
-import anndata as ad
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse, stats
 
+from cellsieve.compute import Threads
 from cellsieve.genes import wilcoxon
+from cellsieve.genes.strips import wilcoxon_scores
+from cellsieve.store import Location, Scratch, as_source
 
 
 def rank_sum_scores(x, labels):
     return stats.ranksums(x[labels], x[~labels]).statistic
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(
     x=arrays(np.float32, (9, 4), elements=st.sampled_from([-2, -0.5, 0, 0, 0, 0.5, 1, 3])),
     container=st.sampled_from([np.asarray, sparse.csr_matrix, sparse.csc_array]),
@@ -52,20 +53,21 @@ def test_a_labelling_with_an_empty_side_finds_nothing():
     assert wilcoxon.count_discoveries(scores).tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("tie_correct", [False, True])
-def test_equal_to_scanpy(tie_correct):
-    import scanpy as sc
-
+def test_tie_correction_equals_the_mann_whitney_test():
     rng = np.random.default_rng(1)
     labels = rng.random(300) < 0.3
-    x = np.log1p(rng.poisson(0.6 + np.outer(labels, np.linspace(0, 0.6, 40)))).astype(np.float32)
-    adata = ad.AnnData(sparse.csr_matrix(x))
-    adata.obs["label"] = pd.Categorical(np.where(labels, "in", "out"))
-    sc.tl.rank_genes_groups(adata, "label", method="wilcoxon", tie_correct=tie_correct)
-    expected = sc.get.rank_genes_groups_df(adata, "in").set_index("names").loc[adata.var_names]
+    x = rng.poisson(0.6 + np.outer(labels, np.linspace(0, 0.6, 40)))
+    expected = stats.mannwhitneyu(x[labels], x[~labels], use_continuity=False).pvalue
+    scores = wilcoxon.rank_genes(x).scores(labels, tie_correct=True)
+    np.testing.assert_allclose(wilcoxon.two_sided(scores), expected, rtol=1e-9)
+    n_found = (stats.false_discovery_control(expected) < 0.05).sum()
+    assert wilcoxon.count_discoveries(scores) == n_found > 0
 
-    scores = wilcoxon.rank_genes(adata.X).scores(labels, tie_correct=tie_correct)
-    np.testing.assert_allclose(scores, expected["scores"], rtol=1e-5)
-    adjusted = wilcoxon.benjamini_hochberg(wilcoxon.two_sided(scores))
-    np.testing.assert_allclose(adjusted, expected["pvals_adj"], rtol=1e-6)
-    assert wilcoxon.count_discoveries(scores) == (expected["pvals_adj"] < 0.05).sum() > 0
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_strips_on_disk_give_the_scores_of_the_whole_matrix(container, tmp_path):
+    rng = np.random.default_rng(2)
+    x, labels = rng.poisson(0.5, (200, 30)).astype(np.float32), rng.random((200, 4)) < 0.4
+    source, scratch = as_source(container(x)), Scratch(Location.of(tmp_path))
+    scores = wilcoxon_scores(source, labels, Threads(2, block_bytes=4000), scratch)
+    np.testing.assert_allclose(scores, [rank_sum_scores(x, each) for each in labels.T], atol=1e-5)

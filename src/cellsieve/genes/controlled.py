@@ -146,6 +146,6 @@ class Controlled(Procedure):
             weight_within = max(self._signal.sum(), _FAINT) / error
         if self._has_between:
             between, error = standardise("between", self._parts.df, 0)
-            weight_between = max(self._signal_between, _FAINT) / error
+            weight_between = max(float(self._signal_between), _FAINT) / error
         joined = weight_within * within + weight_between * between
         return np.stack([joined / np.hypot(weight_within, weight_between), between])

@@ -177,15 +177,15 @@ def stored_markers(data: Data, key: str = "hidden") -> pd.DataFrame | None:
         None also if `markers` has not been run.
     """
     cells = open_cells(data)
-    record = cells.results("markers").get(f"{key}_markers")
-    if record is None or record["labels_checksum"] != labels_checksum(cells, key):
+    record = cells.own_record(f"{key}_markers")
+    if record is None or record.get("labels_checksum") != labels_checksum(cells, key):
         return None
     return pd.DataFrame(record["table"], copy=True)
 
 
 def _holds(out: str | os.PathLike[str] | None, key: str) -> bool:
     try:
-        return out is not None and key in open_cells(out).results("hidden")
+        return out is not None and key in open_cells(out).keys("uns")
     except CellsieveError:  # Not a store yet. Whether it may become one is checked later.
         return False
 
@@ -233,7 +233,7 @@ def _measure_all(
 def _measure_strip(tests: list[tuple[Codes, Procedure]], x: Matrix) -> list[Measures]:
     if len(tests) == 1:
         return [tests[0][1].measure(x)]
-    by_cell = x.tocsr() if sparse.issparse(x) else np.ascontiguousarray(x)
+    by_cell: Matrix = x.tocsr() if sparse.issparse(x) else np.ascontiguousarray(x)
     measures = []
     for rows, procedure in tests:
         check_cancelled()

@@ -56,7 +56,7 @@ def overlap(first: Iterable[str], second: Iterable[str], *, background: Any) -> 
     Overlap
         The shared genes and the upper tail of the hypergeometric distribution.
     """
-    one, other = _spellings(first, "first"), _spellings(second, "second").keys()
+    one, other = _spellings(first, "first"), set(_spellings(second, "second"))
     if isinstance(background, int | np.integer):
         n_background = int(background)
         n_listed = len(one.keys() | other)

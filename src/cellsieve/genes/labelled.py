@@ -23,17 +23,18 @@ class Labelled:
     cells: Cells
     holder: Cells
     key: str
+    record: dict[str, Any]
 
     @classmethod
     def open(cls, data: Data, key: str, labels: Data | None) -> "Labelled":
         cells = open_cells(data)
         holder = cells if labels is None else open_cells(labels)
-        if holder is cells and not cells.results("hidden"):
+        if holder is cells and key not in cells.keys("uns") and not cells.results("hidden"):
             raise InputError(
                 "The data holds no result of hidden. Run hidden first or, if it wrote to another "
                 "store with out=, name that store with labels= (--labels)."
             )
-        holder.result(key, "hidden")
+        record = holder.result(key, "hidden")
         if not cells.has_x and not cells.keys("layers"):
             raise InputError(
                 "The data has no X and no layer, so it has no genes to look at. If it is the store "
@@ -46,11 +47,7 @@ class Labelled:
                 f"{cells.n_obs:,} cells; the names or their order differ). Pass the data that "
                 "hidden ran on."
             )
-        return cls(cells, holder, key)
-
-    @cached_property
-    def record(self) -> dict[str, Any]:
-        return self.holder.result(self.key, "hidden")
+        return cls(cells, holder, key, record)
 
     @cached_property
     def design(self) -> pd.DataFrame:

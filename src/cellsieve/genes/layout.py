@@ -36,6 +36,9 @@ def label_sets(labelled: Labelled) -> pd.Categorical:
             words += [levels[level]] if by_level else []
             words.append("affected" if is_affected else "unaffected")
         names.append(" ".join(words if position else [*words, "control"]))
+    if (which < 0).any():  # Some of scanpy's plots fail on a missing value.
+        which[which < 0] = len(names)
+        names.append("left out")
     return pd.Categorical.from_codes(which, _unique(names))
 
 

@@ -59,13 +59,14 @@ class EffectScale:
     @classmethod
     def of(cls, cells: Cells, expression: Expression, layer: str | None) -> "EffectScale":
         """Residuals and scaled values have no fold change, even when shifted to be positive."""
-        filtered = (f"layers/{layer}" if layer else "X") in {
-            field for record in cells.results("sift").values() for field in record["fields"]
-        }
-        if expression.signed or filtered:
+        if expression.normalize:
+            return cls(np.e)
+        field = "X" if layer is None else f"layers/{layer}"
+        if expression.signed or any(
+            field in run["fields"] for run in cells.results("sift").values()
+        ):
             return cls(None)
-        logged_by_scanpy = not expression.normalize and "log1p" in cells.keys("uns")
-        return cls(float((logged_by_scanpy and cells.uns("log1p").get("base")) or np.e))
+        return cls(float(("log1p" in cells.keys("uns") and cells.uns("log1p").get("base")) or np.e))
 
     @property
     def unit(self) -> str:

@@ -61,7 +61,7 @@ class Replicates:
         """Give the coefficients that turn the parts' means into case minus control."""
         arm = self._less_block(self.is_case[:, None].astype(np.float64))[:, 0]
         weighted = arm * self._weights()
-        return np.asarray(weighted / max(weighted @ arm, 1e-12))
+        return np.asarray(weighted / max(float(weighted @ arm), 1e-12))
 
     def arm_variance(self, means: Floats) -> Floats:
         """Estimate that contrast's variance for each gene from the scatter of the replicates."""

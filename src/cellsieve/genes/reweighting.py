@@ -73,7 +73,7 @@ def _thresholds(position: Floats, affected: NDArray[np.bool_], sample: Codes) ->
     highest_other = np.full(sample.max() + 1, -np.inf)
     np.minimum.at(lowest_affected, sample[affected], position[affected])
     np.maximum.at(highest_other, sample[~affected], position[~affected])
-    return (lowest_affected + highest_other) / 2
+    return np.asarray((lowest_affected + highest_other) / 2)
 
 
 def _deconvolve(cases: Floats, controls: Floats) -> Floats:

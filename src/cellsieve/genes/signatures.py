@@ -85,7 +85,8 @@ def signature_activity(
 
 def _find_members(signatures: dict[str, list[str]], var_names: pd.Index) -> dict[str, Codes]:
     columns = pd.Series(range(len(var_names))).groupby([*map(fold, var_names)]).indices
-    members, lacking = {}, {}
+    members: dict[str, Codes] = {}
+    lacking: dict[str, str] = {}
     for name, genes in signatures.items():
         spellings = {fold(gene): gene for gene in genes}
         lacking |= {folded: gene for folded, gene in spellings.items() if folded not in columns}

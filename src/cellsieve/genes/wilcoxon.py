@@ -12,6 +12,8 @@ from scipy import sparse, special
 _BATCH_VALUES = 1 << 17
 # Above this share of non-zero values, a dense product is the faster one.
 _DENSE_SHARE = 0.5
+# Labels turned into floats in one go: 128 MB.
+_MOST_LABELS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,11 @@ class GeneRanks:
         z-scores: one a gene, or labellings × genes. A labelling with an empty side scores 0.
         """
         n_cells = len(labels)
-        chosen = labels.reshape(n_cells, -1).astype(np.float64, order="C")
+        chosen = labels.reshape(n_cells, -1)
+        parts = np.array_split(chosen, -(-chosen.size // _MOST_LABELS), axis=1)
+        sums = np.hstack([self.above_zero @ part.astype(np.float64, order="C") for part in parts])
         n_chosen = chosen.sum(axis=0)[:, None]
-        excess = (self.above_zero @ chosen).T - n_chosen * self.above_zero.sum(axis=1) / n_cells
+        excess = sums.T - n_chosen * self.above_zero.sum(axis=1) / n_cells
         variance = n_chosen * (n_cells - n_chosen) * (n_cells + 1) / 12
         spread = np.sqrt(variance * self.tie_factor if tie_correct else variance)
         scores = np.divide(excess, spread, out=np.zeros_like(excess), where=spread > 0)

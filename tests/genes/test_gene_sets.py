@@ -1,0 +1,127 @@
+"""Overlaps, enrichment, GMT files and signature activity."""
+
+import gzip
+from math import comb
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import cellsieve as cs
+from tests.genes.studies import PLANTED, logged
+
+GENES = [f"g{i}" for i in range(300)]
+GMT = "first set\thttp://x, y\tA\tB\tC\nsecond\t\tC\tD\n"
+SETS = {"first set": ["A", "B", "C"], "second": ["C", "D"]}
+
+
+@pytest.mark.parametrize("background", [20, GENES[:20]])
+def test_overlap_takes_the_upper_tail(background):
+    result = cs.genes.overlap([*GENES[:6], "g0"], ["G3 ", *GENES[4:10]], background=background)
+    tail = sum(comb(6, k) * comb(14, 7 - k) for k in range(3, 7)) / comb(20, 7)
+    assert result.genes == ["g3", "g4", "g5"]
+    assert (result.p_value, result.expected) == pytest.approx((tail, 6 * 7 / 20))
+
+
+def test_overlap_leaves_out_genes_beyond_the_background():
+    result = cs.genes.overlap(["g0", "x"], ["g1", "x"], background=GENES)
+    assert (result.genes, result.n_first, result.n_second, result.p_value) == ([], 1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "background", "message"),
+    [(GENES[:5], 5, "too few"), ("g1", 100, "list of gene names"), (GENES, ["x"], "same kind")],
+)
+def test_overlap_refuses_what_cannot_be_meant(first, background, message):
+    with pytest.raises(cs.InputError, match=message):
+        cs.genes.overlap(first, GENES[3:9], background=background)
+
+
+def test_enrichment_is_fishers_one_sided_test():
+    sets = {
+        "far": GENES[100:130],
+        "near": ["absent", *map(str.upper, GENES[15:45])],
+        "tiny": ["g1"],
+    }
+    table = cs.genes.enrichment(GENES[:20], sets, background=GENES)
+    assert table["gene_set"].tolist() == ["near", "far"]
+    expected = stats.fisher_exact([[5, 15], [25, 255]], alternative="greater").pvalue
+    assert table["p_value"].tolist() == pytest.approx([expected, 1])
+    assert table["p_adjusted"][0] == pytest.approx(2 * expected)
+    assert table["fold_enrichment"][0] == pytest.approx((5 / 20) / (30 / 300))
+    assert table["genes"][0] == "g15, g16, g17, g18, g19"
+
+
+def test_enrichment_of_a_marker_table_finds_the_planted_set_in_each_group(tissue, tmp_path):
+    path = tmp_path / "sets.gmt"
+    path.write_text(
+        "\t".join(["other", "", *GENES[50:70]]) + "\n" + "\t".join(["ours", "", *PLANTED])
+    )
+    markers = cs.markers(tissue)
+    table = cs.genes.enrichment(markers, path)
+    hits = table[table["p_adjusted"] < 0.05]
+    assert hits[["group", "gene_set"]].values.tolist() == [["B/plasma", "ours"], ["T", "ours"]]
+    assert cs.genes.enrichment(markers, path, direction="down")["p_adjusted"].min() > 0.05
+
+    for arguments, message in [
+        ((markers[markers["significant"]], path), "Pass it whole"),
+        ((markers[:0], path), "empty"),
+        ((markers[["gene"]], path), "lacks"),
+        ((PLANTED, path), "needs background="),
+        ((markers, {"ids": ["ENSG01"]}), "same kind of name"),
+        ((markers, {"small": ["g1"]}), "Lower min_genes"),
+        ((markers, PLANTED), "mapping from names to genes"),
+    ]:
+        with pytest.raises(cs.InputError, match=message):
+            cs.genes.enrichment(*arguments)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GMT.encode(),
+        GMT.replace("\n", "\t\t\r\n\r\n").encode("utf-8-sig"),
+        GMT.replace("\t", ";").encode("utf-16"),
+        ("My gene sets\n# a note\n" + GMT.replace("\tD", '\t" D "\tC')).encode(),
+        GMT.replace("\tD", "\tD,1.0").encode(),
+    ],
+)
+def test_a_gmt_file_reads_the_same_however_it_was_saved(content, tmp_path):
+    (tmp_path / "sets.gmt").write_bytes(content)
+    (tmp_path / "sets.gmt.gz").write_bytes(gzip.compress(content))
+    assert cs.genes.read_gmt(tmp_path / "sets.gmt") == SETS
+    assert cs.genes.read_gmt(tmp_path / "sets.gmt.gz") == SETS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no gene sets"),
+        ("A\nB\n", "no gene sets"),
+        (GMT + "second\t\tE\n", "line 3, is a second set"),
+        (GMT + "third A B C\n", "line 3, is not a gene set"),
+    ],
+)
+def test_a_broken_gmt_file_is_explained(text, message, tmp_path):
+    (tmp_path / "sets.gmt").write_text(text)
+    with pytest.raises(cs.InputError, match=message):
+        cs.genes.read_gmt(tmp_path / "sets.gmt")
+
+
+def test_signature_activity_is_the_mean_and_its_error_by_sample_and_label(tissue, capsys):
+    signatures = {"ours": ["G0", "g1", "g2", "absent"], "none": ["nope"], "one": "g50"}
+    executor = cs.Threads(2, block_bytes=200_000)
+    table = cs.genes.signature_activity(tissue, signatures, executor=executor)
+    notes = capsys.readouterr().err
+    assert "'absent'" in notes
+    assert "'none'" in notes
+    assert table.groupby("signature")["n_genes"].first().to_dict() == {"one": 1, "ours": 3}
+
+    obs = tissue.obs.assign(activity=logged(tissue)[:, :3].mean(axis=1))
+    grouped = obs.groupby(["type", "donor", "hidden_label"], observed=True)["activity"]
+    expected = grouped.agg(["size", "mean", "sem"])
+    ours = table[table["signature"] == "ours"].set_index(["group", "sample", "label"])
+    assert len(ours) == len(expected)
+    ours = ours.loc[pd.MultiIndex.from_tuples(expected.index), ["n_cells", "mean", "sem"]]
+    np.testing.assert_allclose(ours, expected, rtol=1e-5)
