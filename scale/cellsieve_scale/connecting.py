@@ -12,6 +12,7 @@ from cellsieve.compute import describe_bytes, machine_memory
 from cellsieve.errors import InputError, ResourceError
 
 from .executor import DaskExecutor
+from .gpu_workers import CardNanny, Gpus, choose_cards
 
 LOOPBACK = "127.0.0.1"
 # A worker takes about 200 MB before it reads a cell.
@@ -25,7 +26,7 @@ def connect(
     *,
     n_workers: int | None = None,
     memory_limit: str | int | None = None,
-    gpus: Any = None,
+    gpus: Gpus | None = None,
     wait: float = 60,
 ) -> DaskExecutor:
     """Return an executor that runs blocks on a Dask cluster.
@@ -43,7 +44,8 @@ def connect(
     memory_limit
         The memory of each local worker, such as "2GB". By default an even share of the machine's.
     gpus
-        Start one local worker for each GPU.
+        Start a local worker on each of these cards: True for all that `CUDA_VISIBLE_DEVICES`
+        allows, a number, or a list of positions among them. A larger `n_workers` adds CPU workers.
     wait
         How many seconds a run waits for the cluster's first worker.
     """
@@ -54,8 +56,9 @@ def connect(
         )
     with ExitStack() as started:
         if cluster is None:
+            cards = choose_cards(gpus)
             try:
-                cluster = started.enter_context(_local_cluster(n_workers, memory_limit))
+                cluster = started.enter_context(_local_cluster(n_workers, memory_limit, cards))
             except RuntimeError as error:
                 raise ResourceError(
                     "The local workers did not start. Each one imports your script, so in a "
@@ -65,12 +68,15 @@ def connect(
         return DaskExecutor(client, wait=wait, on_close=started.pop_all().close)
 
 
-def _local_cluster(n_workers: int | None, memory_limit: str | int | None) -> LocalCluster:
+def _local_cluster(
+    n_workers: int | None, memory_limit: str | int | None, cards: list[str]
+) -> LocalCluster:
     if n_workers is not None and n_workers < 1:
         raise InputError(f"n_workers must be at least 1, not {n_workers}.")
     limit = None if memory_limit is None else _worker_bytes(memory_limit)
     fitting = machine_memory() // (limit or _DEFAULT_WORKER_BYTES)
-    n_workers = n_workers or max(1, min(CPU_COUNT, fitting))
+    n_workers = max(n_workers or 0, len(cards)) or max(1, min(CPU_COUNT, fitting))
+    placement: dict[str, Any] = {"worker_class": CardNanny, "cards": cards} if cards else {}
     return LocalCluster(
         n_workers=n_workers,
         threads_per_worker=1,
@@ -80,6 +86,7 @@ def _local_cluster(n_workers: int | None, memory_limit: str | int | None) -> Loc
         dashboard_address=f"{LOOPBACK}:0",
         worker_dashboard_address=f"{LOOPBACK}:0",
         silence_logs=logging.CRITICAL,
+        **placement,
     )
 
 

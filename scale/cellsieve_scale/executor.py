@@ -10,11 +10,12 @@ from importlib import import_module
 from typing import Any, Self
 
 import cloudpickle
-from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker, secede
 
 from cellsieve import __version__
 from cellsieve.compute import Device, Executor, check_cancelled, machine_memory, notify
-from cellsieve.compute.executor import Item, Result
+from cellsieve.compute.device import gpu_works
+from cellsieve.compute.executor import Item, Result, before_writing
 from cellsieve.errors import ResourceError, count, listing
 
 # A larger function goes to each worker once, not with every block.
@@ -120,9 +121,10 @@ class DaskExecutor(Executor):
         pickled = cloudpickle.dumps(function)
         with ExitStack() as stack:
             task = partial(_run_inline, pickled)
-            if len(pickled) > _INLINE_BYTES:
-                task = partial(_run_shared, stack.enter_context(self._sharing(pickled)))
-            pool = self.client.get_executor(pure=False)
+            # On a GPU the function holds what stays on the card, so it must outlive a block.
+            if len(pickled) > _INLINE_BYTES or device == "gpu":
+                task = partial(_run_shared, stack.enter_context(self._sharing(pickled)), device)
+            pool = self.client.get_executor(pure=False, workers=self._fit_for(device))
             try:
                 # Pickled here, so that Dask does not search an item for task keys and futures.
                 yield lambda item: pool.submit(task, cloudpickle.dumps(item))
@@ -131,6 +133,16 @@ class DaskExecutor(Executor):
                     "Several workers died on the same block, most likely for lack of memory. Give "
                     "them more (memory_limit), and run the same command again to resume."
                 ) from error
+
+    def _fit_for(self, device: Device) -> list[Any] | None:
+        """Name the workers that have the device, or None for all. Names outlast a restart."""
+        if device == "cpu":
+            return None
+        has_gpu = self.on_workers(gpu_works)
+        if not any(has_gpu.values()):
+            raise ResourceError('No worker has a working GPU. Start one, or pass device="cpu".')
+        names = [info["name"] for address, info in self._present().items() if has_gpu.get(address)]
+        return None if all(has_gpu.values()) else names
 
     @contextmanager
     def _sharing(self, pickled: bytes) -> Iterator[str]:
@@ -168,6 +180,8 @@ def _run_inline(function: bytes, item: bytes) -> Any:
     return cloudpickle.loads(function)(cloudpickle.loads(item))
 
 
-def _run_shared(name: str, item: bytes) -> Any:
+def _run_shared(name: str, device: Device, item: bytes) -> Any:
     shared: Any = get_worker().plugins[name]
-    return shared(cloudpickle.loads(item))
+    # A card's one thread is handed to the next block while this one is written.
+    with before_writing(secede if device == "gpu" else None):
+        return shared(cloudpickle.loads(item))

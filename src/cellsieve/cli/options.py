@@ -31,7 +31,7 @@ device_option = click.option(
     type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False),
     default="auto",
     show_default=True,
-    help="Where to compute.",
+    help="Where to compute. auto is the CPU; gpu needs the gpu extra and an NVIDIA card.",
 )
 
 
@@ -60,7 +60,7 @@ def executor_options(command: Command) -> Command:
         "--gpus",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Start a local Dask cluster with one worker on each of N GPUs.",
+        help="Start a local Dask cluster with one worker on each of N GPUs. Add --device gpu.",
     )
     @click.option(
         "--scheduler",

@@ -14,6 +14,7 @@ from .executor import Executor
 def resolve_device(device: str, executor: Executor) -> Device:
     """Turn a method's `device` argument into the device that runs."""
     check_choice("device", device, ("auto", "cpu", "gpu"))
+    # "auto" stays on the CPU until the GPU code has been run on a card.
     if device != "gpu":
         return "cpu"
     if not any((executor.on_workers(gpu_works) or {"here": gpu_works()}).values()):

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import Literal, TypeVar
 
@@ -19,6 +20,23 @@ LARGEST_BLOCK_BYTES = 32 * 2**20
 _BLOCKS_IN_A_TASK = 16
 _BLOCKS_AHEAD = 3
 _POLL_SECONDS = 0.05
+
+_BEFORE_WRITING: ContextVar[Callable[[], object] | None] = ContextVar("writing", default=None)
+
+
+@contextmanager
+def before_writing(callback: Callable[[], object] | None) -> Iterator[None]:
+    """Let an executor hear when the task in this block has computed and has only to write."""
+    token = _BEFORE_WRITING.set(callback)
+    try:
+        yield
+    finally:
+        _BEFORE_WRITING.reset(token)
+
+
+def announce_writing() -> None:
+    if callback := _BEFORE_WRITING.get():
+        callback()
 
 
 class Executor(ABC):

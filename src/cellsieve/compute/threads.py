@@ -13,6 +13,9 @@ from .executor import Device, Executor, Item, Result
 from .monitor import ACTIVE, current_monitor
 from .resources import machine_memory
 
+# One block is read and one written while a third is on the card.
+_GPU_THREADS = 3
+
 
 class Threads(Executor):
     """Run blocks on threads of this process.
@@ -48,7 +51,7 @@ class Threads(Executor):
     def _pool(
         self, function: Callable[[Item], Result], total: int, device: Device
     ) -> Iterator[Callable[[Item], Future[Result]]]:
-        n_threads = 1 if device == "gpu" else max(1, min(self._n_workers, total))
+        n_threads = max(1, min(self._n_workers, total, _GPU_THREADS if device == "gpu" else total))
         monitor = current_monitor().for_tasks()
         with ExitStack() as stack:
             if n_threads > 1:

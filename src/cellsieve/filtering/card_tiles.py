@@ -1,6 +1,5 @@
 """`K·X` for weights that fall with distance, on a GPU."""
 
-from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -58,13 +57,13 @@ class _CardMeans:
             manhattan=self._manhattan,
             most_columns=columns,
         )
-        self._way: Callable[[Any, Any], Any] | None = None
+        self._keops_won: bool | None = None
 
     def __call__(self, piece: tuple[Any, Any], _: Matrix) -> Any:
-        if self._way is None:
-            rivals = [self._by_keops] if self._race and keops.installed() else []
-            self._way = racing.quickest([self._tiles.means, *rivals], *piece)
-        return self._way(*piece)
+        ways = self._tiles.means, self._by_keops
+        if self._keops_won is None:
+            self._keops_won = self._race and keops.installed() and racing.second_wins(*ways, piece)
+        return ways[self._keops_won](*piece)
 
     @cached_property
     def _all_values(self) -> Any:

@@ -12,6 +12,7 @@ from cellsieve.compute import Block, array_module, even_blocks, notify, to_devic
 from cellsieve.kernels import Decay, States, Weights
 from cellsieve.store import Matrix, Run, Sink, Source, dense
 
+from .card_tiles import CardTileProduct
 from .gather import matrix_product
 from .grid import grid_products
 from .product import SECONDS_PER_BYTE, Job, Multiply, Product
@@ -26,7 +27,7 @@ def _products(weights: Weights, job: Job) -> Iterator[Product]:
     if isinstance(weights, States):
         yield StatesProduct(weights, job)
     elif isinstance(weights, Decay):
-        tiles = TileProduct(weights, job)
+        tiles = (CardTileProduct if job.inputs.device == "gpu" else TileProduct)(weights, job)
         yield from grid_products(weights, tiles, job)
         yield tiles
     else:

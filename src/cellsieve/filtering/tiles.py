@@ -151,12 +151,15 @@ class TileProduct(Product):
         points = inputs.scratch.put(select(decay.points, inputs.target))
         return Targets(points, values, decay.length_scale, decay.metric, inputs.device)
 
-    def prepare(self) -> Multiply:
+    def readable_values(self) -> Source:
+        """Return the targets in a form that is cheap to read many times."""
         job = self._job
-        values: Source = job.targets
-        if not values.in_memory:
-            values = copy_rows(values, job.executor, job.inputs.scratch)
-        return partial(_multiply, self.targets(values), job.target_blocks())
+        if job.targets.in_memory:
+            return job.targets
+        return copy_rows(job.targets, job.executor, job.inputs.scratch)
+
+    def prepare(self) -> Multiply:
+        return partial(_multiply, self.targets(self.readable_values()), self._job.target_blocks())
 
     def piece(self, rows: Block) -> tuple[NDArray[Any], NDArray[np.intp]]:
         return self.points[rows.rows], self.own[rows.rows]

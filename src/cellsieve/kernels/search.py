@@ -1,5 +1,6 @@
 """The search for nearest points: by tree, by tiles, or by tiles over nearby clusters."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,12 +10,15 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from cellsieve.compute import Device, Executor, array_module, check_cancelled, to_device, to_host
+from cellsieve.compute.device import gpu_works
+from cellsieve.gpu import keops, racing
 
 LABEL = "Finding neighbours"
 
 _TREE_DIMENSIONS = 6
 _QUERIES = 128
 _TARGETS = 1 << 15
+_CARD_QUERIES = 1 << 15
 _RECALL = 0.97
 _PROBES = 512
 _FAR = 1e30
@@ -39,12 +43,21 @@ def nearest(
     """
     found = np.empty((len(queries), k), np.int32)
     recall = None
+    # The search runs in this process, which may have no card where a cluster's workers do.
+    device = "gpu" if device == "gpu" and gpu_works() else "cpu"
     if targets.shape[1] <= _TREE_DIMENSIONS:
         tree = KDTree(targets)
         groups = _runs(len(queries), 64 * _QUERIES)
 
         def search(group: int) -> Any:
             return tree.query(queries[groups[group]], k=range(1, k + 1))[1]
+
+    elif device == "gpu":
+        groups = _runs(len(queries), _CARD_QUERIES)
+        on_card = _card_search(queries, targets, k)
+
+        def search(group: int) -> Any:
+            return on_card(queries[groups[group]])
 
     elif exact or len(targets) < 16 * max(k, _QUERIES):
         groups = _runs(len(queries), 8 * _QUERIES)
@@ -63,9 +76,19 @@ def nearest(
             return index.search(queries[groups[group]], group, n_searched, k)
 
     filled = [group for group, rows in enumerate(groups) if len(rows)]
-    for group, positions in zip(filled, executor.map(search, filled, label=LABEL), strict=True):
+    results = executor.map(search, filled, label=LABEL, device=device)
+    for group, positions in zip(filled, results, strict=True):
         found[groups[group]] = positions
     return found, recall
+
+
+def _card_search(queries: NDArray[Any], targets: NDArray[Any], k: int) -> Callable[[Any], Any]:
+    """Return the quicker exact search on this card: by tiles, or by KeOps."""
+    tiles = partial(closest, targets=targets, k=k, device="gpu", dtype=np.float64)
+    by_keops = partial(keops.nearest, targets=targets, k=k, backend="GPU")
+    race = len(queries) * len(targets) >= racing.PAIRS_WORTH_A_RACE and keops.installed()
+    wins = race and racing.second_wins(tiles, by_keops, (queries[:_CARD_QUERIES],))
+    return by_keops if wins else tiles
 
 
 def closest(

@@ -12,6 +12,7 @@ import zarr
 from numpy.typing import NDArray
 
 from ..compute import Block, Device, Executor, even_blocks, notify, require_memory, to_host
+from ..compute.executor import announce_writing
 from ..errors import StoreError
 from .location import Location
 from .sources import DenseSource, MemorySource, Source
@@ -84,7 +85,11 @@ def _compute_block(
     values = np.asarray(to_host(compute(argument)), dtype=np.float32)
     if values.shape != (len(block), n_columns):
         raise ValueError(f"Expected a block of {(len(block), n_columns)}, got {values.shape}.")
-    return values if write is None else write(block, values)
+    if write is None:
+        return values
+    announce_writing()
+    write(block, values)
+    return None
 
 
 class MemorySink(Sink):

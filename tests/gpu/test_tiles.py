@@ -1,0 +1,175 @@
+"""The GPU tile loop against float64: emulated everywhere, and on a card where there is one."""
+
+import ctypes
+from importlib.metadata import PackageNotFoundError, files
+
+import anndata as ad
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+import cellsieve as cs
+from cellsieve.compute.device import gpu_works
+from cellsieve.gpu.card import kernel_source
+from cellsieve.gpu.planning import Shape, plan_tiles
+from tests.gpu.emulation import EmulatedCard, compile_kernel
+
+N_CELLS, N_GENES = 150, 21
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return compile_kernel(tmp_path_factory.mktemp("kernel")) or pytest.skip("needs g++ 12 or later")
+
+
+@pytest.fixture
+def emulated(library, monkeypatch):
+    card = EmulatedCard(library)
+    monkeypatch.setattr("cellsieve.gpu.tiles.Card", lambda: card)
+    monkeypatch.setattr("cellsieve.compute.device.gpu_works", lambda: True)
+    return card
+
+
+@pytest.fixture(params=["emulated", "real"])
+def card(request):
+    if request.param == "emulated":
+        request.getfixturevalue("emulated")
+    elif not gpu_works():
+        pytest.skip("needs a GPU and the gpu extra")
+
+
+def make_cells(form=np.asarray):
+    """Log-normalised values over their whole range, and two cells far from all others."""
+    rng = np.random.default_rng(0)
+    values = rng.uniform(0, np.log1p(1e4), (N_CELLS, N_GENES)) * (
+        rng.random((N_CELLS, N_GENES)) < 0.4
+    )
+    values[:, 3] = 0
+    points = rng.normal(size=(N_CELLS, 5)) + 1000
+    points[[7, 140]] += [[3000], [-500]]
+    return ad.AnnData(form(values.astype(np.float32)), obsm={"place": points})
+
+
+def largest_error(adata, length_scale, metric="euclidean", ignore_self=True, **options):
+    kernel = cs.kernels.Distance(
+        "place", metric=metric, length_scale=length_scale, ignore_self=ignore_self
+    )
+    executor = cs.Threads(2, block_bytes=1400)
+    cs.sift(adata, kernel, normalize=False, device="gpu", executor=executor, **options)
+
+    points = adata.obsm["place"] / length_scale
+    if metric == "euclidean":
+        logs = -cdist(points, points, "sqeuclidean") / 2
+    else:
+        logs = -cdist(points, points, "cityblock")
+    if ignore_self:
+        np.fill_diagonal(logs, -np.inf)
+    values = sparse.csr_array(adata.X).toarray().astype(np.float64)
+    assert adata.uns["sift"]["device"] == "gpu"
+    return np.abs(adata.layers["sift"] - (values - softmax(logs, axis=1) @ values)).max()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize(("length_scale", "ignore_self"), [(1, False), (0.3, True), (1e-3, True)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("auto", 2e-3), ("full", 1e-4)])
+def test_the_formula(card, metric, length_scale, ignore_self, precision, tolerance):
+    adata = make_cells()
+    assert largest_error(adata, length_scale, metric, ignore_self, precision=precision) < tolerance
+    assert adata.uns["sift"]["half_precision"] == (precision == "auto")
+
+
+def test_raw_values_beyond_half_precision_are_done_in_single(card):
+    adata = make_cells()
+    adata.X *= 1e5
+    assert largest_error(adata, 1) < 1e-4 * 1e5
+    assert not adata.uns["sift"]["half_precision"]
+
+
+def test_a_large_offset_costs_half_precision_nothing(card):
+    adata = make_cells()
+    adata.X += 300
+    assert largest_error(adata, 1) < 2e-3
+    assert adata.uns["sift"]["half_precision"]
+
+
+def test_many_small_weights_are_not_lost(card):
+    """Each weight is below half precision's smallest number; together they are 1e-3 of the row."""
+    n_far = 50_000
+    values = np.r_[0, np.full(n_far, 9)].astype(np.float32)[:, None]
+    points = np.zeros((n_far + 1, 4))
+    points[1:, 0] = np.sqrt(-2 * np.log(2e-8))
+    adata = ad.AnnData(values, obsm={"place": points})
+    kernel = cs.kernels.Distance("place", length_scale=1)
+    cs.sift(adata, kernel, source=np.arange(n_far + 1) < 2, normalize=False, device="gpu")
+    assert adata.layers["sift"][0, 0] == pytest.approx(-9 * 1e-3 / (1 + 1e-3), rel=0.02)
+
+
+def rows_uploaded(card):
+    return sum(array.shape[0] for array in card.uploads if sparse.issparse(array))
+
+
+def test_targets_travel_sparse_and_once_when_they_fit(emulated):
+    assert largest_error(make_cells(sparse.csr_matrix), 1) < 2e-3
+    assert rows_uploaded(emulated) == N_CELLS
+    assert len(emulated.tiles) > 9
+
+
+def test_targets_stream_when_they_do_not_fit(emulated):
+    emulated.free = 26_000
+    assert largest_error(make_cells(sparse.csr_matrix), 1) < 2e-3
+    assert rows_uploaded(emulated) > 2 * N_CELLS
+
+
+def test_running_out_of_memory_means_smaller_tiles(emulated):
+    emulated.largest_tile = 300
+    assert largest_error(make_cells(), 1) < 2e-3
+
+
+def test_a_full_card_is_an_error_that_names_the_cpu(emulated):
+    emulated.largest_tile = 0
+    with pytest.raises(cs.ResourceError, match='device="cpu"'):
+        largest_error(make_cells(), 1)
+
+
+@given(
+    st.integers(10**8, 10**11), st.integers(8, 40_000), st.integers(1, 100), st.integers(1, 9000)
+)
+def test_a_plan_fits_the_card(free, n_genes, n_dimensions, most_columns):
+    shape = Shape(n_genes, n_dimensions, 2, most_columns)
+    plan = plan_tiles(free, shape)
+    kept = plan.n_resident * plan.columns * (2 * n_genes + 8 * n_dimensions)
+    assert kept + plan.rows * (2 * plan.columns + 4 * n_genes) < free
+    assert plan.columns % 8 == 0
+
+
+def test_the_papers_benchmark_stays_on_a_24_gb_card():
+    plan = plan_tiles(24 * 10**9, Shape(4000, 10, 2, 4096))
+    assert plan.n_resident * plan.columns > 486_134
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+def test_the_cuda_source_compiles(architecture):
+    try:
+        (path,) = (f for f in files("nvidia-cuda-nvrtc-cu12") if f.name == "libnvrtc.so.12")
+    except PackageNotFoundError:
+        pytest.skip("NVRTC is not installed")
+    nvrtc, program = ctypes.CDLL(str(path.locate())), ctypes.c_void_p()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), kernel_source().encode(), b"k", 0, None, None)
+    options = (ctypes.c_char_p * 1)(f"--gpu-architecture={architecture}".encode())
+    status = nvrtc.nvrtcCompileProgram(program, 1, options)
+    log = ctypes.create_string_buffer(100_000)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert (status, log.value) == (0, b"")
+
+
+@pytest.mark.skipif(gpu_works(), reason="needs a machine without a GPU")
+def test_asking_for_a_missing_gpu_is_an_error_and_auto_is_the_cpu():
+    adata, kernel = make_cells(), cs.kernels.Distance("place")
+    with pytest.raises(cs.ResourceError, match="no working GPU"):
+        cs.sift(adata, kernel, device="gpu")
+    cs.sift(adata, kernel)
+    assert adata.uns["sift"]["device"] == "cpu"
