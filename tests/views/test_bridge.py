@@ -49,4 +49,4 @@ def test_the_library_comes_from_the_kernel_and_no_plot_is_in_the_saved_state(sta
     views = [drawn(kind(state)) for kind in kinds]
     ((_, (library,)),) = tell(views[0].panes[0], type="library")
     assert b"Bokeh Contributors" in library[:200]
-    assert len(json.dumps(dependency_state(views, drop_defaults=False))) < 600_000
+    assert len(json.dumps(dependency_state(views, drop_defaults=False))) < 400_000

@@ -102,6 +102,21 @@ def test_markers_sort_page_filter_and_export(adata):
     assert "no cell is labelled affected" in view.outcome.value
 
 
+def test_markers_wait_for_their_turn_to_write_and_can_be_cancelled_meanwhile(adata, state):
+    del adata.uns["hidden_markers"], adata.obs["hidden_markers_set"]
+    view = MarkerView(state)
+
+    def another_run():
+        view._sensor.shown = True
+        view.jobs.cancel()
+        view.jobs.wait()
+        view.jobs.retry_button.click()
+        assert "hidden_markers" not in adata.uns
+
+    state.in_turn(another_run)
+    assert first_column(drawn(view)) == adata.uns["hidden_markers"]["table"]["gene"][:10].tolist()
+
+
 def test_a_click_on_a_row_or_a_point_colours_the_map(adata, state):
     view, cells = drawn(MarkerView(state)), drawn(EmbeddingView(state))
     best, second = adata.uns["hidden_markers"]["table"][:2].itertuples()

@@ -13,7 +13,7 @@ from cellsieve.compute import Executor
 from cellsieve.plot.prepare.words import shorten
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
-from cellsieve_widgets.style import notice, set_visible, stylesheet, text
+from cellsieve_widgets.style import lean, notice, plain_layout, set_visible, stylesheet, text
 
 from .bridge import DRAWING, BokehPane, web_asset
 from .state import ViewState
@@ -37,7 +37,8 @@ class Fetcher(JobBar):
         self._on_arrival = on_arrival
         self._request: Hashable = None
         self._result: Any = None
-        self.retry_button = widgets.Button(description="Try again", layout={"display": "none"})
+        self.retry_button = lean(widgets.Button, description="Try again")
+        set_visible(self.retry_button, False)
         self.retry_button.on_click(self._retry)
         self.children: Sequence[widgets.Widget] = [*self.children, self.retry_button]
 
@@ -80,8 +81,8 @@ class View(widgets.VBox):  # type: ignore[misc]
         self.state = data if isinstance(data, ViewState) else ViewState(data, executor)
         self.state.views.add(self)
         self.add_class("cs-root").add_class("cs-view").add_class(css_class)
-        self.hint = widgets.HTML()
-        self._sensor = Sensor().add_class("cs-sensor")
+        self.hint = lean(widgets.HTML)
+        self._sensor = lean(Sensor).add_class("cs-sensor")
         self._sensor.observe(lambda _: self._draw_if_due(), "shown")
         self._bars: list[JobBar] = []
         self._is_stale, self._is_awaited, self._is_quiet = True, False, False
@@ -169,15 +170,15 @@ class View(widgets.VBox):  # type: ignore[misc]
 
 def box(children: Sequence[widgets.Widget], css_class: str) -> widgets.Box:
     """Group widgets, for the stylesheet to lay out."""
-    return widgets.Box(list(children)).add_class(css_class)
+    return lean(widgets.Box, list(children), _dom_classes=[css_class])
 
 
 class Card(widgets.Box):  # type: ignore[misc]
     """A chart under its heading and a line of help."""
 
     def __init__(self, title: str, height: int) -> None:
-        self._title, self._caption, self.pane = title, widgets.HTML(), BokehPane(height)
-        super().__init__([self._caption, self.pane])
+        self._title, self._caption, self.pane = title, lean(widgets.HTML), BokehPane(height)
+        super().__init__([self._caption, self.pane], layout=plain_layout())
         self.add_class("cs-card")
 
     def explain(self, about: str, key: Mapping[str, str] | None = None) -> None:

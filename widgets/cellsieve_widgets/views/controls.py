@@ -12,6 +12,7 @@ from anywidget import AnyWidget
 from cellsieve.files import write_csv
 from cellsieve.plot.prepare.colors import MISSING, Coloring
 from cellsieve.plot.prepare.words import brief
+from cellsieve_widgets.style import plain_layout
 
 from .bridge import web_asset
 
@@ -46,7 +47,9 @@ class Download(AnyWidget):
     hint = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, name: str, content: Callable[[], bytes], errors: "JobBar") -> None:
-        super().__init__(label=name.rpartition(".")[2].upper(), hint=f"Download as {name}")
+        super().__init__(
+            label=name.rpartition(".")[2].upper(), hint=f"Download as {name}", layout=plain_layout()
+        )
         self.name, self.content, self._errors = name, content, errors
         self.on_msg(self._pressed)
 
@@ -64,7 +67,7 @@ class Legend(AnyWidget):
     content = traitlets.Dict().tag(sync=True)
 
     def __init__(self, on_pick: Callable[[int, bool], None] = lambda *_: None) -> None:
-        super().__init__()
+        super().__init__(layout=plain_layout())
         self.on_msg(lambda _, message, __: on_pick(message["index"], message["add"]))
 
     def show(self, coloring: Coloring) -> None:

@@ -13,7 +13,7 @@ from cellsieve.plot.prepare.colors import Coloring
 from cellsieve.plot.prepare.reader import Color
 from cellsieve.plot.prepare.scatter import Rows, Scatter, fade_others
 from cellsieve.store import Data
-from cellsieve_widgets.style import set_visible, text
+from cellsieve_widgets.style import lean, set_visible, text
 
 from .base import View, box
 from .bridge import BokehPane
@@ -71,17 +71,17 @@ class EmbeddingView(View):
         self._layouts = self._new_fetcher()
         self.panes = [BokehPane(height), BokehPane(height)]
         self.legends = [Legend(self._pick_category), Legend(self._pick_category)]
-        self._titles = [widgets.HTML(), widgets.HTML()]
+        self._titles = [lean(widgets.HTML), lean(widgets.HTML)]
         self._maps = [box(pair, "cs-map") for pair in zip(self._titles, self.panes, strict=True)]
         self._canvases: list[Canvas] = []
         self._on_show: list[tuple[Scatter, Coloring, Any]] = []
 
-        self.status = widgets.HTML()
-        self.clear_button = widgets.Button(description="Clear selection")
+        self.status = lean(widgets.HTML)
+        self.clear_button = lean(widgets.Button, description="Clear selection")
         self.clear_button.on_click(lambda _: setattr(state, "selection", None))
         self.png = Download("cells.png", self._png, self.jobs)
         self._stage = box([*self._maps, box(self.legends, "cs-keys")], "cs-stage")
-        self._stage.layout.min_height = f"{height}px"
+        self._stage.layout = widgets.Layout(min_height=f"{height}px")
         footer = box([self.status, self.clear_button, self.png], "cs-bar")
         self._fill([self.controls, self._stage, footer], ["selection", "color", "preview"])
 

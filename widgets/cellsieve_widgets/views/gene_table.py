@@ -6,6 +6,7 @@ import ipywidgets as widgets
 import pandas as pd
 
 from cellsieve.plot.prepare.reader import Color
+from cellsieve_widgets.style import lean
 
 from .state import ViewState
 from .table import Column, Table
@@ -23,7 +24,7 @@ class GeneTable(widgets.Box):  # type: ignore[misc]
         self.genes = pd.DataFrame({"gene": pd.Series(dtype=str)})
         self._columns: Sequence[Column] = []
         self._layer: str | None = None
-        self.search = widgets.Text(placeholder="Find a gene")
+        self.search = lean(widgets.Text, placeholder="Find a gene")
         self.search.observe(lambda _: self._filter(), "value")
         self.table = Table(lambda row: self.color_by(row["gene"]))
         super().__init__([self.table])

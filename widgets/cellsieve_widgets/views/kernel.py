@@ -10,6 +10,7 @@ from cellsieve.filtering.sample import KernelSample, kernel_sample
 from cellsieve.plot.prepare.colors import SEQUENTIAL, Coloring, ramp
 from cellsieve.plot.prepare.heat import X_TITLE, Y_TITLE, order_kernel
 from cellsieve.store import Data
+from cellsieve_widgets.style import lean
 
 from .base import Card, View, box, offer
 from .controls import Download, Legend
@@ -43,7 +44,7 @@ class KernelView(View):
         self._follow_run("sift", key)
         self._n_cells = n_cells
         self._sample: KernelSample | None = None
-        self.order = widgets.Dropdown(description="Order cells by")
+        self.order = lean(widgets.Dropdown, description="Order cells by")
         self.order.observe(self._invalidate, "value")
         self.card, self.legend = Card("Which cells are subtracted from which", 420), Legend()
         self.png = Download("kernel.png", self._png, self.jobs)

@@ -6,7 +6,7 @@ import ipywidgets as widgets
 
 from cellsieve.errors import not_found
 from cellsieve.plot.prepare.reader import Color
-from cellsieve_widgets.style import set_visible
+from cellsieve_widgets.style import lean, set_visible
 
 from .base import offer
 from .controls import GeneSearch
@@ -23,11 +23,19 @@ class MapControls(widgets.Box):  # type: ignore[misc]
     ) -> None:
         self._state, self._revision, self._is_following = state, state.revision, False
         self._picked: Color | None = None
-        self.color = widgets.Dropdown(description="Colour by", tooltip="A column of the cells")
+        self.color = lean(
+            widgets.Dropdown, description="Colour by", tooltip="A column of the cells"
+        )
         self.gene = GeneSearch(lambda: state.cells.var_names.tolist(), self._pick_gene)
-        self.layer = widgets.Dropdown(description="in", tooltip="The gene's raw or filtered values")
-        self.basis = widgets.Dropdown(description="Map", tooltip="Where the positions come from")
-        self.compare = widgets.Checkbox(compare, description="Before and after SiFT", indent=False)
+        self.layer = lean(
+            widgets.Dropdown, description="in", tooltip="The gene's raw or filtered values"
+        )
+        self.basis = lean(
+            widgets.Dropdown, description="Map", tooltip="Where the positions come from"
+        )
+        self.compare = lean(
+            widgets.Checkbox, compare, description="Before and after SiFT", indent=False
+        )
         super().__init__([self.color, self.gene, self.layer, self.basis, self.compare])
         self.add_class("cs-bar")
 

@@ -8,7 +8,7 @@ from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.plot.prepare.volcano import Markers, clearest, find_markers, volcano_points
 from cellsieve.store import Data
-from cellsieve_widgets.style import notice, set_visible
+from cellsieve_widgets.style import lean, notice, set_visible
 
 from .base import Card, View, box
 from .comparisons import ComparisonChoice
@@ -40,7 +40,7 @@ class MarkerView(View):
         super().__init__(data, executor, "cs-markers")
         self._follow_run("hidden", key)
         self.comparison = ComparisonChoice(self.state)
-        self.outcome = widgets.HTML()
+        self.outcome = lean(widgets.HTML)
         self.genes = GeneTable(self.state)
         self.volcano = Card("Effect and significance", 280)
         self.csv = Download("markers.csv", lambda: csv_bytes(self.genes.genes), self.jobs)
@@ -55,7 +55,7 @@ class MarkerView(View):
         if key is None:
             self._instead("Markers appear here once HiDDEN has run.")
             return
-        work = partial(find_markers, state.cells, key, state.executor)
+        work = partial(state.in_turn, partial(find_markers, state.cells, key, state.executor))
         found = self.jobs.get((state.revision, key), work, "Finding markers")
         if found is None:
             self._await_data()

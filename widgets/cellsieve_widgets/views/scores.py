@@ -12,7 +12,7 @@ from cellsieve.labeling import relabel
 from cellsieve.plot.prepare.scores import Comparison, Scores
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
-from cellsieve_widgets.style import notice, set_visible, text
+from cellsieve_widgets.style import lean, notice, set_visible, text
 
 from .base import Card, View, box
 from .comparisons import ComparisonChoice
@@ -54,14 +54,14 @@ class ScoreView(View):
         self._bars.append(self._saving)
 
         self.comparison = ComparisonChoice(self.state)
-        self.verdict, self.effect = widgets.HTML(), widgets.HTML()
-        self.threshold = widgets.FloatSlider(
-            description="Threshold", max=1, step=STEP, readout_format=".3f"
+        self.verdict, self.effect = lean(widgets.HTML), lean(widgets.HTML)
+        self.threshold = lean(
+            widgets.FloatSlider, description="Threshold", max=1, step=STEP, readout_format=".3f"
         )
         self.threshold.observe(self._moved, "value")
-        self.save_button = widgets.Button(description="Save labels", button_style="primary")
+        self.save_button = lean(widgets.Button, description="Save labels", button_style="primary")
         self.save_button.on_click(self._save)
-        self.reset_button = widgets.Button(description="Undo")
+        self.reset_button = lean(widgets.Button, description="Undo")
         self.reset_button.on_click(lambda _: self._preview(None))
         self.csv = Download("summary.csv", lambda: csv_bytes(self._run.summary), self.jobs)
         self.samples_csv = Download(
@@ -162,7 +162,8 @@ class ScoreView(View):
     def _save(self, _: object) -> None:
         if (shown := self._shown) is not None and self._trial is not None:
             choice = {"threshold": self._trial, "group": shown.group, "level": shown.level}
-            work = partial(relabel, self.state.cells, shown.run.key, **choice)
+            write = partial(relabel, self.state.cells, shown.run.key, **choice)
+            work = partial(self.state.in_turn, write)
             self._saving.run(work, partial(self._saved, shown.run.key), title="Saving the labels")
 
     def _saved(self, key: str, _: object) -> None:

@@ -10,7 +10,7 @@ from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.plot.prepare.makeup import MOST_COMPARED, make_up, selection_markers
 from cellsieve.store import Data
-from cellsieve_widgets.style import set_visible, text
+from cellsieve_widgets.style import lean, set_visible, text
 
 from .base import View, box, offer
 from .controls import Download, csv_bytes
@@ -46,11 +46,19 @@ class SelectionView(View):
             self.state.selection = selection
         self.make_up = pd.DataFrame()
         self._listed: pd.DataFrame | None = None
-        self.column = widgets.Dropdown(description="Make-up by", tooltip="A column of the cells")
-        self.layer = widgets.Dropdown(description="Markers in", tooltip="Raw or filtered values")
+        self.column = lean(
+            widgets.Dropdown, description="Make-up by", tooltip="A column of the cells"
+        )
+        self.layer = lean(
+            widgets.Dropdown, description="Markers in", tooltip="Raw or filtered values"
+        )
         for control in (self.column, self.layer):
             control.observe(self._invalidate, "value")
-        self.heading, self.bars, self.caveat = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self.heading, self.bars, self.caveat = (
+            lean(widgets.HTML),
+            lean(widgets.HTML),
+            lean(widgets.HTML),
+        )
         self.genes = GeneTable(self.state)
         self.cells_csv = Download("selected_cells.csv", self._cell_list, self.jobs)
         self.cells_csv.label = "Cell names CSV"

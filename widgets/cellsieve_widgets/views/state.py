@@ -1,13 +1,16 @@
 """What linked views share: the data, the selection, the colouring and the runs on show."""
 
-from typing import TYPE_CHECKING, Any
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
 import numpy as np
 import traitlets
 from numpy.typing import NDArray
 
-from cellsieve.compute import Executor, resolve_executor
+from cellsieve.compute import Executor, check_cancelled, resolve_executor
+from cellsieve.compute.monitor import tracking
 from cellsieve.errors import InputError, not_found
 from cellsieve.plot.prepare.colors import Coloring
 from cellsieve.plot.prepare.reader import Color, Reader
@@ -15,6 +18,8 @@ from cellsieve.store import Data, open_cells
 
 if TYPE_CHECKING:
     from .base import View
+
+T = TypeVar("T")
 
 
 class ViewState(traitlets.HasTraits):
@@ -61,6 +66,7 @@ class ViewState(traitlets.HasTraits):
         self.latest_key: str | None = None
         #: The genes that the user is likely to colour by next.
         self.likely_genes: list[str] = []
+        self._writing = threading.Lock()
         self._settle()
 
     def show_run(self, key: str) -> None:
@@ -88,6 +94,17 @@ class ViewState(traitlets.HasTraits):
         """Have the views draw again from the stored columns and results."""
         self.latest_key, self.preview = key, None
         self.revision += 1
+
+    def in_turn(self, write: Callable[[], T]) -> T:
+        """Run a job that writes to the data, after any other: a store takes one writer."""
+        if not self._writing.acquire(blocking=False):
+            with tracking("Waiting for another job to finish writing", 1):
+                while not self._writing.acquire(timeout=0.05):
+                    check_cancelled()
+        try:
+            return write()
+        finally:
+            self._writing.release()
 
     def wait(self) -> None:
         """Block until the background work of every view has finished."""

@@ -7,6 +7,8 @@ import pandas as pd
 import traitlets
 from anywidget import AnyWidget
 
+from cellsieve_widgets.style import plain_layout
+
 from .bridge import web_asset
 
 ROWS_A_PAGE = 10
@@ -28,7 +30,7 @@ class Table(AnyWidget):
     page = traitlets.Dict().tag(sync=True)
 
     def __init__(self, on_pick: Callable[[Any], None]) -> None:
-        super().__init__()
+        super().__init__(layout=plain_layout())
         self._on_pick = on_pick
         self.show(pd.DataFrame(), [])
         self.on_msg(self._receive)
