@@ -46,11 +46,9 @@ def test_the_two_flags_stand_for_none(study):
     assert [params[name] for name in ("sample_key", "groupby", "n_pcs")] == [None, None, "ks"]
 
 
-def test_a_verdict_names_the_commands_own_options(study):
-    _, path = study
-    text = " ".join(
-        command(path, f"{DESIGN} --sample-key condition --one-cell-type").output.split()
-    )
+def test_a_verdict_names_the_commands_own_options():
+    summary = run(planted({"healthy": 0, "sick": 0.4}, n_samples=1), n_pcs=2)
+    text = " ".join(report(summary).split())
     assert "--cells-as-replicates" in text
     assert "--call always" in text
 
@@ -62,17 +60,18 @@ def test_a_verdict_names_the_commands_own_options(study):
         ("--one-cell-type --sample-key sample --cells-as-replicates", "either --sample-key"),
         ("--sample-key sample", "either --groupby"),
         ("--sample-key sample --one-cell-type --n-pcs many", "give a whole number"),
-        ("--sample-key sample --one-cell-type --control well", "It has: "),
+        ("--sample-key sample --one-cell-type", "does not exist"),
     ],
 )
-def test_mistakes_get_a_message(study, options, message):
-    result = command(study[1], f"{DESIGN} {options}")
+def test_mistakes_get_a_message(options, message):
+    result = command("cells.zarr", f"{DESIGN} {options}")
     assert isinstance(result.exception, SystemExit)
     assert message in result.output
 
 
-def test_a_long_summary_shows_its_strongest_rows(study):
-    summary = pd.concat([run(study[0], n_pcs=2)] * 100, ignore_index=True)
+def test_a_long_summary_shows_its_strongest_rows():
+    summary = run(planted({"healthy": 0, "sick": 0.4}), n_pcs=2)
+    summary = pd.concat([summary] * 100, ignore_index=True)
     summary["level"], summary["p_adjusted"] = summary.index.map("guide{:02}".format), 1.0
     summary.loc[99, "p_adjusted"] = 0.001
     text = report(summary)

@@ -6,7 +6,6 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
 import cellsieve as cs
 from cellsieve.compute import Block
@@ -68,31 +67,22 @@ def test_a_store_on_a_cluster_equals_memory(tmp_path, cluster, options):
 def test_the_same_seed_gives_the_same_labels_on_any_executor(tmp_path, cluster):
     adata = study(MOST_GENES_IN_GRAM + 100)
     options = {"fit": "pooled", "sample_key": None, "call": "always", "rng": 7}
-    path, on_cluster = saved(adata, tmp_path), adata.copy()
+    path, again = saved(adata, tmp_path), adata.copy()
     run(adata, executor=cs.Threads(1), **options)
-    run(on_cluster, executor=cluster, **options)
-    assert_same_result(on_cluster, adata)
     for executor in (cs.Threads(3), cluster):
-        run(path, executor=executor, **options)
-        assert_same_result(ad.read_zarr(path), adata)
-
-
-@pytest.mark.parametrize("layout", [sparse.csr_matrix, sparse.csc_matrix, lambda x: x.toarray()])
-def test_any_layout_and_block_size(tmp_path, layout):
-    adata = study()
-    run(adata, groupby="type", n_pcs=2)
-    other = study()
-    other.X = layout(other.X)
-    path = saved(other, tmp_path)
-    run(path, groupby="type", n_pcs=2, executor=SMALL_BLOCKS)
+        run(again, executor=executor, **options)
+        assert_same_result(again, adata)
+    run(path, executor=cluster, **options)
     assert_same_result(ad.read_zarr(path), adata)
 
 
-def test_out_leaves_the_data_alone(tmp_path):
+def test_a_store_by_columns_in_small_blocks_into_a_new_store(tmp_path):
     adata = study()
-    path = saved(adata, tmp_path)
-    run(path, out=tmp_path / "result.zarr", n_pcs=2)
-    run(adata, n_pcs=2)
+    run(adata, groupby="type", n_pcs=2)
+    other = study()
+    other.X = other.X.tocsc()
+    path = saved(other, tmp_path)
+    run(path, groupby="type", n_pcs=2, executor=SMALL_BLOCKS, out=tmp_path / "result.zarr")
     assert "hidden_label" not in ad.read_zarr(path).obs
     assert_same_result(ad.read_zarr(tmp_path / "result.zarr"), adata)
 

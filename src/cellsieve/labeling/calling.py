@@ -1,7 +1,7 @@
 """From the answers of every fit to labels: adjust the p-values, decide, and summarise."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,25 @@ class Findings:
                     (*key, question.sample or "", size, result.scan.criterion, value)
                     for size, value in result.scan.values.items()
                 ]
+
+    def confirm_with(self, unfiltered: "Findings", reason: str) -> None:
+        """Let an effect count only as far as the unfiltered values show it too."""
+        for key, answer in self._tests.items():
+            if np.isnan(answer.p_value):
+                continue
+            other = unfiltered._tests.get(key)
+            if other is None:
+                way_out = "Run sift without out=, so that the unfiltered values can be tested too."
+                note = f"{reason}, which alone can make the arms differ. {way_out}"
+                self._tests[key] = replace(answer, p_value=np.nan, test="none", note=note)
+            elif not other.p_value <= answer.p_value:
+                note = (
+                    f"{reason}, which alone can make the arms differ, so p is that of the "
+                    f"unfiltered values. {answer.note}"
+                )
+                self._tests[key] = replace(
+                    answer, p_value=other.p_value, test=other.test, note=note.strip()
+                )
 
     def obstacle(self, comparison: Comparison) -> str:
         """Say why a comparison has no result; nothing if it has one."""

@@ -9,16 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ..compute import Executor, notify, resolve_device, resolve_executor
-from ..errors import InputError, count
 from ..store import Data, Mask, Normalize, cell_mask, gene_mask, open_cells, start_run
 from .calling import Findings
-from .comparisons import Comparison, list_comparisons, plan_fits
 from .control_scores import ControlScores, controls_serve_several_levels
 from .design import DESIGN_OPTIONS, read_design
 from .eligibility import annotated_cells, known_case_levels
-from .fitting import run_fits
-from .loading import load_inputs
+from .loading import Reading
 from .options import Method, resolve_seed
+from .study import Study
 
 Level = str | int | float | bool
 
@@ -135,9 +133,10 @@ def hidden(
     design = read_design(cells.obs, **{name: params[name] for name in DESIGN_OPTIONS})
     eligibility = annotated_cells(design, cell_mask(cells, mask_obs, "mask_obs"), params)
     known_levels = known_case_levels(design, known_case, method)
-    genes = gene_mask(cells, mask_var)
-    comparisons = list_comparisons(design, eligibility.mask, method)
-    _require_a_fit(comparisons, [comparison.obstacle for comparison in comparisons])
+    study = Study(cells, design, eligibility, known_levels, sample_key is not None, executor)
+    reading = Reading(layer, use_rep, normalize, gene_mask(cells, mask_var))
+    comparisons = study.comparisons(method)
+    study.require_a_fit(comparisons, [comparison.obstacle for comparison in comparisons])
 
     fields = [f"obs/{key_added}_score", f"obs/{key_added}_label"]
     if keeps_control_scores := controls_serve_several_levels(comparisons, method):
@@ -151,30 +150,17 @@ def hidden(
         executor=executor,
         out=out,
     ) as run:
-        inputs = load_inputs(
-            cells,
-            run,
-            design,
-            eligibility,
-            plan_fits(design, comparisons, method, known_levels),
-            method,
-            executor,
-            layer=layer,
-            normalize=normalize,
-            genes=genes,
-        )
-        # Loading has left out the nearly empty cells.
-        comparisons = list_comparisons(design, eligibility.mask, method)
-        plans = plan_fits(design, comparisons, method, known_levels)
-        findings = Findings(len(design))
+        unfiltered = study.unfiltered_findings(run, reading, method)
+        inputs = study.load(run, reading, method)
+        comparisons, findings = study.comparisons(method), Findings(len(design))
         controls = ControlScores(comparisons, len(design), rng) if keeps_control_scores else None
-        has_samples = sample_key is not None
-        for plan, result in run_fits(plans, design, inputs, method, executor, has_samples):
+        for plan, result in study.fits(inputs, method):
             findings.add(plan, result)
             if controls is not None and not isinstance(result, str):
                 controls.add(plan, result.scores)
-        obstacles = list(map(findings.obstacle, comparisons))
-        _require_a_fit(comparisons, obstacles, eligibility.in_words())
+        if unfiltered is not None:
+            findings.confirm_with(*unfiltered)
+        study.require_a_fit(comparisons, list(map(findings.obstacle, comparisons)))
 
         outcome = findings.conclude(design, comparisons, method)
         eligibility.leave_out(
@@ -195,16 +181,3 @@ def hidden(
     if left_out := eligibility.in_words():
         notify(left_out)
     return outcome.summary.copy()
-
-
-def _require_a_fit(comparisons: list[Comparison], obstacles: list[str], left_out: str = "") -> None:
-    if not all(obstacles):
-        return
-    sizes = [min(len(each.cases), len(each.controls)) for each in comparisons]
-    if not sizes:
-        raise InputError(f"No case cell is left to work on. {left_out}")
-    best = int(np.argmax(sizes))
-    name = f"the level {comparisons[best].level!r} in the group {comparisons[best].group!r}"
-    if len(comparisons) > 1:
-        name = f"any of the {count(len(comparisons), 'comparison')}. The largest is {name}"
-    raise InputError(f"Cannot fit {name}: {obstacles[best]}. {left_out}".strip())

@@ -1,5 +1,7 @@
 """Check the matrices that a run needs, announce the work, and lay them out for the fits."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -23,20 +25,28 @@ _CELLS_SCORED_A_SECOND = 3e4
 _USUAL_KRYLOV_ROUNDS = 8
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What a run reads: `X`, a layer or an `obsm`, and which of its genes."""
+
+    layer: str | None
+    obsm: str | None
+    normalize: Normalize
+    genes: NDArray[np.bool_] | None
+
+
 def load_inputs(
     cells: Cells,
     run: Run,
+    reading: Reading,
     design: pd.DataFrame,
     eligibility: Eligibility,
     plans: list[FitPlan],
     method: Method,
     executor: Executor,
-    *,
-    layer: str | None,
-    normalize: Normalize,
-    genes: NDArray[np.bool_] | None,
 ) -> Inputs:
     """Read the data twice, to check and to regroup it, and leave out nearly empty cells."""
+    layer, normalize, genes = reading.layer, reading.normalize, reading.genes
     if genes is not None and not method.reads_expression:
         raise InputError(
             f"use_rep={method.use_rep!r} supplies the embedding, so mask_var would do nothing. "
@@ -62,9 +72,8 @@ def load_inputs(
                 "filtered. Pass reduce='pca', or a layer of counts."
             )
         columns = None if genes is None else np.flatnonzero(genes)
-        _announce(
-            run, values, values.shape[1] if genes is None else genes.sum(), plans, method, executor
-        )
+        width = values.shape[1] if columns is None else len(columns)
+        _announce(run, values, width, plans, method, executor)
         expression, n_genes = regroup(values, columns, kind, executor, run.scratch)
         normalized = values.normalize
         if method.use_rep is None:

@@ -74,11 +74,11 @@ def _derivatives(
     for span, rows in _with_intercept(x):
         logit, weight = rows @ coefficients, weights[span]
         probability = expit(logit)
-        log_likelihood -= weight @ np.logaddexp(0, np.where(is_case[span], -logit, logit))
+        log_likelihood -= float(weight @ np.logaddexp(0, np.where(is_case[span], -logit, logit)))
         gradient += (weight * (is_case[span] - probability)) @ rows
         rows *= np.sqrt(weight * probability * (1 - probability))[:, None]
         curvature += rows.T @ rows
-    return float(log_likelihood), gradient, curvature
+    return log_likelihood, gradient, curvature
 
 
 def _with_intercept(x: NDArray[Any]) -> Iterator[tuple[slice, NDArray[np.float64]]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from .verdicts import percent
+from .verdicts import interval, percent
 
 _WIDTH = 100
 _MOST_ROWS = 40
@@ -49,10 +49,10 @@ def report(summary: pd.DataFrame) -> str:
 
 
 def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
-    share = interval = "-"
+    share = bounds = "-"
     if row["called"]:
         share = (">=" if row["is_lower_bound"] else "") + percent(row["fraction"])
-        interval = f"{percent(row['fraction_low'])} to {percent(row['fraction_high'])}"
+        bounds = interval(row)
     elif not math.isnan(row["p_value"]):
         share = "none"
     return (
@@ -62,7 +62,7 @@ def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
         f"{row['n_case']:,}",
         str(row["n_pcs"] or "-"),
         share,
-        interval,
+        bounds,
         "-" if math.isnan(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
     )
 

@@ -33,8 +33,7 @@ def verdict(row: Mapping[str, Any], *, note: str, n_tests: int) -> str:
     else:
         sentences = [
             f"{'At least' if row['is_lower_bound'] else 'About'} {percent(row['fraction'])} of "
-            f"the case cells are affected (95% interval {percent(row['fraction_low'])} to "
-            f"{percent(row['fraction_high'])}; {evidence}).",
+            f"the case cells are affected (95% interval {interval(row)}; {evidence}).",
             _SHAPES.get(row["shape"], ""),
             "Their scores overlap the controls', so the true share may be higher."
             if row["is_lower_bound"]
@@ -64,6 +63,14 @@ def relabelled(row: Mapping[str, Any], n_tests: int) -> str:
 def percent(share: float) -> str:
     """Write a share so that a small one does not read as 0%, nor a large one as 100%."""
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.02 else f"{share:.0%}"
+
+
+def interval(row: Mapping[str, Any]) -> str:
+    """Write the fraction's interval, with a decimal where it is narrow."""
+    low, high = row["fraction_low"], row["fraction_high"]
+    if 0 < high - low < 0.03:
+        return f"{low:.1%} to {high:.1%}"
+    return f"{percent(low)} to {percent(high)}"
 
 
 def _evidence(row: Mapping[str, Any], n_tests: int) -> str:
