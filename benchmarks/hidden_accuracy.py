@@ -1,8 +1,8 @@
 """How truthful are HiDDEN's labels? The calibrated default beside the published method.
 
-    python -m benchmarks.hidden_accuracy [--repeats 100] [section ...]
+    python -m benchmarks.hidden_accuracy [--repeats 50] [section ...]
 
-Every figure comes from `cs.hidden`. The whole run takes about 15 minutes of one core.
+Every figure comes from `cs.hidden`. The whole run takes about 8 minutes of one core.
 """
 
 import argparse
@@ -120,7 +120,7 @@ def effects(folder, repeats):
             shares = (case.run(**o).called[case.is_case].mean() for o in ({}, PUBLISHED))
             yield f"Interferon, 8 pairs, {cell_type}: cells called", *map("{:.1%}".format, shares)
 
-        draws = [cases.memory_in_cases(folder, seed) for seed in range(max(repeats * 3 // 10, 1))]
+        draws = [cases.memory_in_cases(folder, seed) for seed in range(max(repeats * 2 // 5, 1))]
         found = [
             np.array([case.run(**options).called[case.is_case].mean() for case in draws])
             for options in ({}, PUBLISHED)
@@ -232,7 +232,7 @@ def shapes(_, repeats):
             "From 0 to 6, heavy tails": {"fraction": 1, "graded": True, "tail_freedom": 4},
             "All cells shifted by 3": {"fraction": 1, "shift": 3},
         }.items():
-            seeds = range(max(repeats // 4, 1))
+            seeds = range(max(repeats * 2 // 5, 1))
             studies = (cases.simulated(study(seed, n_components=10, **options)) for seed in seeds)
             named = Counter(case.run().row["shape"] for case in studies)
             yield name, *(str(named[shape]) for shape in names)
@@ -244,7 +244,7 @@ def main():
     sections = {f.__name__: f for f in (mixtures, nulls, effects, rare, coverage, shapes)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=100, help="scales the number of runs")
+    parser.add_argument("--repeats", type=int, default=50, help="scales the number of runs")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no section is called {unknown.pop()!r}")

@@ -27,7 +27,7 @@ def donor_drift(position: Floats, design: Design) -> float:
             sample = dense_codes(design.replicates[inside][arm])
             sizes, values = np.bincount(sample), normal[arm] - normal[arm].mean()
             excess += (np.bincount(sample, values) ** 2 / sizes).sum() - (len(sizes) - 1)
-            room += sizes.sum() - sizes @ sizes / sizes.sum()
+            room += float(sizes.sum() - sizes @ sizes / sizes.sum())
             freedom += len(sizes) - 1
     if freedom == 0:
         return 0.0

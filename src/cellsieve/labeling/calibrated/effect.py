@@ -109,7 +109,7 @@ def _reach(statistic: Statistic, contrasts: Floats, least_p: float) -> Mask:
 
 def _every_labelling(units: Units) -> Iterator[Mask]:
     blocks = [np.flatnonzero(units.block == block) for block in range(units.block.max() + 1)]
-    choices = [combinations(block.tolist(), units.is_case[block].sum()) for block in blocks]
+    choices = [combinations(block.tolist(), int(units.is_case[block].sum())) for block in blocks]
     cases = np.array([sum(choice, ()) for choice in product(*choices)])
     for start in range(0, len(cases), _LABELLINGS_AT_ONCE):
         some = cases[start : start + _LABELLINGS_AT_ONCE]

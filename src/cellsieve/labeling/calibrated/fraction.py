@@ -76,8 +76,8 @@ def _trust_in_cuts(
     noise = _noise(estimates, in_control, donor_drift(position, design), design)
 
     # A first guess says where the affected cells lie, and so how many of them each cut misses.
-    spread = np.ptp(weighted_quantiles(position[~case], weights[~case], _QUARTILES))
-    spread = max(spread / _QUARTILE_RANGE, 1e-9)
+    of_controls = weighted_quantiles(position[~case], weights[~case], _QUARTILES)
+    spread = max(float(np.ptp(of_controls)) / _QUARTILE_RANGE, 1e-9)
     apart = _share_beyond_a_gap(position[case], position[~case], spread)
     # Once a state stands apart, it takes stronger proof to count further cells as affected.
     proven = estimates - (3.5 if apart else 2) * noise

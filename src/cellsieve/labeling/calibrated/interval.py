@@ -28,7 +28,7 @@ def share_interval(
     """
     mean = float(np.clip(weights @ values, 0, 1))
     influence = weights * (values - mean)
-    squared_margin = _Z**2 * (influence @ influence)
+    squared_margin = _Z**2 * float(influence @ influence)
     if replicates is not None:
         used = weights > 0
         samples = dense_codes(replicates[used])
@@ -39,8 +39,9 @@ def share_interval(
     binomial = mean * (1 - mean)
     width = squared_margin / binomial if binomial > 1e-9 else 0.0
     # Cells that all agree, or nearly, do not show that there is no other kind.
-    if min(mean, 1 - mean) < 5 * (weights @ weights):
-        width = max(width, _Z**2 * (weights @ weights))
+    n_cells = 1 / float(weights @ weights)
+    if min(mean, 1 - mean) * n_cells < 5:
+        width = max(width, _Z**2 / n_cells)
     centre = (mean + width / 2) / (1 + width)
     half = np.sqrt(width * binomial + width**2 / 4) / (1 + width)
     return Interval(mean, min(centre - half, mean), max(centre + half, mean))

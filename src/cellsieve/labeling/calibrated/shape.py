@@ -71,7 +71,7 @@ def _shifted(histogram: Floats, bandwidth: float) -> Floats:
     below = ndtr(offsets / max(bandwidth, 0.3)) @ histogram
     cumulative = below[centres - centres[:, None] + _N_BINS]
     cumulative[:, -1] = 1
-    return np.diff(cumulative, prepend=0)
+    return np.asarray(np.diff(cumulative, prepend=0))
 
 
 def _best_fit(counts: Floats, shifted: Floats, shifts: Floats) -> tuple[Floats, float]:
@@ -88,10 +88,10 @@ def _best_fit(counts: Floats, shifted: Floats, shifts: Floats) -> tuple[Floats, 
 def _vuong(gain: Floats, replicates: Codes) -> float:
     """Test that the cells' log likelihood ratios average zero, allowing for samples."""
     deviation = gain - gain.mean()
-    variance = deviation @ deviation + 1e-12
+    variance = float(deviation @ deviation) + 1e-12
     share = np.bincount(replicates) / len(gain)
     freedom = len(share) - 1
     if freedom:
-        between = (np.bincount(replicates, deviation) ** 2 / (1 - share)).sum()
+        between = float((np.bincount(replicates, deviation) ** 2 / (1 - share)).sum())
         variance += max(between - variance, 0) * freedom / (freedom + _PRIOR_SAMPLES)
     return float(2 * stdtr(freedom + _PRIOR_SAMPLES, -abs(gain.sum()) / np.sqrt(variance)))

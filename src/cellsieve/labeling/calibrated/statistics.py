@@ -17,6 +17,8 @@ from .units import Units
 
 # A feature's variance is averaged with the typical one, which counts as this many samples.
 _PRIOR_SAMPLES = 5
+# Donors move means far more than the shape of a tail, so a tail leans more on the typical one.
+_TAIL_PRIOR = 4
 # Features are already scaled by the variance of cells, so bundles have nothing to add to it.
 _PRIOR_BUNDLES = 1e6
 # The pooled test never counts on more independent components than this.
@@ -121,8 +123,11 @@ class _Peak:
         self._n_means, self._skewness = features.n_means, features.skewness
         self._sizes, self._freedom = space.units.sizes, space.freedom
         squares = (residuals**2).sum(axis=0)
-        typical = np.median(squares) / space.freedom + 1e-12
-        variance = (squares + prior * typical) / (space.freedom + prior)
+        is_mean = np.arange(len(squares)) < features.n_means
+        typical = np.where(is_mean, np.median(squares[is_mean]), np.median(squares[~is_mean]))
+        priors = np.where(is_mean, prior, _TAIL_PRIOR * prior)
+        self._ceiling = space.freedom + priors
+        variance = (squares + priors * typical / space.freedom + 1e-12) / self._ceiling
         self._residuals, self._squares = residuals / np.sqrt(variance), squares / variance + 1e-30
         # Conditions move strong components more often than weak ones.
         self._handicap = 2 * np.log(np.arange(len(squares)) % features.n_means + 1)
@@ -134,11 +139,14 @@ class _Peak:
         skew = np.maximum(lopsided[:, None] * self._skewness, 1e-3)
         tails = z[:, self._n_means :]
         tails[:] = 6 / skew * (np.cbrt(1 + skew * tails.clip(0) / 2) - 1)
-        return np.asarray((z**2 - self._handicap).max(axis=1))
+        # With few samples z² saturates, so the handicap is taken from a log likelihood ratio.
+        ratios = -self._ceiling * np.log1p(-(z**2 / self._ceiling).clip(0, 1 - 1e-12))
+        return np.asarray((ratios - self._handicap).max(axis=1))
 
     def p_value(self, value: float) -> float:
         """Add up the features' chances. This bound may exceed 1."""
-        cosines = ((value + self._handicap) / self._squares).clip(0, 1)
+        needed = -self._ceiling * np.expm1(-(value + self._handicap) / self._ceiling)
+        cosines = (needed / self._squares).clip(0, 1)
         two_sided = betainc((self._freedom - 1) / 2, 0.5, 1 - cosines)
         return float(two_sided[: self._n_means].sum() + two_sided[self._n_means :].sum() / 2)
 
