@@ -55,7 +55,8 @@ def leiden(embedding: Any, *, resolution: float = 1.0, k: int = 15, rng: int = 0
 
     check_positive("resolution", resolution)
     points, generator = as_points(embedding), seeded(rng)
-    adata = AnnData(shape=(len(points), 0), obsm={"points": points})
+    adata = AnnData(shape=(len(points), 0))
+    adata.obsm["points"] = points
     inputs = Inputs(
         open_cells(adata),
         source=None,

@@ -18,6 +18,8 @@ Names: TypeAlias = str | Iterable[str]
 REST = "the other structure"
 SUBTRACTED = "the kernel's signal"
 
+# As in `Mapping`, a few distinct numbers are the names of groups.
+_MOST_LEVELS = 15
 _KNOTS = 8
 _WIDEST_CURVED = 3
 _MOST_COLUMNS = 50
@@ -82,7 +84,7 @@ def read_signals(
     for signal in signals:
         if signal.freedom[1] < 2:
             raise InputError(
-                f"{option}={signal.name!r} is known for {count(signal.known.sum(), 'cell')} of "
+                f"{option}={signal.name!r} is known for {count(signal.basis.shape[0], 'cell')} of "
                 f"the {cells.n_obs:,} looked at, with too few alike to measure it. Name "
                 "something that cells share, or raise n_cells."
             )
@@ -90,7 +92,7 @@ def read_signals(
 
 
 def _of_column(name: str, column: pd.Series) -> Signal:
-    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= _KNOTS:
+    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= _MOST_LEVELS:
         return Signal.of_labels(name, column)
     # A line that may bend at each knot, since expression seldom follows pseudotime straight.
     values = column.to_numpy(np.float64, na_value=np.nan)
