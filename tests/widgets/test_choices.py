@@ -66,6 +66,18 @@ def test_levels_are_counted_as_the_method_counts_them():
     ]
 
 
+def test_columns_of_unusual_types_do_no_harm():
+    data = study(dose=pd.array([0, 5, None], dtype="Int64"), empty=[np.nan])
+    data.obs["chains"] = [["TRA", "TRB"]] * 120
+    data.obs["day"] = pd.to_datetime(np.resize(["2020-01-01", "2020-02-01"], 120))
+    data.obs["depth"] = pd.cut(np.arange(120), 2)
+    fields = HiddenPanel(data).form.fields
+    conditions = [label.split()[0] for label, _ in fields["condition"].control.options]
+    assert conditions == ["Choose…", "dose", "day", "depth"]
+    cohorts = [label for label, _ in fields["mask_obs"].control.options]
+    assert cohorts == ["All cells", "dose is 0 (40 cells)", "dose is 5 (40 cells)"]
+
+
 def test_run_says_what_it_waits_for():
     panel = HiddenPanel(study(a=["p", "q"], b=[*"wxyz"]))
     fields = panel.form.fields

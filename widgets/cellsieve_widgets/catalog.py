@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -30,6 +31,12 @@ class Column:
     spellings: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
+    def has_literals(self) -> bool:
+        """Whether Python text can name its values, as it cannot name dates or intervals."""
+        values = chain.from_iterable(self.spellings.values())
+        return all(isinstance(value, str | int | float) for value in values)
+
+    @property
     def note(self) -> str:
         """A word on what the column holds."""
         return count(len(self.counts), "value") if self.counts else "numbers"
@@ -52,7 +59,10 @@ def summarize(values: pd.Series) -> Column:
     name = str(values.name)
     is_flag = pd.api.types.is_bool_dtype(values)
     is_number = pd.api.types.is_numeric_dtype(values) and not is_flag
-    distinct = values.dropna().unique()
+    try:
+        distinct = values.dropna().unique()
+    except TypeError:  # Lists, say, which are neither labels nor numbers.
+        return Column(name)
     most = len(values) // (_CELLS_PER_NUMERIC_LEVEL if is_number else 2)
     if len(distinct) > min(most, MOST_LEVELS):
         return Column(name, is_number)
@@ -113,7 +123,7 @@ class Catalog(traitlets.HasTraits):
             if column.is_flag:
                 size = count(column.counts.get("True", 0), "cell")
                 options.append((f"{column.name} is true ({size})", column.name))
-            elif 1 < len(column.counts) <= _MOST_LEVELS_FOR_COHORTS:
+            elif 1 < len(column.counts) <= _MOST_LEVELS_FOR_COHORTS and column.has_literals:
                 for level, n_cells in column.counts.items():
                     words = f"{column.name} is {level} ({count(n_cells, 'cell')})"
                     options.append((words, Cohort(column.name, tuple(column.spellings[level]))))

@@ -1,0 +1,43 @@
+"""The Binder notebooks run, and the story that each tells is true."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "binder").glob("*.ipynb"))
+CLAIMS = {
+    "1_hidden": """
+found = summary.set_index("group")["n_affected"] > 0
+assert found.to_dict() == {"myeloid": True, "lymphoid": False}
+called, planted = adata.obs["hidden_label"] == "affected", adata.obs["truly_affected"]
+assert (called & planted).sum() > 0.8 * max(called.sum(), planted.sum())
+assert not null["n_affected"].any()
+""",
+    "2_sift": """
+assert evaluation.is_good
+assert ranking["kernel"].iloc[0] != "phase labels"
+""",
+    "3_cluster": """
+cluster.close()
+assert summary.query("n_affected > 0")["group"].tolist() == ["monocyte"]
+""",
+}
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook(path, tmp_path, monkeypatch):
+    for name in ("TMPDIR", "IPYTHONDIR", "JUPYTER_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    notebook = nbformat.read(path, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells), "commit it without outputs"
+    notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS[path.stem]))
+    resources = {"metadata": {"path": tmp_path}}
+    NotebookClient(notebook, timeout=900, startup_timeout=300, resources=resources).execute()
+
+    nbformat.write(notebook, saved := tmp_path / path.name)
+    assert saved.stat().st_size < 1_000_000
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert [output.text for output in outputs if "Warning" in output.get("text", "")] == []
+    assert "application/vnd.jupyter.widget-view+json" in notebook.cells[-2].outputs[0].data
