@@ -27,7 +27,7 @@ def main():
     parser.add_argument("--tile-rows", type=int, default=10_000)
     options = parser.parse_args()
 
-    adata = cs.datasets.example(options.cells, options.genes)
+    adata = cs.datasets.example(options.cells, n_genes=options.genes)
     angle = 2 * np.pi * adata.obs["pseudotime"].to_numpy()
     adata.obsm["circle"] = np.column_stack([np.cos(angle), np.sin(angle)])
     adata.obsm["plane"], adata.obsm["cloud"] = (adata.obsm["X_cov"][:, :n] for n in (2, 3))

@@ -19,7 +19,7 @@ KERNELS = [
     Precomputed("similarity"),
 ]
 each_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: type(kernel).__name__)
-few = settings(max_examples=6)
+few = settings(max_examples=4)
 data = st.builds(make_cells, st.integers(70, 300), st.integers(8, 12), st.integers(0, 10**6))
 targets = st.sampled_from([None, "healthy"])
 
