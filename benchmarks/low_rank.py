@@ -3,7 +3,8 @@
     python -m benchmarks.low_rank [--cells 100000] [--genes 2000] [--tile-rows 10000]
 
 Tiles take the same time for every row, so they run on `--tile-rows` evenly spread cells and their
-time is scaled up; give the number of cells to run them in full. The error is over those rows.
+time is scaled up. That scales their fixed costs too, so keep the number large; the number of cells
+runs them in full. The error is over those rows.
 """
 
 import argparse
