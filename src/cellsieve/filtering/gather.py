@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cellsieve.compute import Block, Device, array_module, check_cancelled, to_device
-from cellsieve.store import Matrix, MemorySource, Source, dense, stack_rows
+from cellsieve.store import Matrix, MemorySource, Source, copy_bytes, dense, stack_rows
 
 from .matrices import Stochastic
 from .product import SECONDS_PER_BYTE, SECONDS_PER_MULTIPLY_ADD, Job, Multiply, Product
@@ -31,7 +31,7 @@ class SparseProduct(Product):
 
     def __init__(self, kernel: Stochastic, job: Job) -> None:
         self._kernel, self._job = kernel, job
-        self.scratch_bytes = job.copy_bytes
+        self.scratch_bytes = copy_bytes(job.targets)
         self._row_bytes = self.scratch_bytes / kernel.shape[1]
         self.block_rows = job.block_rows()
         self.seconds = kernel.matrix.nnz * (_SECONDS_PER_READ + self._row_bytes * SECONDS_PER_BYTE)

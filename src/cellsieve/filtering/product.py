@@ -45,12 +45,6 @@ class Job:
         """The mean size of a row as it is read, before genes are picked."""
         return float(self.targets.row_bytes().mean())
 
-    @property
-    def copy_bytes(self) -> int:
-        """At most the size of a copy of the targets."""
-        widest = (8 if self.targets.is_sparse else 4) * self.n_genes
-        return int(self.targets.shape[0] * min(self.stored_row_bytes, widest))
-
     def own_columns(self) -> NDArray[np.intp]:
         """Return each source cell's position among the targets, or −1."""
         return np.where(self.inputs.target, np.cumsum(self.inputs.target) - 1, -1)[

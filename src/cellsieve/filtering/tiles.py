@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from cellsieve.compute import Block, Device, array_module, check_cancelled, to_device, to_host
 from cellsieve.kernels import Decay
 from cellsieve.kernels.forms import Metric
-from cellsieve.store import Matrix, Source, copy_rows, dense
+from cellsieve.store import Matrix, Source, copy_bytes, copy_rows, dense
 
 from .matrices import select
 from .product import SECONDS_PER_MULTIPLY_ADD, Job, Multiply, Product
@@ -143,7 +143,7 @@ class TileProduct(Product):
         self.block_rows = job.block_rows(size=4)
         self.seconds = seconds_for_tiles(len(self.points), job)
         if not job.targets.in_memory:
-            self.scratch_bytes = job.copy_bytes
+            self.scratch_bytes = copy_bytes(job.targets)
 
     def targets(self, values: Source) -> Targets:
         """Put the targets' places where workers can read them."""

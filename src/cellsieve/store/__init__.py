@@ -6,7 +6,7 @@ from .location import Location
 from .opening import open_cells
 from .records import FORMAT_VERSION, plain
 from .run import Run
-from .scratch import Scratch, copy_rows, temporary_scratch, transpose
+from .scratch import Scratch, copy_bytes, copy_rows, temporary_scratch, transpose
 from .selection import Mask, cell_mask, find_genes, gene_mask
 from .sinks import Sink
 from .sources import Matrix, MemorySource, Source, as_source, dense, stack_rows
@@ -28,6 +28,7 @@ __all__ = [
     "Source",
     "as_source",
     "cell_mask",
+    "copy_bytes",
     "copy_rows",
     "dense",
     "find_genes",

@@ -159,9 +159,15 @@ class SideBySide(_Pieces):
         return sparse.hstack(parts, format="csr") if self.is_sparse else np.hstack(parts)
 
 
+def copy_bytes(source: Source) -> int:
+    """Return at most the size of a copy. `row_bytes` is what is read, before genes are picked."""
+    widest = (8 if source.is_sparse else 4) * (source.shape[1] + 1)
+    return int(np.minimum(source.row_bytes(), widest).sum())
+
+
 def copy_rows(source: Source, executor: Executor, scratch: Scratch) -> Stacked:
     """Read a source once into scratch, for work that passes over it many times."""
-    scratch.require(int(source.row_bytes().sum()), "A working copy of the data")
+    scratch.require(copy_bytes(source), "A working copy of the data")
     keep = partial(_keep, source, scratch, False)
     blocks = source.blocks(executor) or [Block(0, 0)]
     pieces, sizes = zip(*executor.map(keep, blocks, label="Copying rows"), strict=True)
@@ -170,7 +176,7 @@ def copy_rows(source: Source, executor: Executor, scratch: Scratch) -> Stacked:
 
 def transpose(source: Source, executor: Executor, scratch: Scratch) -> Source:
     """Return a source whose rows are the columns of `source`, in one pass and bounded memory."""
-    scratch.require(int(source.row_bytes().sum()), "A transposed copy of the data")
+    scratch.require(copy_bytes(source), "A transposed copy of the data")
     keep = partial(_keep, source, scratch, True)
     blocks = source.blocks(executor) or [Block(0, 0)]
     pieces, sizes = [], np.zeros(source.shape[1], dtype=np.int64)
