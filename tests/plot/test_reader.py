@@ -37,6 +37,13 @@ def test_a_gene_is_log_normalised_however_the_counts_are_kept(form, in_store, tm
     assert coloring.title == "DIS2 (log-normalised)"
 
 
+def test_a_cluster_reads_the_same_gene_from_a_store(cluster, tmp_path):
+    adata = cs.datasets.example(n_cells=300, n_genes=200)
+    cs.convert(anndata.AnnData(adata.X, var=adata.var[[]]), tmp_path / "a.zarr")
+    coloring = Reader(open_cells(tmp_path / "a.zarr"), cluster).coloring(Color("DIS2", True))
+    np.testing.assert_allclose(coloring.values, log_normalized(adata, "DIS2"), rtol=1e-5)
+
+
 def test_values_that_are_not_counts_are_shown_as_stored(adata):
     adata.layers["tpm"] = adata.X.toarray() * 10.5
     adata.layers["tpm"][0] = np.nan

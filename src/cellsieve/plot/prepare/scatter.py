@@ -19,6 +19,10 @@ class Window(NamedTuple):
     bottom: float
     top: float
 
+    def holds(self, x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.bool_]:
+        """Mark the points inside."""
+        return (x >= self.left) & (x <= self.right) & (y >= self.bottom) & (y <= self.top)
+
 
 def dot_size(n_cells: int) -> float:
     """Choose the width of a dot in pixels, so that cells neither vanish nor pile up."""
@@ -60,8 +64,7 @@ class Scatter:
     def rows_in(self, window: Window) -> Rows:
         """Return the cells inside a window, in a random order that never changes."""
         order, x, y = self._shuffled
-        left, right, bottom, top = window
-        return order[(x >= left) & (x <= right) & (y >= bottom) & (y <= top)]
+        return order[window.holds(x, y)]
 
     def rows_in_lasso(self, xs: Any, ys: Any) -> Rows:
         """Return the cells inside a polygon, in stored order."""
@@ -69,11 +72,11 @@ class Scatter:
 
         if len(xs) < 3:
             return np.empty(0, dtype=np.intp)
-        rows = self.rows_in(Window(min(xs), max(xs), min(ys), max(ys)))
+        rows = np.flatnonzero(Window(min(xs), max(xs), min(ys), max(ys)).holds(self.x, self.y))
         polygon = shapely.Polygon(np.column_stack([xs, ys]))
         shapely.prepare(polygon)
         inside: NDArray[np.bool_] = shapely.contains_xy(polygon, self.x[rows], self.y[rows])
-        return np.sort(rows[inside])
+        return rows[inside]
 
     def dots(
         self, rows: Rows, coloring: Coloring, faded: NDArray[np.bool_]
