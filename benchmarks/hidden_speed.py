@@ -9,6 +9,7 @@ imports and compiling, and peak memory is that of the whole process.
 
 import argparse
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -49,6 +50,7 @@ def scanpy_pca(adata):
     import scanpy as sc
 
     log_normalize(adata)
+    warnings.filterwarnings("ignore", "zero-centering a sparse")
     sc.pp.scale(adata, max_value=10)
     sc.pp.pca(adata, n_comps=60)
 
