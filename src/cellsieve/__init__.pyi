@@ -1,6 +1,8 @@
 from . import datasets as datasets
+from . import files as files
 from . import genes as genes
 from . import kernels as kernels
+from . import labeling as labeling
 from . import metrics as metrics
 from . import plot as plot
 from .compute import Monitor as Monitor

@@ -107,5 +107,8 @@ def tracking(label: str, total: int) -> Iterator[Callable[[int], object]]:
 
     from tqdm import tqdm
 
-    with tqdm(desc=label, total=total, unit="block", delay=_BAR_DELAY_SECONDS) as bar:
+    # A log file keeps every redrawing.
+    pause = 0.1 if sys.stderr.isatty() else _BAR_DELAY_SECONDS
+    options = {"unit": "block", "delay": _BAR_DELAY_SECONDS, "mininterval": pause}
+    with tqdm(desc=label, total=total, **options) as bar:
         yield lambda done: bar.update(done - bar.n)
