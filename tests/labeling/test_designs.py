@@ -23,6 +23,8 @@ def test_the_default_finds_the_one_affected_cell_type():
     found = summary.loc["monocyte"]
     assert found["fraction_low"] < 0.3 < found["fraction_high"]
     assert f"{found['fraction']:.0%} of the case cells are affected" in found["verdict"]
+    assert (found["shape"], found["shape_p_value"] < 0.05) == ("two states", True)
+    assert np.isnan(summary.loc["T cell", "shape_p_value"])
     assert summary.loc["T cell", "fraction"] == 0
     assert summary.loc["T cell", "verdict"].startswith("No effect was shown")
     np.testing.assert_allclose(

@@ -69,6 +69,7 @@ class Answer:
     fraction_high: float = np.nan
     is_lower_bound: bool = False
     shape: str = ""
+    shape_p_value: float = np.nan
     p_value: float = np.nan
     test: str = ""
     note: str = ""
@@ -146,4 +147,5 @@ def _split(scores: NDArray[np.float64], design: calibrated.Design, method: Metho
         split.fraction_high,
         split.is_lower_bound,
         split.shape,
+        split.shape_p_value,
     )

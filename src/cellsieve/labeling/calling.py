@@ -168,6 +168,7 @@ class Findings:
             "threshold": samples["threshold"].iloc[0] if question.sample is None else np.nan,
             "is_lower_bound": test.is_lower_bound,
             "shape": test.shape,
+            "shape_p_value": test.shape_p_value,
         }
 
 
@@ -199,6 +200,6 @@ def _empty_row(comparison: Comparison, sample: NDArray[np.int64]) -> dict[str, A
         "n_affected": 0,
         **dict.fromkeys(["fraction", "fraction_low", "fraction_high"], np.nan),
         "is_lower_bound": False,
-        **dict.fromkeys(["p_value", "p_adjusted", "threshold"], np.nan),
+        **dict.fromkeys(["p_value", "p_adjusted", "threshold", "shape_p_value"], np.nan),
         **dict.fromkeys(["test", "shape", "verdict"], ""),
     }
