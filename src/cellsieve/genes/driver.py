@@ -1,6 +1,8 @@
 """`markers`: test every comparison of a `hidden` run in one pass over strips of genes."""
 
 import os
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -20,7 +22,7 @@ from .layout import label_sets, scanpy_layout
 from .moments import Codes, Measures, join_strips
 from .procedure import Procedure, empty_table, ranked
 from .published import PerSampleT, Wilcoxon
-from .strips import map_strips
+from .strips import strip_pass
 
 PROCEDURES: dict[str, type[Procedure]] = {
     "controlled": Controlled,
@@ -133,6 +135,7 @@ def markers(
             for test in tests:
                 used[test.rows] = True
             expression, scale = labelled.expression(layer, normalize, used, executor, run.scratch)
+            cells.remember("tests", tests)  # The labels may come from other data.
             measured = _measure_all(tests, used, expression, executor, run)
             for test, measures in zip(tests, measured, strict=True):
                 pooled = test.procedure.pool(measures, scale)
@@ -224,10 +227,23 @@ def _measure_all(
     position = (np.cumsum(used) - 1).astype(np.min_scalar_type(len(used)))
     measure = partial(_measure_strip, [(position[test.rows], test.procedure) for test in tests])
     widest = max(test.procedure.bytes_per_gene for test in tests)
-    strips = map_strips(
+    strips, compute = strip_pass(
         measure, expression, executor, run.scratch, label="Testing genes", bytes_per_gene=widest
     )
-    return [join_strips(list(own)) for own in zip(*strips, strict=True)]
+    measured = run.checkpoints("strips").resume(strips, compute, pack=_pack, unpack=_unpack)
+    return [join_strips(list(own)) for own in zip(*measured, strict=True)]
+
+
+def _pack(measures: list[Measures]) -> dict[str, Any]:
+    return {f"{n} {name}": each[name] for n, each in enumerate(measures) for name in each}
+
+
+def _unpack(arrays: Mapping[str, Any]) -> list[Measures]:
+    measures: dict[str, Measures] = defaultdict(dict)
+    for entry, values in arrays.items():
+        test, name = entry.split(" ", 1)
+        measures[test][name] = values
+    return list(measures.values())
 
 
 def _measure_strip(tests: list[tuple[Codes, Procedure]], x: Matrix) -> list[Measures]:

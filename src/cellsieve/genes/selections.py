@@ -19,7 +19,7 @@ from ..store import (
     temporary_scratch,
 )
 from .moments import EffectScale, Measures, describe, join_strips
-from .strips import map_strips
+from .strips import strip_pass
 from .wilcoxon import benjamini_hochberg, rank_genes, two_sided
 
 
@@ -78,8 +78,8 @@ def contrast(
             leave_out="mask and reference=",
         )
         measure = partial(_measure, chosen[rows])
-        strips = map_strips(measure, expression, executor, scratch, label="Testing genes")
-        measures = join_strips(list(strips))
+        strips, compute = strip_pass(measure, expression, executor, scratch, label="Testing genes")
+        measures = join_strips(list(compute(strips)))
 
     scale, score = EffectScale.of(cells, expression, layer), measures.pop("score")
     table = pd.DataFrame(

@@ -14,7 +14,7 @@ from .wilcoxon import rank_genes
 Result = TypeVar("Result")
 
 
-def map_strips(
+def strip_pass(
     function: Callable[[Matrix], Result],
     source: Source,
     executor: Executor,
@@ -22,14 +22,15 @@ def map_strips(
     *,
     label: str,
     bytes_per_gene: int = 0,
-) -> Iterator[Result]:
-    """Call `function` on cells × genes strips of `source`, in gene order. Sparse strips are CSC.
+) -> tuple[list[Block], Callable[[list[Block]], Iterator[Result]]]:
+    """Cut the genes into strips; return them, and a way to call `function` on any of them.
 
-    `bytes_per_gene` is what `function` keeps for a gene however few cells express it.
+    `function` gets cells × genes, as CSC if sparse. `bytes_per_gene` is what it keeps for a gene
+    however few cells express it.
     """
     by_gene = transpose(source, executor, scratch)
     strips = row_blocks(by_gene.shape[0], by_gene.row_bytes() + bytes_per_gene, executor)
-    return executor.map(partial(_on_strip, function, by_gene), strips, label=label)
+    return strips, partial(executor.map, partial(_on_strip, function, by_gene), label=label)
 
 
 def _on_strip(function: Callable[[Matrix], Result], by_gene: Source, strip: Block) -> Result:
@@ -41,8 +42,8 @@ def wilcoxon_scores(
 ) -> NDArray[np.float64]:
     """Test each column of `labels` (cells × labellings): z-scores, labellings × genes."""
     score = partial(_scores, labels)
-    strips = map_strips(score, source, executor, scratch, label="Ranking genes")
-    return np.concatenate(list(strips), axis=-1)
+    strips, compute = strip_pass(score, source, executor, scratch, label="Ranking genes")
+    return np.concatenate(list(compute(strips)), axis=-1)
 
 
 def _scores(labels: NDArray[np.bool_], x: Matrix) -> NDArray[np.float64]:

@@ -154,7 +154,7 @@ def hidden(
         inputs = study.load(run, reading, method)
         comparisons, findings = study.comparisons(method), Findings(len(design))
         controls = ControlScores(comparisons, len(design), rng) if keeps_control_scores else None
-        for plan, result in study.fits(inputs, method):
+        for plan, result in study.fits(inputs, method, run.checkpoints("fits")):
             findings.add(plan, result)
             if controls is not None and not isinstance(result, str):
                 controls.add(plan, result.scores)

@@ -1,8 +1,10 @@
 """Run the fits: a small one is a single task, and a large one is spread over the workers."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +13,13 @@ from numpy.typing import NDArray
 from ..compute import Executor, Threads, require_memory
 from ..genes.strips import wilcoxon_scores
 from ..genes.wilcoxon import count_discoveries
-from ..store import Expression, Matrix, Scratch, Source, dense
-from .analysis import Arms, FitResult, analyse
+from ..store import Checkpoints, Expression, Matrix, Scratch, Source, dense
+from .analysis import Answer, Arms, FitResult, analyse
 from .comparisons import FitPlan, Rows, too_small
 from .embedding import embed
 from .options import MOST_SCANNED, Method
 from .passes import Passes
+from .published import Scan
 from .regrouping import Regrouped
 
 # A cell's float32 embedding, a float64 copy's worth of working space, and its design.
@@ -41,6 +44,7 @@ def run_fits(
     method: Method,
     executor: Executor,
     has_samples: bool,
+    checkpoints: Checkpoints,
 ) -> Iterator[tuple[FitPlan, FitResult | str]]:
     """Yield each plan with its result, or with the reason why it has none, in a fixed order."""
 
@@ -48,21 +52,41 @@ def run_fits(
         return np.searchsorted(inputs.rows, plan.rows()), Arms.of(plan, design, has_samples)
 
     fit = partial(_fit, inputs.expression, inputs.representation, inputs.scratch, method)
+
+    def compute(plans: list[FitPlan]) -> Iterator[FitResult | str]:
+        n_spread = _count_spread(plans, inputs, method, executor)
+        for plan in plans[:n_spread]:
+            require_memory(
+                _working_bytes(plan, method),
+                f"The fit of {plan.n_cells:,} cells in the group {plan.group!r}",
+                "Pass a finer groupby, a smaller n_pcs, or a mask_obs.",
+            )
+            yield fit(executor, job(plan))
+        if rest := plans[n_spread:]:
+            task, jobs = partial(fit, _WithinTask(executor)), map(job, rest)
+            yield from executor.map(
+                task, jobs, label="Fitting", total=len(rest), device=method.device
+            )
+
     # Largest first, so that no worker is left alone with a large fit at the end.
     plans = sorted(plans, key=lambda plan: -plan.n_cells)
-    n_spread = _count_spread(plans, inputs, method, executor)
-    for plan in plans[:n_spread]:
-        require_memory(
-            _working_bytes(plan, method),
-            f"The fit of {plan.n_cells:,} cells in the group {plan.group!r}",
-            "Pass a finer groupby, a smaller n_pcs, or a mask_obs.",
-        )
-        yield plan, fit(executor, job(plan))
-    if rest := plans[n_spread:]:
-        task = partial(fit, _WithinTask(executor))
-        jobs = map(job, rest)
-        results = executor.map(task, jobs, label="Fitting", total=len(rest), device=method.device)
-        yield from zip(rest, results, strict=True)
+    return zip(plans, checkpoints.resume(plans, compute, pack=_pack, unpack=_unpack), strict=True)
+
+
+def _pack(result: FitResult | str) -> dict[str, Any]:
+    if isinstance(result, str):
+        return {"obstacle": result}
+    scan = (result.scan.chosen, result.scan.criterion, list(result.scan.values.items()))
+    rest = json.dumps([scan, list(map(asdict, result.answers))], default=lambda x: x.item())
+    return {"scores": result.scores, "rest": rest}
+
+
+def _unpack(arrays: Mapping[str, Any]) -> FitResult | str:
+    if "obstacle" in arrays:
+        return str(arrays["obstacle"])
+    (chosen, criterion, values), answers = json.loads(str(arrays["rest"]))
+    scan = Scan(chosen, criterion, dict(values))
+    return FitResult(arrays["scores"], scan, tuple(Answer(**answer) for answer in answers))
 
 
 class _WithinTask(Threads):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..compute import Executor
 from ..errors import InputError, count
-from ..store import Cells, Run
+from ..store import Cells, Checkpoints, Run
 from .analysis import FitResult
 from .calling import Findings
 from .comparisons import Comparison, FitPlan, list_comparisons, plan_fits
@@ -39,9 +39,11 @@ class Study:
             self.cells, run, reading, self.design, self.eligibility, plans, method, executor
         )
 
-    def fits(self, inputs: Inputs, method: Method) -> Iterator[tuple[FitPlan, FitResult | str]]:
+    def fits(
+        self, inputs: Inputs, method: Method, kept: Checkpoints
+    ) -> Iterator[tuple[FitPlan, FitResult | str]]:
         plans = self._plans(method)
-        return run_fits(plans, self.design, inputs, method, self.executor, self.has_samples)
+        return run_fits(plans, self.design, inputs, method, self.executor, self.has_samples, kept)
 
     def unfiltered_findings(
         self, run: Run, reading: Reading, method: Method
@@ -54,7 +56,8 @@ class Study:
         findings = Findings(len(self.design))
         if (source := doubt.unfiltered) is not None:
             plain = Method(source.obsm, fit=method.fit, seed=method.seed, device=method.device)
-            for plan, result in self.fits(self.load(run, source, plain), plain):
+            inputs = self.load(run, source, plain)
+            for plan, result in self.fits(inputs, plain, run.checkpoints("unfiltered")):
                 findings.add(plan, result)
         return findings, doubt.reason
 

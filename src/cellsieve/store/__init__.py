@@ -1,6 +1,7 @@
 """Cells in, results out: an AnnData or a zarr store behind one interface."""
 
 from .cells import Cells, Data
+from .checkpoints import Checkpoints
 from .expression import Expression, Normalize, load_expression
 from .location import Location
 from .opening import open_cells
@@ -15,6 +16,7 @@ from .starting import start_run
 __all__ = [
     "FORMAT_VERSION",
     "Cells",
+    "Checkpoints",
     "Data",
     "Expression",
     "Location",

@@ -137,7 +137,7 @@ class Cells(ABC):
     @property
     def digests(self) -> dict[str, str]:
         """A digest of everything read so far."""
-        return dict(self._digests)
+        return dict(sorted(self._digests.items()))
 
     def _require(self, slot: Slot, key: str) -> None:
         known = self.keys(slot)

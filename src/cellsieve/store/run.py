@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..compute import Executor, check_cancelled, describe_bytes, describe_seconds, notify
 from .cells import Cells
+from .checkpoints import Checkpoints
 from .ownership import replaceable_fields
 from .records import make_record
 from .scratch import Scratch
@@ -57,6 +58,10 @@ class Run(ABC):
         In a store, the sink of that `name` keeps the blocks of a stopped run whose parameters and
         inputs were the same, and that run's block size: use `sink.blocks`.
         """
+
+    def checkpoints(self, name: str) -> Checkpoints:
+        """Open a record of finished steps, which a store keeps on the terms of `stage`."""
+        return Checkpoints(None)
 
     def commit(self, fields: Mapping[str, Any], details: Mapping[str, Any]) -> None:
         """Write the result, in place of an earlier one under the same key.

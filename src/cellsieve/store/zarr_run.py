@@ -10,6 +10,8 @@ import joblib
 from .. import __version__
 from ..errors import InputError, ResourceError
 from . import commit, nodes
+from .checkpoints import Checkpoints
+from .location import Location
 from .lock import StoreLock
 from .records import plain
 from .run import Request, Run
@@ -30,8 +32,16 @@ class ZarrRun(Run):
         super().__init__(request, destination, Scratch(self._folder / "scratch"))
 
     def stage(self, name: str, shape: tuple[int, int], block_rows: int) -> Sink:
+        folder = self._resumable_folder(name, shape)
+        return ZarrSink(shape, block_rows, self._request.executor, folder, self._format)
+
+    def checkpoints(self, name: str) -> Checkpoints:
+        return Checkpoints(self._resumable_folder(name))
+
+    def _resumable_folder(self, name: str, *extra: object) -> Location:
+        """Return the folder for these parameters and inputs, and remove those of others."""
         request = self._request
-        inputs = (__version__, request.method, plain(request.params), request.cells.digests, shape)
+        inputs = (__version__, request.method, plain(request.params), request.cells.digests, extra)
         # Inputs in memory leave no digest, so nothing shows that they are unchanged.
         resumable = request.cells.location is not None
         # The name holds the digest, so a late task of an older run cannot write into this one.
@@ -39,7 +49,7 @@ class ZarrRun(Run):
         sinks = self._folder / "sinks" / name
         for stale in set(sinks.children()) - {digest}:
             (sinks / stale).remove()
-        return ZarrSink(shape, block_rows, request.executor, sinks / digest, self._format)
+        return sinks / digest
 
     def _bytes_staged(self) -> int:
         sinks = self._folder / "sinks"
