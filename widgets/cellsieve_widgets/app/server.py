@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shutil
 import threading
 import webbrowser
 from collections.abc import Callable
@@ -12,11 +13,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from jupyter_client.kernelspec import KernelSpecManager
-from nbformat import v4, write
 from traitlets.config import Config
 from voila.app import Voila
 
-_PAGE = "from cellsieve_widgets.app.page import build\nbuild()"
 _EXTENSIONS = [
     "@jupyter-widgets/jupyterlab-manager",
     "@voila-dashboards/widgets-manager8",
@@ -68,10 +67,7 @@ def serve(
     """
     os.environ.update(CELLSIEVE_APP_DATA=store, CELLSIEVE_APP_SCHEDULER=scheduler or "")
     with TemporaryDirectory(prefix="cellsieve-app-") as folder:
-        notebook = Path(folder, "cellsieve.ipynb")
-        kernel = {"name": "python3", "display_name": "Python", "language": "python"}
-        page = v4.new_notebook(cells=[v4.new_code_cell(_PAGE)], metadata={"kernelspec": kernel})
-        write(page, notebook)
+        notebook = shutil.copy(Path(__file__).with_name("cellsieve.ipynb"), folder)
 
         def on_ready(address: str) -> None:
             announce(address)
@@ -95,6 +91,7 @@ def serve(
                     "extension_allowlist": _EXTENSIONS,
                     "file_allowlist": [],
                     "kernel_spec_manager_class": _OwnPython,
+                    "prelaunch_hook": _set_xsrf_cookie,
                     "show_tracebacks": True,
                 },
             ),
@@ -102,6 +99,11 @@ def serve(
         server.on_ready = on_ready
         server.initialize([])
         server.start()
+
+
+def _set_xsrf_cookie(request: Any, **_page: Any) -> None:
+    """Without this cookie, a page that closes is not allowed to stop its kernel."""
+    _ = request.xsrf_token
 
 
 def _open_privately(address: str, redirect: Path) -> None:

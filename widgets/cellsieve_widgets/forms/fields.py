@@ -22,6 +22,7 @@ class Field(widgets.VBox):  # type: ignore[misc]
     """One argument of a call. `edits` counts the user's changes."""
 
     edits = traitlets.Int(0)
+    children: Sequence[widgets.Widget]
 
     def __init__(self, label: str, help: str, *controls: widgets.Widget) -> None:
         self.label = label

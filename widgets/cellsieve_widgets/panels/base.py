@@ -88,7 +88,8 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         """Start the method in the background, as the Run button does."""
         arguments = self._arguments()
         done = partial(self._show_result, arguments["key_added"])
-        self.jobs.run(partial(self._call, arguments), done, title=f"Starting {self.title}")
+        work = partial(self.state.in_turn, partial(self._call, arguments))
+        self.jobs.run(work, done, title=f"Starting {self.title}")
 
     def wait(self) -> None:
         """Block until the run has ended, and raise what stopped it, if anything did."""

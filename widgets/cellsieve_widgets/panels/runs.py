@@ -1,6 +1,6 @@
 """The runs in the data: what one found, the call that repeats it, and how two differ."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -40,6 +40,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
     """
 
     method: ClassVar[str]
+    children: Sequence[widgets.Widget]
 
     def __init__(
         self, state: ViewState, catalog: Catalog, on_reuse: Callable[[dict[str, Any]], None]
