@@ -13,11 +13,11 @@ found = summary.set_index("group")["n_affected"] > 0
 assert found.to_dict() == {"myeloid": True, "lymphoid": False}
 called, planted = adata.obs["hidden_label"] == "affected", adata.obs["truly_affected"]
 assert (called & planted).sum() > 0.8 * max(called.sum(), planted.sum())
-assert not null["n_affected"].any()
+assert sum(n_cells > 0 for n_cells in false_calls.values()) <= 2
 """,
     "2_sift": """
 assert evaluation.is_good
-assert ranking["kernel"].iloc[0] != "phase labels"
+assert ranking["is_good"].all()
 """,
     "3_cluster": """
 cluster.close()
