@@ -1,6 +1,6 @@
 """Time HiDDEN beside scanpy's preprocessing alone, and its "de" scan beside one Wilcoxon test.
 
-    python benchmarks/hidden_speed.py [--cells 20000]
+    python -m benchmarks.hidden_speed [--cells 20000]
 
 The cells are made from real monocytes and T cells with and without interferon, on all their
 14,053 genes. Each piece of work runs in a fresh process after a small warm-up, so times leave out
@@ -16,9 +16,9 @@ from pathlib import Path
 
 import anndata as ad
 import numpy as np
-from common import measure, reference_data
 
 import cellsieve as cs
+from benchmarks.common import measure, reference_data
 
 WARM_UP_CELLS = 200
 DESIGN = {"control": "ctrl", "sample_key": "donor", "groupby": None}

@@ -2,8 +2,8 @@
 
 Each time runs from the user's action until the browser has painted the kernel's answer.
 
-    python benchmarks/views.py                    # a simulated store of 1,000,000 cells
-    python benchmarks/views.py --store atlas.zarr # one made by cs.datasets.atlas
+    python -m benchmarks.views                    # a simulated store of 1,000,000 cells
+    python -m benchmarks.views --store atlas.zarr # one made by cs.datasets.atlas
 """
 
 import argparse

@@ -4,6 +4,7 @@ import logging
 from contextlib import ExitStack
 from typing import Any
 
+import dask.config
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster
@@ -19,6 +20,12 @@ LOOPBACK = "127.0.0.1"
 _LEAST_WORKER_BYTES = 500_000_000
 _DEFAULT_WORKER_BYTES = 2_000_000_000
 _CONNECT_SECONDS = 10
+# Dask has glibc hand every freed array back at once, and mapping the pages again for the next
+# block doubles the time of a light pass. Local workers keep a few blocks' worth.
+_KEEP_FREED_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 * 2**20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+}
 
 
 def connect(
@@ -58,7 +65,8 @@ def connect(
         if cluster is None:
             cards = choose_cards(gpus)
             try:
-                cluster = started.enter_context(_local_cluster(n_workers, memory_limit, cards))
+                with dask.config.set(_KEEP_FREED_MEMORY):
+                    cluster = started.enter_context(_local_cluster(n_workers, memory_limit, cards))
             except RuntimeError as error:
                 raise ResourceError(
                     "The local workers did not start. Each one imports your script, so in a "

@@ -15,6 +15,8 @@ from cellsieve.store import Matrix, Source, dense
 from .matrices import check_weights, row_sums, scale_rows, select
 from .product import SECONDS_PER_MULTIPLY_ADD, Job, Multiply, Product
 
+_FEW_STATES = 12
+
 
 def factors(states: States, inputs: Inputs) -> tuple[Matrix, Matrix, NDArray[np.float64]]:
     """Return p(state given cell) of the sources, the targets' memberships, and each state's sum."""
@@ -78,7 +80,8 @@ def _in_use(table: Matrix) -> tuple[Any, Matrix]:
     if not sparse.issparse(table):
         return slice(None), table
     states = np.unique(table.indices)
-    return states, table[:, states]
+    # Products with a narrow dense table are several times quicker.
+    return states, dense(table[:, states]) if len(states) <= _FEW_STATES else table[:, states]
 
 
 def _sum_block(targets: Source, device: Device, item: tuple[Block, Any, Matrix]) -> tuple[Any, Any]:
