@@ -138,6 +138,8 @@ def effects(folder, repeats):
                     cases.interferon(folder, cell_type, d[:n], d[:n] if paired else d[n : 2 * n])
                     for d in orders
                 )
+                # Some donors have three T cells, and a fit needs ten an arm.
+                studies = (case for case in studies if np.bincount(case.is_case).min() >= 10)
                 design = f"{n} pairs" if paired else f"{n} against {n}"
                 yield f"Interferon, {design}, {cell_type}: found", calls(studies), ""
         for times in ("ZT00", "ZT12"), ("ZT06", "ZT18"):

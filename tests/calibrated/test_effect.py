@@ -53,8 +53,14 @@ def test_small_designs_find_a_strong_effect(samples):
     assert (p_values(10, samples=samples, fraction=1, shift=4) <= 0.05).all()
 
 
-def test_p_goes_far_below_the_permutation_floor():
-    assert (p_values(5, samples=(4, 4), fraction=1, shift=4) < 0.05 / 100).all()
+@pytest.mark.parametrize("samples", [(4, 4), (8, 8)])
+def test_p_goes_far_below_the_permutation_floor(samples):
+    assert (p_values(5, samples=samples, fraction=1, shift=4) < 0.05 / 100).all()
+
+
+def test_a_small_design_that_shows_nothing_says_that_it_is_weak():
+    null = study(0, samples=(2, 2))
+    assert "only a strong effect" in effect_test(null.embedding, null.design).note
 
 
 def test_a_small_population_is_shown_where_the_mean_hardly_moves():

@@ -69,30 +69,42 @@ def effect_test(embedding: NDArray[Any], design: Design, *, rng: int = 0) -> Evi
     real = space.contrasts(units.is_case[None])
     least_p = min(statistic.p_value(statistic.of(real)[0]) for statistic in statistics)
 
-    exact = n_labellings <= _MOST_LABELLINGS
-    # A random draw may miss the real labelling, which always counts.
-    n_rivals = n_seen = 0 if exact else 1
-    for labellings in _every_labelling(units) if exact else _random_labellings(units, generator):
-        contrasts = space.contrasts(labellings)
-        rivals = np.any([_reach(statistic, contrasts, least_p) for statistic in statistics], axis=0)
-        n_rivals, n_seen = n_rivals + int(rivals.sum()), n_seen + len(labellings)
-        if not exact and n_rivals >= _ENOUGH_RIVALS:
-            break
+    is_exact = n_labellings <= _MOST_LABELLINGS
+    n_rivals, n_seen = _count_rivals(space, statistics, least_p, None if is_exact else generator)
 
     if is_lone:
         # Rotation would call any outlying sample, and real donors do lie out.
         note = "One arm is a single sample, so this shows only whether that sample is unusual."
         return Evidence(n_rivals / n_seen, name, note)
-    # The real labelling ties with its mirror image, so two is the floor.
-    floor = 2 / n_seen
-    if n_rivals > 2:
-        return Evidence(n_rivals / n_seen, name)
-    n_tests, finer = len(statistics), name.replace("permutation", "rotation")
-    if space.freedom <= _FEW_DIRECTIONS:
-        n_tests += 1
-        least_p, finer = min((least_p, finer), (space.pooled_p_value(real[0]), "pooled F test"))
-    p_value = max(n_tests * least_p, _SMALLEST_P)
-    return Evidence(p_value, finer) if p_value < floor else Evidence(floor, name)
+    # The real labelling ties with its mirror image, and random draws may repeat them both.
+    p_value = max(n_rivals, 2) / n_seen
+    if n_rivals <= (2 if is_exact else 6):
+        candidates = [(least_p, name.replace("permutation", "rotation"))]
+        if space.freedom <= _FEW_DIRECTIONS:
+            candidates.append((space.pooled_p_value(real[0]), "pooled F test"))
+        least_p, finer = min(candidates)
+        bonferroni = least_p * (len(statistics) + len(candidates) - 1)
+        if bonferroni < p_value:
+            p_value, name = max(bonferroni, _SMALLEST_P), finer
+    is_weak = p_value > _LEVEL and n_labellings < 2 / _LEVEL
+    note = "With so few replicates, only a strong effect can be shown." if is_weak else ""
+    return Evidence(p_value, name, note)
+
+
+def _count_rivals(
+    space: SampleSpace, statistics: list[Statistic], least_p: float, rng: np.random.Generator | None
+) -> tuple[int, int]:
+    """Count the labellings as extreme as the real one, and those seen: all of them if no `rng`."""
+    units = space.units
+    # A random draw may miss the real labelling, which always counts.
+    n_rivals = n_seen = 0 if rng is None else 1
+    for labellings in _every_labelling(units) if rng is None else _random_labellings(units, rng):
+        contrasts = space.contrasts(labellings)
+        rivals = np.any([_reach(statistic, contrasts, least_p) for statistic in statistics], axis=0)
+        n_rivals, n_seen = n_rivals + int(rivals.sum()), n_seen + len(labellings)
+        if rng is not None and n_rivals >= _ENOUGH_RIVALS:
+            break
+    return n_rivals, n_seen
 
 
 def _reach(statistic: Statistic, contrasts: Floats, least_p: float) -> Mask:
