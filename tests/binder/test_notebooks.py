@@ -34,7 +34,8 @@ def test_notebook(path, tmp_path, monkeypatch):
     assert not any(cell.get("outputs") for cell in notebook.cells), "commit it without outputs"
     notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS[path.stem]))
     resources = {"metadata": {"path": tmp_path}}
-    NotebookClient(notebook, timeout=900, startup_timeout=300, resources=resources).execute()
+    patience = dict.fromkeys(["timeout", "startup_timeout", "iopub_timeout"], 900)
+    NotebookClient(notebook, **patience, resources=resources).execute()
 
     nbformat.write(notebook, saved := tmp_path / path.name)
     assert saved.stat().st_size < 1_000_000

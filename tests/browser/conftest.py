@@ -27,4 +27,4 @@ def visit(browser, tmp_path):
         yield visit
         visit.page.screenshot(path=tmp_path / "last.png")  # For whoever looks into a failure.
         assert visit.outside_requests == []
-        assert visit.errors == []
+        assert not visit.errors, "\n".join(visit.errors)

@@ -20,8 +20,10 @@ PATIENT_WIDGETS = f"""{{
   const timeout = AbortSignal.timeout.bind(AbortSignal);
   AbortSignal.timeout = (ms) => timeout(ms === 2000 ? {PATIENCE_MS} : ms);
 }}"""
-# Notebook 7 logs this on any notebook's page.
-NOT_OURS = "Failed to restore the file browser."
+# Notebook 7's own code logs these while it restores its file browser and loads its settings.
+NOT_OURS = re.compile(
+    r"Failed to restore the file browser|\(reading 'schema'\)\s+at \S+/notebook_core\."
+)
 
 
 def free_port():
@@ -66,7 +68,7 @@ class Visit:
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), self._block)
         context.add_init_script(PATIENT_WIDGETS)
         self.page = page = context.new_page()
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("pageerror", lambda error: self._keep(error.stack or str(error)))
         page.on("console", self._note)
         self.hidden = page.locator(".cs-hidden-panel")
         self.sift = page.locator(".cs-sift-panel")
@@ -78,8 +80,12 @@ class Visit:
         route.abort()
 
     def _note(self, message):
-        if message.type == "error" and not message.text.startswith(NOT_OURS):
-            self.errors.append(f"{message.text} ({message.location['url']})")
+        if message.type == "error":
+            self._keep(f"{message.text} ({message.location['url']})")
+
+    def _keep(self, error):
+        if not NOT_OURS.search(error):
+            self.errors.append(error)
 
     def open_tab(self, title):
         self.page.locator(".cs-tabs .lm-TabBar-tabLabel", has_text=title).click()

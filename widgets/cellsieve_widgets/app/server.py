@@ -86,6 +86,8 @@ def serve(
             tornado_settings={"ws_ping_interval": 0},
             config=Config(
                 MappingKernelManager={"transport_encryption": "auto"},
+                # By default, widgets that take over 4 s to arrive leave the page blank.
+                VoilaExecutor={"iopub_timeout": 300, "startup_timeout": 300},
                 VoilaConfiguration={
                     "allow_template_override": "NO",
                     "extension_allowlist": _EXTENSIONS,
