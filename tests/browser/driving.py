@@ -109,6 +109,7 @@ class Visit:
         points = [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in corners]
         mouse.move(*points[0])
         mouse.down()
+        self.page.wait_for_timeout(400)  # People pause before they move.
         for point in points[1:]:
             mouse.move(*point, steps=3)
         mouse.up()

@@ -62,7 +62,7 @@ def command(folder: Path) -> None:
 
 def _make_store(store: Path) -> None:
     if not store.exists():
-        adata = cs.datasets.planted_pbmc()
+        adata = cs.datasets.planted_pbmc(rng=1)  # The same draw as in the Binder notebooks.
         adata.uns[_MARK] = True
         cs.convert(adata, store)
     elif _MARK not in open_cells(store).keys("uns"):

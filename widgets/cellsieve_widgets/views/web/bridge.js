@@ -8,6 +8,8 @@ function loadBokeh(model) {
       const scope = {}; // A private copy, clear of any other BokehJS on the page.
       new Function(new TextDecoder().decode(source)).call(scope);
       scope.Bokeh.set_log_level("warn");
+      // Bokeh takes a button held still for 300 ms as a long press, and drops the lasso that follows.
+      scope.Bokeh.require("core/ui_gestures").UIGestures.press_threshold = 1e9;
       resolve(scope.Bokeh);
     });
     model.send({ type: "library" });
