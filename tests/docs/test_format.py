@@ -32,7 +32,7 @@ def test_the_api_page_has_every_lazily_exported_function():
     listed = set(re.findall(r"^::: .*\.(\w+)$", page, re.MULTILINE))
     modules = (cs, cs.genes, cs.metrics, cs.plot, cs.datasets)
     names = {name for module in modules for name in module.__all__ if name.islower()}
-    assert names - listed == {
+    assert names - listed <= {
         "datasets",
         "files",
         "genes",

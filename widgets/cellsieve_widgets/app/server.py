@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_core.paths import jupyter_data_dir
 from traitlets.config import Config
 from voila.app import Voila
 
@@ -66,6 +67,8 @@ def serve(
         Gets the page's address, token included, once the server listens.
     """
     os.environ.update(CELLSIEVE_APP_DATA=store, CELLSIEVE_APP_SCHEDULER=scheduler or "")
+    # Voilà keeps a signing key there, and fails on a computer where Jupyter has never run.
+    Path(jupyter_data_dir()).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="cellsieve-app-") as folder:
         notebook = shutil.copy(Path(__file__).with_name("cellsieve.ipynb"), folder)
 
