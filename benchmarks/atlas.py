@@ -127,8 +127,9 @@ def main():
                 seconds = cost.seconds - search
                 first = first or seconds
                 print(
-                    f"| {name} | {n_cells:,} | {seconds:.1f} | {seconds / first:.1f} | {search:.1f} "
-                    f"| {cost.peak_bytes / 1e9:.2f} | {cost.peak_child_bytes / 1e9:.2f} |"
+                    f"| {name} | {n_cells:,} | {seconds:.1f} | {seconds / first:.1f} "
+                    f"| {search:.1f} | {cost.peak_bytes / 1e9:.2f} "
+                    f"| {cost.peak_child_bytes / 1e9:.2f} |"
                     + (f" {restarted} WORKERS RESTARTED" if restarted else ""),
                     flush=True,
                 )

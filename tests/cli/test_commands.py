@@ -70,17 +70,12 @@ def test_the_demo_leaves_a_users_store_alone(tmp_path):
 
 def test_workers_on_a_store_agree_with_the_calls_in_memory(shared, tmp_path):
     store = tmp_path / "kang.zarr"
-    for arguments in (
-        ["convert", shared / "kang_ifnb.h5ad", store],
-        ["sift", store, *"--kernel mapping --on donor --workers 2".split()],
-        [
-            "hidden",
-            store,
-            *"--condition condition --control ctrl --sample-key donor".split(),
-            *"--groupby cell_type --workers 2".split(),
-        ],
-    ):
-        result = run(*arguments)
+    assert run("convert", shared / "kang_ifnb.h5ad", store).exit_code == 0
+    for name, options in {
+        "sift": "--kernel mapping --on donor",
+        "hidden": "--condition condition --control ctrl --sample-key donor --groupby cell_type",
+    }.items():
+        result = run(name, store, *options.split(), "--workers", 2)
         assert result.exit_code == 0, result.output
 
     adata, found = cs.read(shared / "kang_ifnb.h5ad"), ad.read_zarr(store)
