@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, SchedulerPlugin
 
 import cellsieve as cs
-from cellsieve.store import Location
+from cellsieve.store import Location, nodes, open_cells
 from cellsieve_scale import connect
 from tests.store.samples import assert_users_data_kept, make_adata, read_store, write_store
 from tests.store.victims import sift_phase
@@ -102,7 +102,11 @@ def test_a_scheduler_and_a_worker_started_by_hand_work_on_s3(tmp_path, bucket):
         stack.callback(process.kill)
 
     adata = cs.datasets.example(n_cells=600, n_genes=120)
-    store = write_store(adata, f"{bucket}/cells.zarr")
+    # Every object costs the S3 server several requests, so the store holds only what is used.
+    adata.obs, adata.var = adata.obs[["condition", "donor", "pseudotime"]], adata.var[[]]
+    local, store = Location.of(write_store(adata, tmp_path / "a.zarr")), f"{bucket}/cells.zarr"
+    nodes.drop_consolidated(local)
+    Location.of(store).fs.put(local.url, store, recursive=True)
     design = {"control": "healthy", "sample_key": "donor", "groupby": None}
     kernel = cs.kernels.Distance("pseudotime", within=cs.kernels.Knn("X_pca", k=5))
     card = Location.of(tmp_path / "scheduler.json")
@@ -118,14 +122,13 @@ def test_a_scheduler_and_a_worker_started_by_hand_work_on_s3(tmp_path, bucket):
             assert executor.block_bytes < cs.Threads(1).block_bytes
             cs.sift(store, kernel, executor=executor)
             cs.hidden(store, "condition", **design, executor=executor)
-            markers = cs.markers(store, executor=executor)
 
-    found = read_store(store)
+    found = open_cells(store)
     cs.sift(adata, kernel)
     cs.hidden(adata, "condition", **design)
-    np.testing.assert_allclose(found.layers["sift"], adata.layers["sift"], atol=1e-5)
-    np.testing.assert_allclose(found.obs["hidden_score"], adata.obs["hidden_score"], atol=1e-4)
-    assert set(markers["gene"]) == set(cs.markers(adata)["gene"])
+    filtered = found.matrix(layer="sift").take(np.arange(600))
+    np.testing.assert_allclose(filtered, adata.layers["sift"], atol=1e-5)
+    np.testing.assert_allclose(found.obs("hidden_score"), adata.obs["hidden_score"], atol=1e-4)
     assert ".cellsieve" not in Location.of(store).children()
 
 

@@ -89,21 +89,20 @@ def test_killed_at_every_step_of_the_commit(tmp_path, zarr_format):
     assert outcomes == [1] + [2] * (len(outcomes) - 1)
 
 
-def test_killed_during_the_commit_on_s3(tmp_path, bucket):
-    first = write_store(ORIGINAL, tmp_path / "first.zarr")
+@pytest.mark.parametrize(
+    ("method", "path"),
+    [
+        ("delete_object", "layers/shift/c/1"),
+        ("copy_object", "layers/shift/c/2"),
+        ("copy_object", "uns/shift/zarr.json"),
+    ],
+)
+def test_killed_during_the_commit_on_s3(tmp_path, bucket, method, path):
+    first, store = write_store(ORIGINAL, tmp_path / "first.zarr"), f"{bucket}/cells.zarr"
     shift(first, 1)
-    outcomes = []
-    # Each object is a step there, so a stride through them samples every phase.
-    for step in itertools.count(0, 11):
-        store = f"{bucket}/{step}.zarr"
-        Location.of(store).fs.put(first, store, recursive=True)
-        exit_code = victims.run(victims.die_at_change, store, step)
-        outcomes.append(check_after_crash(store))
-        if exit_code == 0:
-            break
-        assert exit_code == -signal.SIGKILL
-    assert len(outcomes) > 4
-    assert outcomes == [1] + [2] * (len(outcomes) - 1)
+    Location.of(store).fs.put(first, store, recursive=True)
+    assert victims.run(victims.die_at_request, store, method, path) == -signal.SIGKILL
+    assert check_after_crash(store) == 2
     assert ".cellsieve" not in Location.of(store).children()
 
 

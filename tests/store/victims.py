@@ -45,31 +45,32 @@ def die_at_change(store, step, out=None, signal_number=signal.SIGKILL):
     """Run `shift(store, 2)`, and die just before the `step`-th change that a reader could see."""
     changes = itertools.count()
 
-    def before(*paths):
-        if _changes_what_readers_see(*paths) and next(changes) == step:
-            os.kill(os.getpid(), signal_number)
-
-    def on_disk(event, args):
+    def before(event, args):
         if event == "os.rename" or (event == "os.remove" and str(args[0]).startswith("/")):
-            before(*args[: 2 if event == "os.rename" else 1])
+            paths = args[: 2 if event == "os.rename" else 1]
+            if _changes_what_readers_see(*paths) and next(changes) == step:
+                os.kill(os.getpid(), signal_number)
 
-    if store.startswith("s3://"):
-        from s3fs import S3FileSystem
-
-        call = S3FileSystem._call_s3
-
-        async def on_request(self, method, *args, **kwargs):
-            if method in ("put_object", "copy_object", "delete_object"):
-                before(kwargs["Key"])
-            return await call(self, method, *args, **kwargs)
-
-        S3FileSystem._call_s3 = on_request
-    else:
-        sys.addaudithook(on_disk)
+    sys.addaudithook(before)
     try:
         shift(store, 2, out=out)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def die_at_request(store, deadly_method, path):
+    """Run `shift(store, 2)` on S3, and die just before this request for an object below `path`."""
+    from s3fs import S3FileSystem
+
+    call = S3FileSystem._call_s3
+
+    async def on_request(self, method, *args, **kwargs):
+        if method == deadly_method and kwargs["Key"].partition("/")[2].startswith(path):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return await call(self, method, *args, **kwargs)
+
+    S3FileSystem._call_s3 = on_request
+    shift(store, 2)
 
 
 def blocks_done(store):
