@@ -40,7 +40,12 @@ function render({ model, el }) {
     const patch = shown.doc.create_json_patch([...outbox.values()]);
     outbox.clear();
     awaitingReply = true;
-    model.send({ type: "patch", view, id: shown.id, patch: JSON.stringify(patch, inline) });
+    const message = { type: "patch", view, id: shown.id, patch: JSON.stringify(patch, inline) };
+    try {
+      model.send(message);
+    } catch {
+      awaitingReply = false; // The kernel has gone, as it does when a Voilà page closes.
+    }
   }
 
   function remove() {
