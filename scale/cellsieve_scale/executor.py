@@ -13,7 +13,7 @@ import cloudpickle
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker, secede
 
 from cellsieve import __version__
-from cellsieve.compute import Device, Executor, check_cancelled, machine_memory, notify
+from cellsieve.compute import Device, Executor, Monitor, check_cancelled, machine_memory, notify
 from cellsieve.compute.device import gpu_works
 from cellsieve.compute.executor import Item, Result, before_writing
 from cellsieve.errors import ResourceError, count, listing
@@ -177,11 +177,17 @@ class _SharedFunction(WorkerPlugin):
 
 
 def _run_inline(function: bytes, item: bytes) -> Any:
-    return cloudpickle.loads(function)(cloudpickle.loads(item))
+    return _run(cloudpickle.loads(function), item)
 
 
 def _run_shared(name: str, device: Device, item: bytes) -> Any:
     shared: Any = get_worker().plugins[name]
     # A card's one thread is handed to the next block while this one is written.
     with before_writing(secede if device == "gpu" else None):
-        return shared(cloudpickle.loads(item))
+        return _run(shared, item)
+
+
+def _run(function: Callable[[Any], Any], item: bytes) -> Any:
+    # The client shows the progress; a pass inside a task must not draw a bar of its own.
+    with Monitor().for_tasks():
+        return function(cloudpickle.loads(item))

@@ -49,4 +49,5 @@ class CardNanny(Nanny):
 
     def __init__(self, *args: Any, cards: list[str], name: int, **options: Any) -> None:
         card = cards[name] if name < len(cards) else ""
-        super().__init__(*args, name=name, env={"CUDA_VISIBLE_DEVICES": card}, **options)
+        options |= {"name": name, "env": {"CUDA_VISIBLE_DEVICES": card}}
+        super().__init__(*args, **options)

@@ -79,6 +79,15 @@ def test_only_long_work_shows_a_bar(capsys):
     assert "Quick" not in shown
 
 
+def test_a_pass_inside_a_task_shows_no_bar(executor):
+    def would_show_a_bar(_):
+        from cellsieve.compute.monitor import current_monitor
+
+        return current_monitor().on_progress is None
+
+    assert list(executor.map(would_show_a_bar, [0], label="x")) == [False]
+
+
 def test_overlapping_passes_give_blas_its_threads_back():
     def blas_threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}

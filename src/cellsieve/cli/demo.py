@@ -70,9 +70,9 @@ def _make_store(store: Path) -> None:
 
 
 def _hidden_recovered(adata: AnnData, summary: pd.DataFrame) -> pd.DataFrame:
-    rows = []
+    obs, rows = pd.DataFrame(adata.obs), []
     for row in summary.itertuples():
-        cases = adata.obs.query("condition == 'disease' and cell_type == @row.group")
+        cases = obs.query("condition == 'disease' and cell_type == @row.group")
         planted, called = cases["truly_affected"], cases["hidden_label"] == "affected"
         interval = f" ({row.fraction_low:.0%} to {row.fraction_high:.0%})" if row.called else ""
         rows.append(

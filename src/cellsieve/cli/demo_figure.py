@@ -26,7 +26,7 @@ def draw_demo(adata: AnnData, values: dict[str, np.ndarray], path: Path) -> None
         _scatter(axes, left[:, :2] * lengths[:2], adata.obs["phase"], _PHASES)
         axes.set(title=f"Cycle genes {when} SiFT", xlabel="component 1", ylabel="component 2")
 
-    obs = adata.obs[adata.obs["cell_type"] == "myeloid"]
+    obs = pd.DataFrame(adata.obs).query("cell_type == 'myeloid'")
     kind = (obs["condition"] == "disease").astype(int) + obs["truly_affected"]
     donors = pd.Categorical(obs["donor"], obs.sort_values("condition")["donor"].unique().tolist())
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(obs))
