@@ -1,5 +1,6 @@
 """Sums of expression over sets of cells, and the size of a difference between two sets."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -60,13 +61,15 @@ class EffectScale:
     def of(cls, cells: Cells, expression: Expression, layer: str | None) -> "EffectScale":
         """Residuals and scaled values have no fold change, even when shifted to be positive."""
         if expression.normalize:
-            return cls(np.e)
+            return cls(math.e)
         field = "X" if layer is None else f"layers/{layer}"
         if expression.signed or any(
             field in run["fields"] for run in cells.results("sift").values()
         ):
             return cls(None)
-        return cls(float(("log1p" in cells.keys("uns") and cells.uns("log1p").get("base")) or np.e))
+        return cls(
+            float(("log1p" in cells.keys("uns") and cells.uns("log1p").get("base")) or math.e)
+        )
 
     @property
     def unit(self) -> str:

@@ -39,7 +39,7 @@ class Signal:
     @classmethod
     def of_columns(cls, name: str, columns: Values) -> "Signal":
         """Any linear function of the columns. A cell with NaN in them is left out."""
-        known = np.isfinite(columns).all(axis=1)
+        known = np.asarray(np.isfinite(columns).all(axis=1))
         if not known.any():
             return cls(name, known, np.empty((0, 0), np.float32))
         varying = columns[known][:, np.ptp(columns[known], axis=0) > 0].astype(np.float64)

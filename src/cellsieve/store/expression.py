@@ -199,6 +199,6 @@ def _survey(values: Expression, with_checksum: bool, block: Block) -> _Survey:
 
     checksum = 0
     for part in parts if with_checksum else ():
-        checksum = zlib.crc32(np.ascontiguousarray(part), checksum)
+        checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
     whole = entries.dtype.kind != "f" or bool((entries == np.rint(entries)).all())
     return _Survey(lowest, highest, whole, broken, checksum)

@@ -69,7 +69,8 @@ def _trust_in_cuts(
     """Give weights that sum to 1, and whether affected and unaffected scores overlap."""
     case, weights = design.is_case, design.matched_weights
     in_case, in_control = (
-        np.cumsum(np.bincount(bins[arm], weights[arm], len(cuts) + 1))[:-1] for arm in (case, ~case)
+        np.cumsum(np.bincount(bins[arm], weights[arm], len(cuts) + 1), dtype=np.float64)[:-1]
+        for arm in (case, ~case)
     )
     in_control = in_control.clip(1e-3, 1)
     estimates = 1 - in_case / in_control

@@ -42,7 +42,8 @@ def effect_shape(position: Floats, design: Design) -> tuple[str, float]:
     counts = np.bincount(bins[case], minlength=_N_BINS).astype(np.float64)
     # Silverman's rule.
     bandwidth = 0.7 * spread / width * (weights[~case] ** 2).sum() ** 0.2
-    shifted = _shifted(np.bincount(bins[~case], weights[~case], _N_BINS), bandwidth)
+    controls = np.bincount(bins[~case], weights[~case], _N_BINS).astype(np.float64)
+    shifted = _shifted(controls, bandwidth)
     (two, share), (graded, _) = (_best_fit(counts, shifted, family) for family in _families())
 
     gain = (two - graded)[bins[case]]
