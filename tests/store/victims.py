@@ -33,6 +33,8 @@ def run(function, *args):
 
 def _with_environment(environment, function, args):
     os.environ.update(environment)
+    # A shell's background job inherits an ignored Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     function(*args)
 
 
