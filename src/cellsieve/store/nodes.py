@@ -7,7 +7,7 @@ metadata document is there: so that is copied last, and deleted first.
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import anndata
 import zarr
@@ -16,6 +16,7 @@ from .location import Location
 from .zarr_cells import quiet_zarr
 
 _DEFINING_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+_REQUESTS_AT_ONCE = 16
 
 
 def write_element(group: zarr.Group, name: str, value: Any) -> None:
@@ -23,6 +24,21 @@ def write_element(group: zarr.Group, name: str, value: Any) -> None:
     settings = {"auto_shard_zarr_v3": False, "allow_write_nullable_strings": True}
     with anndata.settings.override(**settings), quiet_zarr():
         anndata.io.write_elem(group, name, value)
+
+
+def stage_element(node: Location, value: Any, zarr_format: Literal[2, 3]) -> None:
+    """Write a value where no reader looks yet.
+
+    It is encoded in memory first, since zarr makes dozens of requests for each entry of a record.
+    """
+    files: dict[str, Any] = {}
+    write_element(zarr.create_group(files, zarr_format=zarr_format), "node", value)
+
+    def write(path: str) -> None:
+        (node / path.removeprefix("node/")).write(files[path].to_bytes())
+
+    with ThreadPoolExecutor(1 if node.is_local else _REQUESTS_AT_ONCE) as pool:
+        list(pool.map(write, [path for path in files if path.startswith("node/")]))
 
 
 def is_node(node: Location) -> bool:
@@ -59,7 +75,7 @@ def publish(staged: Location, node: Location) -> None:
 
 def _copy_objects(source: Location, destination: Location, names: list[str]) -> None:
     fs = source.fs
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         list(
             pool.map(lambda name: fs.cp_file((source / name).url, (destination / name).url), names)
         )

@@ -58,14 +58,13 @@ class ZarrRun(Run):
     def _replace(self, old: list[str], new: dict[str, Any]) -> None:
         folder = self._folder / "values"
         folder.remove()
-        group = folder.open_group("a", self._format)
         staged = {}
         for number, (field, value) in enumerate(new.items()):
             if isinstance(value, ZarrSink):
                 staged[field] = value.location
             else:
-                nodes.write_element(group, str(number), value)
                 staged[field] = folder / str(number)
+                nodes.stage_element(staged[field], value, self._format)
         self._lock.check_held()
         commit.commit(self._store, self._request.key, staged, old)
 
