@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any, Self
 
@@ -120,7 +120,7 @@ class DaskExecutor(Executor):
         self._check_workers()
         pickled = cloudpickle.dumps(function)
         with ExitStack() as stack:
-            task = partial(_run_inline, pickled)
+            task = partial(_run_inline, uuid.uuid4().hex, pickled)
             # On a GPU the function holds what stays on the card, so it must outlive a block.
             if len(pickled) > _INLINE_BYTES or device == "gpu":
                 task = partial(_run_shared, stack.enter_context(self._sharing(pickled)), device)
@@ -176,8 +176,14 @@ class _SharedFunction(WorkerPlugin):
         return self._function(item)
 
 
-def _run_inline(function: bytes, item: bytes) -> Any:
-    return _run(cloudpickle.loads(function), item)
+def _run_inline(pass_name: str, function: bytes, item: bytes) -> Any:
+    return _run(_function_of_pass(pass_name, function), item)
+
+
+@lru_cache(maxsize=1)
+def _function_of_pass(_name: str, pickled: bytes) -> Any:
+    """Keep a pass's function between blocks, so that its arrays are opened once."""
+    return cloudpickle.loads(pickled)
 
 
 def _run_shared(name: str, device: Device, item: bytes) -> Any:
