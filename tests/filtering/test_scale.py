@@ -22,11 +22,12 @@ SMALL_BLOCKS = cs.Threads(1, block_bytes=20 * 4 * f.N_GENES)
 
 @pytest.fixture
 def reads(monkeypatch):
-    """The length of each stretch of rows that is read from a sparse matrix."""
+    """The length of each stretch of rows that is read from a sparse matrix in a store."""
     lengths, read = [], CsrSource.read
 
     def counted(source, block):
-        lengths.append(len(block))
+        if not isinstance(source.data, np.ndarray):
+            lengths.append(len(block))
         return read(source, block)
 
     monkeypatch.setattr(CsrSource, "read", counted)
@@ -39,6 +40,38 @@ def test_knn_reads_the_store_three_times_however_many_blocks(adata, reads, tmp_p
     cs.sift(store, Knn("X_wide"), executor=SMALL_BLOCKS)
     assert len(reads) > 20
     assert sum(reads) == 3 * adata.n_obs  # To check, to copy, to subtract.
+
+
+@pytest.mark.parametrize("normalize", ["auto", True, False])
+def test_mapping_reads_the_store_twice(adata, reads, normalize, tmp_path):
+    values = f.log_normalized(adata) if normalize else f.array(adata.X)
+    adata.X = sparse.csr_matrix(adata.X)
+    store = write_store(adata, tmp_path)
+    options = {"normalize": normalize, "mask_var": f.MARKERS, "executor": SMALL_BLOCKS}
+    cs.sift(store, Mapping("phase"), out=tmp_path / "out.zarr", **options)
+    assert sum(reads) == 2 * adata.n_obs  # To check and sum, to subtract.
+    weights = f.mapping(f.one_hot(adata.obs["phase"]))
+    assert_close(ad.read_zarr(tmp_path / "out.zarr").X, f.residuals(values[:, :8], weights))
+
+
+@pytest.mark.parametrize("odd_one", [0.5, -1])
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_matrix])
+def test_mapping_where_only_the_last_block_shows_that_these_are_no_counts(adata, odd_one, layout):
+    values = np.minimum(f.array(adata.X), 9)
+    values[-1, -1] = odd_one
+    adata.X = layout(values)
+    cs.sift(adata, Mapping("phase"), executor=SMALL_BLOCKS)
+    weights = f.mapping(f.one_hot(adata.obs["phase"]))
+    assert_close(adata.layers["sift"], f.residuals(values, weights))
+
+
+@pytest.mark.parametrize("side", ["source", "target", "both"])
+def test_mapping_on_some_cells_in_many_blocks(adata, side):
+    chosen = adata.obs["chosen"].to_numpy()
+    source, target = (chosen if side in (name, "both") else None for name in ("source", "target"))
+    cs.sift(adata, Mapping("phase"), source=source, target=target, executor=SMALL_BLOCKS)
+    weights = f.mapping(f.one_hot(adata.obs["phase"]), target)
+    assert_close(adata.layers["sift"], f.residuals(f.log_normalized(adata), weights, source))
 
 
 def test_knn_fetches_its_scratch_from_an_object_store_once(adata, bucket, monkeypatch):
@@ -58,9 +91,10 @@ def test_knn_fetches_its_scratch_from_an_object_store_once(adata, bucket, monkey
 
 
 @pytest.mark.parametrize("kernel", [Mapping("phase"), Distance("X_cov"), Precomputed("similarity")])
-def test_few_genes_of_many_do_not_make_large_reads(adata, reads, kernel):
+def test_few_genes_of_many_do_not_make_large_reads(adata, reads, kernel, tmp_path):
     adata.X = sparse.csr_matrix(adata.X)
-    cs.sift(adata, kernel, mask_var=["Gene0"], executor=SMALL_BLOCKS)
+    store = write_store(adata, tmp_path)
+    cs.sift(store, kernel, mask_var=["Gene0"], out=tmp_path / "out.zarr", executor=SMALL_BLOCKS)
     assert max(reads) * adata.X.nnz / adata.n_obs * 8 < 4 * SMALL_BLOCKS.block_bytes
 
 

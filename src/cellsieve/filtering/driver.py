@@ -12,7 +12,7 @@ from cellsieve.compute import (
     resolve_executor,
 )
 from cellsieve.errors import InputError, check_choice
-from cellsieve.kernels import Inputs, Kernel, describe
+from cellsieve.kernels import Inputs, Kernel, States, describe
 from cellsieve.store import (
     Data,
     Mask,
@@ -26,6 +26,7 @@ from cellsieve.store import (
 from .product import Job
 from .residuals import shift, subtract
 from .settings import check_kernel, checked_weights, packed_masks, seeded
+from .states import StateSums
 
 
 def sift(
@@ -166,9 +167,13 @@ def sift(
         )
         weights = checked_weights(kernel, inputs)
         cells.remember("K", (weights, inputs.source, inputs.target, genes))
-        sides = (inputs.expression(rows, obsm) for rows in (inputs.source, inputs.target))
+        sums = StateSums(weights, inputs, genes, shape[1]) if isinstance(weights, States) else None
+        tally = sums if sums and sums.fits_check else None
+        sides = (
+            inputs.expression(rows, obsm, tally=tally) for rows in (inputs.source, inputs.target)
+        )
         job = Job(inputs, *(side.select(columns=genes) for side in sides))
-        sink = subtract(weights, job, run, what, result_bytes)
+        sink = subtract(sums or weights, job, run, what, result_bytes)
         if pseudocount:
             sink = shift(sink, job, run)
 

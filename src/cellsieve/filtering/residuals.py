@@ -9,22 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellsieve.compute import Block, array_module, even_blocks, notify, to_device, to_host
-from cellsieve.kernels import Decay, States, Weights
-from cellsieve.store import Matrix, Run, Sink, Source, dense
+from cellsieve.kernels import Decay, Weights
+from cellsieve.store import Matrix, MemorySource, Run, Sink, Source, dense
 
 from .card_tiles import CardTileProduct
 from .gather import matrix_product
 from .grid import grid_products
 from .product import SECONDS_PER_BYTE, Job, Multiply, Product
-from .states import StatesProduct
+from .states import StatesProduct, StateSums
 from .tiles import TileProduct
 
 _STRIP_BYTES = 2 << 20
 
 
-def _products(weights: Weights, job: Job) -> Iterator[Product]:
+def _products(weights: Weights | StateSums, job: Job) -> Iterator[Product]:
     """Yield the ways to compute `K·X`, quickest first. The last is always accurate."""
-    if isinstance(weights, States):
+    if isinstance(weights, StateSums):
         yield StatesProduct(weights, job)
     elif isinstance(weights, Decay):
         tiles = (CardTileProduct if job.inputs.device == "gpu" else TileProduct)(weights, job)
@@ -34,7 +34,9 @@ def _products(weights: Weights, job: Job) -> Iterator[Product]:
         yield matrix_product(weights, job)
 
 
-def subtract(weights: Weights, job: Job, run: Run, what: str, result_bytes: int) -> Sink:
+def subtract(
+    weights: Weights | StateSums, job: Job, run: Run, what: str, result_bytes: int
+) -> Sink:
     """Announce the plan, and stage `X − K·X`."""
     inputs = job.inputs
     moved = 2 * result_bytes + 6 * job.stored_row_bytes * job.targets.shape[0]
@@ -82,12 +84,12 @@ def _residuals(sources: Source, multiply: Multiply, item: tuple[Any, Block, Any]
 
 def _minus(values: Matrix, means: Any) -> Any:
     """Return `values − means`, in the memory of `means`."""
-    xp = array_module(means)
-    values = to_device(values, "cpu" if xp is np else "gpu")
+    if (xp := array_module(means)) is not np:
+        return xp.subtract(dense(to_device(values, "gpu")), means, out=means)
     # Strips stay in the processor's cache, and spare a second dense block.
-    step = max(1, _STRIP_BYTES // means[0].nbytes) if xp is np else len(means)
-    for strip in even_blocks(len(means), step):
-        xp.subtract(dense(values[strip.rows]), means[strip.rows], out=means[strip.rows])
+    rows = MemorySource(values)
+    for strip in even_blocks(len(means), max(1, _STRIP_BYTES // means[0].nbytes)):
+        np.subtract(dense(rows.read(strip)), means[strip.rows], out=means[strip.rows])
     return means
 
 

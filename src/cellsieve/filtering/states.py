@@ -1,5 +1,6 @@
-"""`K·X` through a table of each state's mean: one pass to sum, one to subtract."""
+"""`K·X` through a table of each state's mean: sum while the values are checked, then subtract."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.compute import Block, Device, require_memory, to_device, to_host
+from cellsieve.compute import Block, Device, require_memory, row_blocks, to_device, to_host
 from cellsieve.errors import InputError, count
 from cellsieve.kernels import Inputs, States
 from cellsieve.store import Matrix, Source, dense
@@ -39,39 +40,72 @@ def factors(states: States, inputs: Inputs) -> tuple[Matrix, Matrix, NDArray[np.
     return scale_rows(of_sources, 1 / totals), select(of_targets, None, sums > 0), sums[sums > 0]
 
 
+class StateSums:
+    """The sum of each state's targets, gathered block by block."""
+
+    def __init__(
+        self, states: States, inputs: Inputs, genes: NDArray[np.bool_] | None, n_genes: int
+    ) -> None:
+        self.given_cell, self.members, self.totals = factors(states, inputs)
+        n_cells, n_states = self.members.shape
+        require_memory(
+            12 * n_states * n_genes,
+            f"A table of {count(n_states, 'state')} by {count(n_genes, 'gene')}",
+            "Use fewer states, or fewer genes with mask_var=.",
+        )
+        self.sums = np.zeros((n_states, n_genes))
+        self.row_bytes = 8 * max(_FEW_STATES, self.members.size // n_cells)
+        self.is_complete = False
+        #: Whether a block of any length may return the whole table.
+        self.is_small = self.sums.nbytes <= inputs.executor.block_bytes / 4
+        #: Whether the checking pass, which reads sources too, can make the sums.
+        self.fits_check = self.is_small and bool(inputs.target[inputs.source].all())
+        self._genes = genes
+
+    def task(self, block: Block) -> Callable[[Matrix], Any]:
+        return partial(_sum_checked, self._genes, *_in_use(self.members[block.rows]))
+
+    def add(self, part: tuple[Any, NDArray[np.float64]]) -> None:
+        states, sums = part
+        self.sums[states] += sums
+
+    def complete(self, job: Job) -> None:
+        """Make the sums in a pass of their own."""
+        self.sums[:] = 0
+        if self.is_small:
+            row_bytes = job.targets.row_bytes() + self.row_bytes
+            blocks = row_blocks(len(row_bytes), row_bytes, job.executor)
+        else:  # These bound the partial tables too: a block has no more labels than rows.
+            blocks = job.target_blocks()
+        items = ((block, *_in_use(self.members[block.rows])) for block in blocks)
+        task = partial(_sum_block, job.targets, job.inputs.device)
+        for part in job.executor.map(
+            task, items, label="Averaging states", total=len(blocks), device=job.inputs.device
+        ):
+            self.add(part)
+        self.is_complete = True
+
+
 class StatesProduct(Product):
     form = "states"
 
-    def __init__(self, states: States, job: Job) -> None:
-        self._job = job
-        self._given_cell, self._members, self._sums = factors(states, job.inputs)
-        require_memory(
-            12 * len(self._sums) * job.n_genes,
-            f"A table of {count(len(self._sums), 'state')} by {count(job.n_genes, 'gene')}",
-            "Use fewer states, or fewer genes with mask_var=.",
-        )
-        row_bytes = 0 if sparse.issparse(self._members) else 4 * len(self._sums)
+    def __init__(self, table: StateSums, job: Job) -> None:
+        self._table, self._job = table, job
+        row_bytes = 0 if sparse.issparse(table.members) else 4 * len(table.totals)
         self.block_rows = job.block_rows(extra_row_bytes=row_bytes)
-        n_terms = self._given_cell.size + self._members.size
+        n_terms = table.given_cell.size + table.members.size
         self.seconds = 4 * SECONDS_PER_MULTIPLY_ADD * n_terms * job.n_genes
 
     def prepare(self) -> Multiply:
-        job = self._job
-        # The blocks' sizes bound the partial tables too: a block has no more labels than rows.
-        blocks = job.target_blocks()
-        items = ((block, *_in_use(self._members[block.rows])) for block in blocks)
-        task = partial(_sum_block, job.targets, job.inputs.device)
-        table = np.zeros((len(self._sums), job.n_genes))
-        for states, sums in job.executor.map(
-            task, items, label="Averaging states", total=len(blocks), device=job.inputs.device
-        ):
-            table[states] += sums
-        table /= self._sums[:, None]
-        self._means = table.astype(np.float32)
-        return partial(_mix, job.inputs.device)
+        table = self._table
+        if not table.is_complete:
+            table.complete(self._job)
+        means = np.empty(table.sums.shape, np.float32)
+        self._means = np.divide(table.sums, table.totals[:, None], out=means)
+        return partial(_mix, self._job.inputs.device)
 
     def piece(self, rows: Block) -> tuple[Matrix, NDArray[np.float32]]:
-        states, given_cell = _in_use(self._given_cell[rows.rows])
+        states, given_cell = _in_use(self._table.given_cell[rows.rows])
         return given_cell, self._means[states]
 
 
@@ -84,15 +118,30 @@ def _in_use(table: Matrix) -> tuple[Any, Matrix]:
     return states, dense(table[:, states]) if len(states) <= _FEW_STATES else table[:, states]
 
 
+def _sum_checked(genes: Any, states: Any, members: Matrix, values: Matrix) -> tuple[Any, Any]:
+    return states, _sum(members, values if genes is None else values[:, genes], "cpu")
+
+
 def _sum_block(targets: Source, device: Device, item: tuple[Block, Any, Matrix]) -> tuple[Any, Any]:
     block, states, members = item
+    return states, _sum(members, targets.read(block), device)
+
+
+def _sum(members: Matrix, values: Matrix, device: Device) -> Any:
     # Double precision: these sums run over thousands of cells.
     weights = members.T.astype(np.float64)
     weights = weights.tocsr() if sparse.issparse(weights) else weights
-    values = to_device(targets.read(block), device)
-    return states, to_host(dense(to_device(weights, device) @ values))
+    return to_host(dense(to_device(weights, device) @ to_device(values, device)))
 
 
 def _mix(device: Device, piece: tuple[Matrix, NDArray[np.float32]], _: Matrix) -> Any:
     given_cell, means = piece
+    if (labels := _single_states(given_cell)) is not None:
+        return to_device(means, device).take(to_device(labels, device), axis=0)
     return to_device(given_cell, device) @ to_device(means, device)
+
+
+def _single_states(given_cell: Matrix) -> NDArray[np.intp] | None:
+    """Return each cell's state if it has just one: copying its mean is quicker than a product."""
+    held = given_cell != 0
+    return held.nonzero()[1] if held.sum() == held.shape[0] else None

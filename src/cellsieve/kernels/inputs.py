@@ -15,7 +15,7 @@ from .fields import Names
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cellsieve.store import Cells, Expression, Normalize, Scratch
+    from cellsieve.store import Cells, Expression, Normalize, Scratch, Tally
 
 
 class Inputs:
@@ -145,8 +145,13 @@ class Inputs:
             {name: self.obs(name) for name in ([on] if isinstance(on, str) else on)}
         )
 
-    def expression(self, rows: NDArray[np.bool_], obsm: str | None = None) -> "Expression":
-        """Return checked values of cells in use, to be read block by block."""
+    def expression(
+        self, rows: NDArray[np.bool_], obsm: str | None = None, *, tally: "Tally | None" = None
+    ) -> "Expression":
+        """Return checked values of cells in use, to be read block by block.
+
+        The first call checks all cells in use, and makes `tally` on its way.
+        """
         from cellsieve.store import load_expression
 
         if obsm not in self._loaded:
@@ -162,6 +167,7 @@ class Inputs:
                     normalize=self._normalize,
                     rows=used,
                     leave_out="source= and target=",
+                    tally=tally,
                 ),
             )
         used, values = self._loaded[obsm]

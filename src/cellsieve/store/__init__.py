@@ -1,8 +1,9 @@
 """Cells in, results out: an AnnData or a zarr store behind one interface."""
 
 from .cells import Cells, Data
+from .checking import Normalize, Tally, load_expression
 from .checkpoints import Checkpoints
-from .expression import Expression, Normalize, load_expression
+from .expression import Expression
 from .location import Location
 from .opening import open_cells
 from .records import FORMAT_VERSION, plain
@@ -28,6 +29,7 @@ __all__ = [
     "Scratch",
     "Sink",
     "Source",
+    "Tally",
     "as_source",
     "cell_mask",
     "copy_bytes",
