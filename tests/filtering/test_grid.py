@@ -62,6 +62,15 @@ def test_every_cell_is_within_the_promise(shape, ignore_self, device):
     assert_close(adata.layers["sift"], f.residuals(adata.X, weights), 2e-3)
 
 
+def test_sparse_counts_in_memory():
+    adata, scale = make("cloud")
+    adata.X = sparse.csr_matrix(adata.X.astype(np.int64))
+    cs.sift(adata, Distance("at", length_scale=scale))
+    assert adata.uns["sift"]["form"] == "grid"
+    weights = f.distance(adata.obsm["at"], scale)
+    assert_close(adata.layers["sift"], f.residuals(f.log_normalized(adata), weights), 2e-3)
+
+
 def test_sources_beyond_the_targets_on_a_cluster(cluster, tmp_path):
     adata, scale = make("pseudotime")
     values, adata.X = adata.X, sparse.csr_matrix(adata.X)
@@ -87,7 +96,10 @@ def test_values_in_other_units_keep_the_grid(unit, tolerance):
 
 def test_a_table_in_several_panels():
     adata, scale = make("circle")
-    cs.sift(adata, Distance("at", length_scale=scale), executor=cs.Threads(2, block_bytes=20_000))
+    tasks = {}
+    with cs.Monitor(lambda progress: tasks.update({progress.label: progress.total})):
+        cs.sift(adata, Distance("at", length_scale=scale), executor=cs.Threads(1, block_bytes=4000))
+    assert tasks["Spreading onto the grid"] > 1  # One worker has a task for each panel.
     assert adata.uns["sift"]["form"] == "grid"
     weights = f.distance(adata.obsm["at"], scale)
     assert_close(adata.layers["sift"], f.residuals(adata.X, weights), 2e-3)

@@ -91,7 +91,11 @@ class GridProduct(Product):
 
         brick_bytes = 4 * lattice.nodes_per_brick * job.n_genes
         table_bytes = brick_bytes * len(found.bricks)
-        n_panels = -(-table_bytes // (_LARGE * job.executor.block_bytes))
+        # Each panel reads the targets anew. Beside data in memory, it may be larger.
+        panel_bytes = _LARGE * job.executor.block_bytes
+        if job.targets.in_memory:
+            panel_bytes = max(panel_bytes, min(_LARGE * panel_bytes, job.executor.task_bytes // 4))
+        n_panels = -(-table_bytes // panel_bytes)
         self._panels = np.array_split(found.bricks, min(len(found.bricks), n_panels))
         # Every block touches the whole table, so a large table wants large blocks.
         self._size = 1 if table_bytes < job.executor.block_bytes else _LARGE

@@ -69,6 +69,10 @@ class Lattice:
             (places > first * side - radius) & (places < (last + 1) * side + radius)
         )
 
+    def order(self, points: NDArray[Any]) -> NDArray[np.intp]:
+        """Return an order of the points in which neighbours reach the same bricks."""
+        return np.lexsort(np.floor(points.T / (self.spacing * _SIDE[self.n_dims])))
+
     def covers(self, points: NDArray[Any]) -> NDArray[np.bool_]:
         """Say which points are well inside the edge at which coordinates are clipped."""
         return np.asarray((abs(points) < self.spacing * _EDGE / 2).all(axis=1))

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsieve.compute import Block, Device, array_module, check_cancelled, to_device, to_host
+from cellsieve.compute import (
+    Block,
+    Device,
+    array_module,
+    check_cancelled,
+    even_blocks,
+    to_device,
+    to_host,
+)
 from cellsieve.store import Matrix, Source, dense
 
 from .lattice import Lattice
@@ -36,7 +44,9 @@ class NodeSums:
             if len(near := self.lattice.beside(points, bricks)):
                 sums = to_device(stored[:], self.device)
                 for place, cells, weights in _runs(self.lattice, points, near, bricks, self.device):
-                    result[cells] += weights @ sums[place]
+                    part = weights @ sums[place]
+                    part += result.take(cells, axis=0)
+                    result[cells] = part
         if own.any():
             result -= to_device(own, self.device)[:, None] * dense(values)
         result /= to_device(totals, self.device)[:, None]
@@ -73,11 +83,21 @@ def _spread_span(
     for block in blocks:
         points = stored[block.rows]
         if len(near := lattice.beside(points, bricks)):
-            values = dense(to_device(targets.take(block.start + near), device))
+            values = _dense_rows(targets, block.start + near, device)
             runs = _runs(lattice, points[near], np.arange(len(near)), bricks, device)
             for place, cells, weights in runs:
-                sums[place] += weights.T @ values[cells]
+                sums[place] += weights.T @ values.take(cells, axis=0)
     return to_host(sums)
+
+
+def _dense_rows(source: Source, rows: NDArray[np.intp], device: Device) -> Any:
+    if device == "gpu" or not (source.in_memory and source.is_sparse):
+        return dense(to_device(source.take(rows), device))
+    # A strip is copied, normalised and made dense while it is in the processor's cache.
+    values = np.empty((len(rows), source.shape[1]), np.float32)
+    for strip in even_blocks(len(rows), 2 * _ROWS_IN_CACHE):
+        source.take(rows[strip.rows]).toarray(out=values[strip.rows])
+    return values
 
 
 def _runs(
@@ -89,6 +109,7 @@ def _runs(
         check_cancelled()
         cells = to_device(rows[contacts.cells[pairs]], device)
         weights = to_device(lattice.weights(contacts.offsets[pairs]), device)
-        step = _ROWS_IN_CACHE if device == "cpu" else len(cells)
+        n_parts = -(-len(cells) // _ROWS_IN_CACHE) if device == "cpu" else 1
+        step = -(-len(cells) // n_parts)
         for first in range(0, len(cells), step):
             yield place, cells[first : first + step], weights[first : first + step]

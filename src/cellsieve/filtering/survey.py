@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsieve.compute import Block, Executor, even_blocks
+from cellsieve.compute import Executor, even_blocks
 
 from .lattice import Lattice
 
@@ -46,7 +46,8 @@ def survey(
     """Survey the grid for points in length scales. None says that it would be too large."""
     label = "Laying a grid"
     found: dict[int, Any] = {}
-    parts = (targets[block.rows] for block in even_blocks(len(targets), _ROWS))
+    order = lattice.order(targets)
+    parts = (targets[order[block.rows]] for block in even_blocks(len(targets), _ROWS))
     for bricks, sums in threads.map(partial(_spread, lattice), parts, label=label):
         for brick, part in zip(bricks.tolist(), sums, strict=True):
             found[brick] = found.get(brick, 0) + part
@@ -60,8 +61,12 @@ def survey(
     unseen = np.exp(-((lattice.reach + _FURTHER) ** 2)) * len(targets)
     least = lattice.unit * max(1, unseen / _MOST_LOST, lattice.ripple / _MOST_RIPPLE)
     collect = partial(_collect, lattice, bricks, densities, least, sources, leaves_itself_out)
-    results = list(threads.map(collect, even_blocks(len(sources), _ROWS), label=label))
-    totals, own, lost, outliers, used, n_contacts = map(np.hstack, zip(*results, strict=True))
+    order = lattice.order(sources)
+    rows = [order[block.rows] for block in even_blocks(len(sources), _ROWS)]
+    results = list(threads.map(collect, rows, label=label))
+    *by_source, used, n_contacts = map(np.hstack, zip(*results, strict=True))
+    places = np.argsort(order)
+    totals, own, lost, outliers = (numbers[places] for numbers in by_source)
     return Survey(np.unique(used), totals, own, lost, outliers, int(n_contacts.sum()))
 
 
@@ -83,9 +88,9 @@ def _collect(
     least: float,
     sources: NDArray[Any],
     leaves_itself_out: NDArray[np.bool_],
-    block: Block,
+    rows: NDArray[np.intp],
 ) -> tuple[Any, ...]:
-    points = sources[block.rows]
+    points = sources[rows]
     contacts = lattice.contacts(points, lattice.reach + _FURTHER)
     weights = lattice.weights(contacts.offsets)
     near = contacts.gaps <= lattice.reach
@@ -96,7 +101,9 @@ def _collect(
     def by_cell(values: NDArray[Any]) -> NDArray[Any]:
         return np.bincount(contacts.cells, values, len(points))
 
-    own = by_cell(near * np.einsum("ij,ij->i", weights, weights)) * leaves_itself_out[block.rows]
+    own = np.zeros(len(points))
+    if leaves_itself_out[rows].any():
+        own = by_cell(near * np.einsum("ij,ij->i", weights, weights)) * leaves_itself_out[rows]
     totals = by_cell(near * sums[:, 0]) - own
     lost = by_cell(~near * sums[:, 0] + sums[:, 1]) / np.maximum(totals, least)
     outliers = (totals < least) | (lost > _MOST_LOST) | ~lattice.covers(points)
