@@ -1,14 +1,20 @@
 """Time and memory of every method on a synthetic atlas, through two workers of 2 GB.
 
     python -m benchmarks.atlas FOLDER [--cells 100000 1000000] [--only mapping knn ...]
+                               [--rounds 1]
 
-FOLDER needs about 25 GB at a million cells. The atlases are kept there for the next run.
+FOLDER needs about 25 GB at a million cells. The atlases are kept there for the next run. Each round
+runs every job once, so that a slow spell of the machine hits all alike. Times are medians.
 """
 
 import argparse
 import os
+import time
+from collections import defaultdict
 from functools import partial
+from itertools import product
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import zarr
@@ -22,6 +28,9 @@ from cellsieve_scale import connect
 
 N_GENES = 2000
 NEIGHBOURS = 15
+# A virtual machine can write several times faster into memory that was freed a moment ago, which
+# would favour whichever job writes soonest after the last result was deleted.
+SETTLE_SECONDS = 10
 
 
 def copy_block(source, array, block):
@@ -101,11 +110,35 @@ def run_job(name, store, cluster):
     return cost, search, restarted
 
 
+def report(runs, names, sizes):
+    times = {job: [cost.seconds - search for cost, search, _ in runs[job]] for job in runs}
+    print(
+        "| Job | Cells | Time, s | Against the first size | Search, s | Client, GB | Worker, GB "
+        "| Restarts |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for name, n_cells in product(names, sizes):
+        costs, searches, restarts = zip(*runs[name, n_cells], strict=True)
+        seconds, first = (median(times[name, n]) for n in (n_cells, sizes[0]))
+        print(
+            f"| {name} | {n_cells:,} | {seconds:.1f} | {seconds / first:.1f} "
+            f"| {median(searches):.1f} | {max(cost.peak_bytes for cost in costs) / 1e9:.2f} "
+            f"| {max(cost.peak_child_bytes for cost in costs) / 1e9:.2f} | {sum(restarts)} |"
+        )
+    for n_cells in sizes if {"floor", "mapping"} <= set(names) else ():
+        ratios = np.divide(times["mapping", n_cells], times["floor", n_cells])
+        print(
+            f"Mapping against the floor, {n_cells:,} cells: {median(ratios):.2f} "
+            f"({ratios.min():.2f} to {ratios.max():.2f})"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cells", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
 
     warm_up = 12_000  # Imports and compiling would otherwise flatter the ratio of the two sizes.
@@ -114,25 +147,14 @@ def main():
         if not store.exists():
             cs.datasets.atlas(store, n_cells, N_GENES)
 
-    print(
-        "| Job | Cells | Time, s | Against the first size | Search, s | Client, GB | Worker, GB |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    runs = defaultdict(list)
     with connect(n_workers=2, memory_limit="2GB") as cluster:
         for name in options.only:
             run_job(name, stores[warm_up], cluster)
-            first = None
-            for n_cells in options.cells:
-                cost, search, restarted = run_job(name, stores[n_cells], cluster)
-                seconds = cost.seconds - search
-                first = first or seconds
-                print(
-                    f"| {name} | {n_cells:,} | {seconds:.1f} | {seconds / first:.1f} "
-                    f"| {search:.1f} | {cost.peak_bytes / 1e9:.2f} "
-                    f"| {cost.peak_child_bytes / 1e9:.2f} |"
-                    + (f" {restarted} WORKERS RESTARTED" if restarted else ""),
-                    flush=True,
-                )
+        for n_cells, _, name in product(options.cells, range(options.rounds), options.only):
+            time.sleep(SETTLE_SECONDS)
+            runs[name, n_cells].append(run_job(name, stores[n_cells], cluster))
+    report(runs, options.only, options.cells)
 
 
 if __name__ == "__main__":
