@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, SchedulerPlugin
 
 import cellsieve as cs
-from cellsieve.store import Location, nodes, open_cells
+from cellsieve.store import Location, metadata, open_cells
 from cellsieve_scale import connect
 from tests.store.samples import assert_users_data_kept, make_adata, read_store, write_store
 from tests.store.victims import sift_phase
@@ -105,7 +105,7 @@ def test_a_scheduler_and_a_worker_started_by_hand_work_on_s3(tmp_path, bucket):
     # Every object costs the S3 server several requests, so the store holds only what is used.
     adata.obs, adata.var = adata.obs[["condition", "donor", "pseudotime"]], adata.var[[]]
     local, store = Location.of(write_store(adata, tmp_path / "a.zarr")), f"{bucket}/cells.zarr"
-    nodes.drop_consolidated(local)
+    metadata.drop_consolidated(local)
     Location.of(store).fs.put(local.url, store, recursive=True)
     design = {"control": "healthy", "sample_key": "donor", "groupby": None}
     kernel = cs.kernels.Distance("pseudotime", within=cs.kernels.Knn("X_pca", k=5))

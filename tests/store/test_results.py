@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cellsieve as cs
-from cellsieve.store import Location, nodes, open_cells
+from cellsieve.store import Location, metadata, open_cells
 from cellsieve.store.lock import StoreLock
 from tests.store.samples import (
     assert_users_data_kept,
@@ -39,13 +39,13 @@ def test_every_kind_of_store_takes_a_result(tmp_path, zarr_format, sharded, cons
     store = Location.of(tmp_path / "cells [1].zarr")
     with ad.settings.override(zarr_write_format=zarr_format, auto_shard_zarr_v3=sharded):
         ORIGINAL.write_zarr(store.url)
-    nodes.consolidate(store) if consolidated else nodes.drop_consolidated(store)
+    metadata.consolidate(store) if consolidated else metadata.drop_consolidated(store)
     for by in (1, 2):
         shift(store.url, by)
     found = ad.read_zarr(store.url)
     assert_users_data_kept(found, ORIGINAL)
     assert shifts_seen(found, ORIGINAL) == {"layer": 2, "column": 2, "record": 2}
-    assert nodes.is_consolidated(store) == consolidated
+    assert metadata.is_consolidated(store) == consolidated
     assert store.open_group().metadata.zarr_format == zarr_format
     assert ".cellsieve" not in store.children()
 
@@ -171,7 +171,7 @@ def test_a_store_on_a_web_server_is_read_in_place(tmp_path):
     from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
     from threading import Thread
 
-    nodes.consolidate(Location.of(write_store(ORIGINAL, tmp_path / "a.zarr")))
+    metadata.consolidate(Location.of(write_store(ORIGINAL, tmp_path / "a.zarr")))
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         Thread(target=server.serve_forever, daemon=True).start()

@@ -9,7 +9,7 @@ from anndata.io import read_elem
 
 from cellsieve.compute import notify
 from cellsieve.errors import InputError, listing
-from cellsieve.store.zarr_cells import quiet_zarr
+from cellsieve.store.zarr_cells import known_types, quiet_zarr
 
 from .contents import MATRIX_SLOTS, Contents, Place, is_by_cell
 from .matrices import Matrix, describe
@@ -20,7 +20,12 @@ _MAPPINGS = (*MATRIX_SLOTS, "varm", "varp", "uns", "raw")
 
 def read_anndata(container: Container) -> Contents:
     """Read the annotations, and leave the matrices in the file."""
-    with container.open() as root, quiet_zarr(), warnings.catch_warnings():
+    with (
+        container.open() as root,
+        quiet_zarr(),
+        known_types(container.path),
+        warnings.catch_warnings(),
+    ):
         # Old layouts are what this is for, and the copy is in the current one.
         warnings.simplefilter("ignore", anndata.OldFormatWarning)
         warnings.filterwarnings("ignore", r"Moving element from \.uns", FutureWarning)

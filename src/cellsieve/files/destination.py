@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import zarr
 
 from cellsieve.errors import CellsieveError, InputError, StoreError
-from cellsieve.store import Location, nodes
+from cellsieve.store import Location, metadata, nodes
 from cellsieve.store.lock import WORK_FOLDER, StoreBusy, StoreLock
 
 _SLOTS = {"X", "obs", "var", "layers", "obsm", "obsp", "varm", "varp", "uns", "raw"}
@@ -52,7 +52,7 @@ def creating(path: str | os.PathLike[str]) -> Iterator[zarr.Group]:
                 root = workshop.open_group("a", 3)
                 root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
                 yield root
-                nodes.consolidate(workshop)
+                metadata.consolidate(workshop)
                 lock.check_held()
                 for slot in _SLOTS.intersection(workshop.children()):
                     nodes.publish(workshop / slot, store / slot)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from . import nodes
+from . import metadata, nodes
 from .location import Location
 from .lock import WORK_FOLDER, StoreBusy, StoreLock
 
@@ -51,7 +51,7 @@ def commit(store: Location, key: str, staged: Mapping[str, Location], old: Itera
         "retract": sorted(old, key=lambda field: field != marker),
         # Relative paths, so that a store that is moved after a crash still recovers.
         "publish": {field: staged[field].url.removeprefix(f"{store}/") for field in order},
-        "consolidate": nodes.is_consolidated(store),
+        "consolidate": metadata.is_consolidated(store),
     }
     _journal(store).write_json(journal)
     carry_out_journal(store)
@@ -74,7 +74,7 @@ def carry_out_journal(store: Location) -> None:
         return
     journal = _journal(store).read_json()
     trash = staging_folder(store, journal["key"]) / "trash"
-    nodes.drop_consolidated(store)
+    metadata.drop_consolidated(store)
     if journal["retract"]:
         for field in journal["retract"]:
             _retract(store, field, trash)
@@ -96,7 +96,7 @@ def carry_out_journal(store: Location) -> None:
             _retract(store, field, trash)
 
     if journal["consolidate"]:
-        nodes.consolidate(store)
+        metadata.consolidate(store)
     _journal(store).remove()
     discard_staging(store, journal["key"])
 

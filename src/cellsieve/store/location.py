@@ -14,6 +14,7 @@ import zarr
 
 from ..errors import StoreError
 
+REQUESTS_AT_ONCE = 16
 # Another process may change a listing at any time.
 _REMOTE_OPTIONS = {"use_listings_cache": False}
 

@@ -4,6 +4,7 @@ On a disk that is a rename. An object store has none, but a reader sees a node o
 metadata document is there: so that is copied last, and deleted first.
 """
 
+import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,11 +13,11 @@ from typing import Any, Literal
 import anndata
 import zarr
 
-from .location import Location
+from .location import REQUESTS_AT_ONCE, Location
+from .metadata import older_spelling
 from .zarr_cells import quiet_zarr
 
 _DEFINING_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
-_REQUESTS_AT_ONCE = 16
 
 
 def write_element(group: zarr.Group, name: str, value: Any) -> None:
@@ -35,9 +36,12 @@ def stage_element(node: Location, value: Any, zarr_format: Literal[2, 3]) -> Non
     write_element(zarr.create_group(files, zarr_format=zarr_format), "node", value)
 
     def write(path: str) -> None:
-        (node / path.removeprefix("node/")).write(files[path].to_bytes())
+        content = files[path].to_bytes()
+        if path.endswith("/zarr.json"):
+            content = json.dumps(older_spelling(json.loads(content))).encode()
+        (node / path.removeprefix("node/")).write(content)
 
-    with ThreadPoolExecutor(1 if node.is_local else _REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(1 if node.is_local else REQUESTS_AT_ONCE) as pool:
         list(pool.map(write, [path for path in files if path.startswith("node/")]))
 
 
@@ -75,7 +79,7 @@ def publish(staged: Location, node: Location) -> None:
 
 def _copy_objects(source: Location, destination: Location, names: list[str]) -> None:
     fs = source.fs
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         list(
             pool.map(lambda name: fs.cp_file((source / name).url, (destination / name).url), names)
         )
@@ -90,24 +94,3 @@ def retract(node: Location, trash: Location) -> None:
     elif node.exists():
         Path(trash.url).mkdir(parents=True, exist_ok=True)
         Path(node.url).rename((trash / uuid.uuid4().hex).url)
-
-
-def is_consolidated(store: Location) -> bool:
-    if (document := store / "zarr.json").exists():
-        return document.read_json().get("consolidated_metadata") is not None
-    return (store / ".zmetadata").exists()
-
-
-def drop_consolidated(store: Location) -> None:
-    """Make readers look at the store itself, not at a summary that is about to be wrong."""
-    if (document := store / "zarr.json").exists():
-        metadata = document.read_json()
-        if metadata.pop("consolidated_metadata", None) is not None:
-            document.write_json(metadata)
-    else:
-        (store / ".zmetadata").remove()
-
-
-def consolidate(store: Location) -> None:
-    with quiet_zarr():
-        zarr.consolidate_metadata(store.zarr_store(read_only=False))

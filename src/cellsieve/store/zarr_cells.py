@@ -30,6 +30,20 @@ def quiet_zarr() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def known_types(store: object) -> Iterator[None]:
+    """Explain an array of a type that only a newer zarr knows."""
+    try:
+        yield
+    except ValueError as error:
+        if "No Zarr data type found" not in str(error):
+            raise
+        raise StoreError(
+            f"{store} holds an array of a type that zarr {zarr.__version__} cannot read. Use the "
+            "zarr that wrote it, or a newer one, which may need a newer Python."
+        ) from error
+
+
 @dataclass(frozen=True)
 class StoredArray:
     """A zarr array that each process opens for itself.
@@ -112,7 +126,7 @@ class ZarrCells(Cells):
             return []
         if slot in ("obs", "var"):
             return list(group.attrs["column-order"])
-        with quiet_zarr():
+        with quiet_zarr(), known_types(self.location):
             return sorted(group)
 
     def index_name(self, slot: Literal["obs", "var"]) -> str | None:
@@ -152,4 +166,5 @@ class ZarrCells(Cells):
         node = self.root[f"uns/{key}"]
         if not isinstance(node, zarr.Group) or VERSION_FIELD not in node:
             return None
-        return cast(dict[str, Any], read_elem(node))
+        with known_types(self.location):
+            return cast(dict[str, Any], read_elem(node))
