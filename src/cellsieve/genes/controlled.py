@@ -29,6 +29,12 @@ _FAINT = 1e-9
 _TINY = 1e-30
 
 
+def confirmed(filtered: Measures, unfiltered: Measures) -> Measures:
+    """Keep each gene's weaker evidence of two, and none where they point opposite ways."""
+    scores = filtered["scores"]
+    return {**filtered, "scores": np.median([scores, unfiltered["scores"], 0 * scores], axis=0)}
+
+
 class Controlled(Procedure):
     alpha = 0.1
 

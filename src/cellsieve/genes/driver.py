@@ -14,12 +14,12 @@ from scipy import sparse
 
 from ..compute import Executor, check_cancelled, notify, resolve_executor
 from ..errors import CellsieveError, InputError, check_choice
-from ..store import Data, Expression, Matrix, Normalize, Run, gene_mask, open_cells, start_run
+from ..store import Data, Matrix, Normalize, Run, gene_mask, open_cells, start_run
 from .comparisons import list_comparisons
-from .controlled import Controlled
+from .controlled import Controlled, confirmed
 from .labelled import Labelled, labels_checksum
 from .layout import label_sets, scanpy_layout
-from .moments import Codes, Measures, join_strips
+from .moments import Codes, EffectScale, Measures, join_strips
 from .procedure import Procedure, empty_table, ranked
 from .published import PerSampleT, Wilcoxon
 from .strips import strip_pass
@@ -75,7 +75,9 @@ def markers(
         A gene is `significant` when its adjusted p-value is under this. By default 0.1 for
         `"controlled"`, and the paper's 0.05 for the others.
     layer
-        The layer to test, or `"X"`. By default, the matrix that `hidden` read.
+        The layer to test, or `"X"`. By default, the matrix that `hidden` read. After a SiFT
+        filter that knew the design, `"controlled"` tests the unfiltered values too, and the
+        larger p-value counts.
     mask_var
         Test only these genes: a mask, the name of a boolean `var` column, or a list of names.
     normalize
@@ -129,17 +131,20 @@ def markers(
         out=out,
     ) as run:
         tests, summary = _set_up(labelled, PROCEDURES[method])
-        tables, unit = [], ""
+        tables, unit, unfiltered = [], "", None
         if tests:
             used = np.zeros(cells.n_obs, dtype=bool)
             for test in tests:
                 used[test.rows] = True
-            expression, scale = labelled.expression(layer, normalize, used, executor, run.scratch)
+            unfiltered = labelled.unfiltered(layer, used) if method == "controlled" else None
             cells.remember("tests", tests)  # The labels may come from other data.
-            measured = _measure_all(tests, used, expression, executor, run)
-            for test, measures in zip(tests, measured, strict=True):
-                pooled = test.procedure.pool(measures, scale)
-                asked = {name: values[..., genes] for name, values in pooled.items()}
+            pool = partial(_pool_all, labelled, tests, used, executor, run)
+            pooled, scale = pool("strips", layer, normalize)
+            if unfiltered is not None:
+                plain, _ = pool("unfiltered", unfiltered.layer, unfiltered.normalize)
+                pooled = list(map(confirmed, pooled, plain))
+            for test, measures in zip(tests, pooled, strict=True):
+                asked = {name: values[..., genes] for name, values in measures.items()}
                 table = test.procedure.conclude(asked, scale, alpha)
                 tables.append(ranked(table, cells.var_names[genes], test.group, test.level))
             unit = scale.unit
@@ -157,6 +162,7 @@ def markers(
             "table": table,
             "summary": summary,
             "effect_unit": unit,
+            "tested_unfiltered": unfiltered is not None,
             "labels_checksum": labels_checksum(labelled.holder, key),
             **scanpy_layout([sets[test.an_affected_row] for test in tests], tables),
         }
@@ -212,9 +218,18 @@ def _set_up(labelled: Labelled, kind: type[Procedure]) -> tuple[list[_Test], pd.
     )
 
 
-def _measure_all(
-    tests: list[_Test], used: Any, expression: Expression, executor: Executor, run: Run
-) -> list[Measures]:
+def _pool_all(
+    labelled: Labelled,
+    tests: list[_Test],
+    used: Any,
+    executor: Executor,
+    run: Run,
+    checkpoint: str,
+    layer: str | None,
+    normalize: Normalize,
+) -> tuple[list[Measures], EffectScale]:
+    """Measure every gene of one matrix for each test."""
+    expression, scale = labelled.expression(layer, normalize, used, executor, run.scratch)
     n_bytes = int(expression.row_bytes().sum())
     repeats = sum(len(test.rows) for test in tests) / expression.shape[0]
     run.plan(
@@ -230,8 +245,9 @@ def _measure_all(
     strips, compute = strip_pass(
         measure, expression, executor, run.scratch, label="Testing genes", bytes_per_gene=widest
     )
-    measured = run.checkpoints("strips").resume(strips, compute, pack=_pack, unpack=_unpack)
-    return [join_strips(list(own)) for own in zip(*measured, strict=True)]
+    measured = run.checkpoints(checkpoint).resume(strips, compute, pack=_pack, unpack=_unpack)
+    by_test = zip(tests, zip(*measured, strict=True), strict=True)
+    return [test.procedure.pool(join_strips(list(own)), scale) for test, own in by_test], scale
 
 
 def _pack(measures: list[Measures]) -> dict[str, Any]:

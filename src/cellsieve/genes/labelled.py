@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..compute import Executor
+from ..compute import Executor, notify
 from ..errors import InputError
 from ..labeling import stored_design
+from ..labeling.filtered import doubt_about
+from ..labeling.loading import Reading
 from ..store import Cells, Data, Expression, Normalize, Scratch, load_expression, open_cells
 from .moments import EffectScale
 
@@ -63,6 +65,21 @@ class Labelled:
             layer: str | None = self.record["params"].get("layer")
             return layer
         return None if asked == "X" and asked not in self.cells.keys("layers") else asked
+
+    def unfiltered(self, layer: str | None, rows: NDArray[np.bool_]) -> Reading | None:
+        """If a filter that knew the design made this matrix, give its input, and say why."""
+        has_samples = self.record["params"].get("sample_key") is not None
+        reading = Reading(layer, None, "auto", None)
+        if (doubt := doubt_about(self.cells, reading, self.design, rows, has_samples)) is None:
+            return None
+        problem = f"{doubt.reason}, so it can by itself make genes differ between the arms"
+        if doubt.unfiltered is None:
+            raise InputError(
+                f"{problem}, and the data lacks the unfiltered values. Pass the data that was "
+                "filtered, and the store with the labels as labels= (--labels)."
+            )
+        notify(f"{problem}. The unfiltered values are tested too, and the larger p counts.")
+        return doubt.unfiltered
 
     def expression(
         self,

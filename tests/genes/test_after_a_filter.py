@@ -1,0 +1,72 @@
+"""A filter that knows the design must not make markers."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellsieve as cs
+from cellsieve.kernels import Knn, Mapping
+
+N_PLANTED = 20
+DESIGN = {"control": "control", "sample_key": "donor", "groupby": None}
+
+
+@pytest.fixture
+def adata():
+    """Six batches of one case and one control. The first genes rise in every case cell."""
+    rng = np.random.default_rng(0)
+    donor = np.repeat(np.arange(12), 60)
+    is_case = donor % 2 == 1
+    values = rng.normal(size=(720, 300)) + 0.4 * rng.normal(size=(12, 300))[donor]
+    values[:, :N_PLANTED] += 2.5 * is_case[:, None]
+    obs = pd.DataFrame(
+        {
+            "condition": np.where(is_case, "case", "control"),
+            "is_control": ~is_case,
+            "donor": donor,
+            "batch": (donor // 2).astype(str),
+            "phase": rng.choice(["G1", "S"], 720),
+        }
+    )
+    return anndata.AnnData(values, obs=obs.rename(index=str), obsm={"rest": values[:, N_PLANTED:]})
+
+
+def true_and_false(table):
+    genes = table["gene"][table["significant"]].astype(int)
+    return (genes < N_PLANTED).sum(), (genes >= N_PLANTED).sum()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "target"), [(Mapping("batch"), None), (Knn("rest"), "is_control")]
+)
+def test_false_markers_stay_rare(adata, kernel, target, tmp_path):
+    cs.sift(adata, kernel, target=target)
+    adata.layers["unmarked"] = adata.layers["sift"]
+    cs.hidden(adata, "condition", layer="sift", **DESIGN)
+    assert true_and_false(cs.markers(adata, layer="unmarked"))[1] > 10, "the trap is gone"
+
+    table = cs.markers(adata)
+    n_true, n_false = true_and_false(table)
+    assert n_true == N_PLANTED
+    assert n_false <= 4
+    assert adata.uns["hidden_markers"]["tested_unfiltered"]
+    cs.convert(adata, tmp_path / "a.zarr")
+    np.testing.assert_allclose(cs.markers(tmp_path / "a.zarr")["score"], table["score"], atol=1e-4)
+
+
+def test_a_filter_blind_to_the_design_is_tested_on_its_own_values(adata):
+    cs.sift(adata, Mapping("phase"))
+    adata.layers["unmarked"] = adata.layers["sift"]
+    cs.hidden(adata, "condition", layer="sift", **DESIGN)
+    pd.testing.assert_frame_equal(cs.markers(adata, layer="unmarked"), cs.markers(adata))
+    assert not adata.uns["hidden_markers"]["tested_unfiltered"]
+
+
+def test_filtered_values_alone_are_refused_with_a_way_out(adata, tmp_path):
+    out = tmp_path / "out.zarr"
+    cs.sift(adata, Mapping("batch"), out=out)
+    cs.hidden(out, "condition", call="always", **DESIGN)
+    with pytest.raises(cs.InputError, match=r"'batch'.*lacks the unfiltered values.*labels="):
+        cs.markers(out)
+    assert true_and_false(cs.markers(adata, labels=out))[0] == N_PLANTED
