@@ -73,7 +73,7 @@ def list_comparisons(labelled: Labelled) -> Iterator[Comparison]:
             sample=sample[rows],
             pair=pair[rows],
             stratum=stratum[rows],
-            cells_are_replicates=labelled.record["params"].get("sample_key") is None,
+            cells_are_replicates=not labelled.has_samples,
         )
 
 

@@ -59,6 +59,10 @@ class Labelled:
     def affected(self) -> NDArray[np.bool_]:
         return np.asarray(self.holder.obs(f"{self.key}_label").isin(["affected"]))
 
+    @property
+    def has_samples(self) -> bool:
+        return self.record["params"].get("sample_key") is not None
+
     def layer(self, asked: str | None) -> str | None:
         """Settle the matrix: the run's own unless another is named; None is `X`."""
         if asked is None:
@@ -68,9 +72,8 @@ class Labelled:
 
     def unfiltered(self, layer: str | None, rows: NDArray[np.bool_]) -> Reading | None:
         """If a filter that knew the design made this matrix, give its input, and say why."""
-        has_samples = self.record["params"].get("sample_key") is not None
         reading = Reading(layer, None, "auto", None)
-        if (doubt := doubt_about(self.cells, reading, self.design, rows, has_samples)) is None:
+        if (doubt := doubt_about(self.cells, reading, self.design, rows, self.has_samples)) is None:
             return None
         problem = f"{doubt.reason}, so it can by itself make genes differ between the arms"
         if doubt.unfiltered is None:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ import zarr
 
 from ..errors import StoreError
 
-REQUESTS_AT_ONCE = 16
+_REQUESTS_AT_ONCE = 16
 # Another process may change a listing at any time.
 _REMOTE_OPTIONS = {"use_listings_cache": False}
 
@@ -62,6 +63,10 @@ class Location:
             return fsspec.core.url_to_fs(self.url, **_REMOTE_OPTIONS)[0]
         except (ImportError, ValueError) as error:
             raise StoreError(f"Cannot open {self}: {error}") from error
+
+    def request_pool(self) -> ThreadPoolExecutor:
+        """Threads for many small requests, each of which is a wait in an object store."""
+        return ThreadPoolExecutor(1 if self.is_local else _REQUESTS_AT_ONCE)
 
     def exists(self) -> bool:
         return bool(self.fs.exists(self.url))

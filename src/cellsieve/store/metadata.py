@@ -5,13 +5,12 @@ array keeps the whole store from opening. Both read the older spelling.
 """
 
 import base64
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import zarr
 from zarr.dtype import parse_dtype
 
-from .location import REQUESTS_AT_ONCE, Location
+from .location import Location
 from .zarr_cells import quiet_zarr
 
 
@@ -63,7 +62,7 @@ def consolidate(store: Location) -> None:
 
     documents: dict[str, Any] = {}
     level = store.children()
-    with ThreadPoolExecutor(1 if store.is_local else REQUESTS_AT_ONCE) as pool:
+    with store.request_pool() as pool:
         while level:
             found = dict(zip(level, pool.map(read, level), strict=True))
             documents |= {path: document for path, (document, _) in found.items() if document}

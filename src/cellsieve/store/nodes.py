@@ -6,14 +6,13 @@ metadata document is there: so that is copied last, and deleted first.
 
 import json
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
 
 import anndata
 import zarr
 
-from .location import REQUESTS_AT_ONCE, Location
+from .location import Location
 from .metadata import older_spelling
 from .zarr_cells import quiet_zarr
 
@@ -41,7 +40,7 @@ def stage_element(node: Location, value: Any, zarr_format: Literal[2, 3]) -> Non
             content = json.dumps(older_spelling(json.loads(content))).encode()
         (node / path.removeprefix("node/")).write(content)
 
-    with ThreadPoolExecutor(1 if node.is_local else REQUESTS_AT_ONCE) as pool:
+    with node.request_pool() as pool:
         list(pool.map(write, [path for path in files if path.startswith("node/")]))
 
 
@@ -79,7 +78,7 @@ def publish(staged: Location, node: Location) -> None:
 
 def _copy_objects(source: Location, destination: Location, names: list[str]) -> None:
     fs = source.fs
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+    with destination.request_pool() as pool:
         list(
             pool.map(lambda name: fs.cp_file((source / name).url, (destination / name).url), names)
         )
