@@ -98,8 +98,8 @@ def test_a_table_in_several_panels():
     adata, scale = make("circle")
     tasks = {}
     with cs.Monitor(lambda progress: tasks.update({progress.label: progress.total})):
-        cs.sift(adata, Distance("at", length_scale=scale), executor=cs.Threads(1, block_bytes=4000))
-    assert tasks["Spreading onto the grid"] > 1  # One worker has a task for each panel.
+        cs.sift(adata, Distance("at", length_scale=scale), executor=cs.Threads(2, block_bytes=4000))
+    assert tasks["Spreading onto the grid"] > 2  # Each worker has a task for each panel.
     assert adata.uns["sift"]["form"] == "grid"
     weights = f.distance(adata.obsm["at"], scale)
     assert_close(adata.layers["sift"], f.residuals(adata.X, weights), 2e-3)

@@ -12,7 +12,7 @@ from scipy import sparse
 import cellsieve as cs
 from cellsieve.kernels import Distance, Knn, Mapping, Precomputed
 from cellsieve.store import Location
-from cellsieve.store.sources import CsrSource
+from cellsieve.store.sources import CsrSource, MemorySource
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close, expected
 from tests.filtering.stores import write_store
@@ -96,6 +96,21 @@ def test_few_genes_of_many_do_not_make_large_reads(adata, reads, kernel, tmp_pat
     store = write_store(adata, tmp_path)
     cs.sift(store, kernel, mask_var=["Gene0"], out=tmp_path / "out.zarr", executor=SMALL_BLOCKS)
     assert max(reads) * adata.X.nnz / adata.n_obs * 8 < 4 * SMALL_BLOCKS.block_bytes
+
+
+@pytest.mark.parametrize("kernel", [Mapping("phase"), Distance("X_cov"), Precomputed("similarity")])
+def test_few_genes_of_many_do_not_make_large_copies_in_memory(adata, kernel, monkeypatch):
+    lengths, take = [], MemorySource.take
+
+    def counted(source, rows):
+        if source.is_sparse:
+            lengths.append(len(rows))
+        return take(source, rows)
+
+    monkeypatch.setattr(MemorySource, "take", counted)
+    adata.X = sparse.csr_matrix(adata.X)
+    cs.sift(adata, kernel, mask_var=["Gene0"], executor=SMALL_BLOCKS)
+    assert max(lengths) * adata.X.nnz / adata.n_obs * 8 < 4 * SMALL_BLOCKS.block_bytes
 
 
 def test_a_row_with_more_neighbours_than_a_block_holds(adata, tmp_path):

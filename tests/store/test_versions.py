@@ -42,7 +42,7 @@ for zarr_format, sharded, summary in [(2, False, True), (3, False, False), (3, T
         zarr.consolidate_metadata(path)
 """
 READ = """
-import anndata, pandas, pathlib, sys, cellsieve
+import anndata, pathlib, sys, cellsieve
 original = anndata.read_h5ad(sys.argv[1] + "/original.h5ad")
 cellsieve.sift(original, cellsieve.kernels.Mapping("phase"))
 for path in pathlib.Path(sys.argv[1]).glob("*.zarr"):
