@@ -27,6 +27,7 @@ def quiet_zarr() -> Iterator[None]:
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         warnings.filterwarnings("ignore", "The data type .* does not have a Zarr V3 specification")
+        warnings.filterwarnings("ignore", "Missing 'endian' for structured dtype")
         yield
 
 
@@ -166,5 +167,5 @@ class ZarrCells(Cells):
         node = self.root[f"uns/{key}"]
         if not isinstance(node, zarr.Group) or VERSION_FIELD not in node:
             return None
-        with known_types(self.location):
+        with quiet_zarr(), known_types(self.location):
             return cast(dict[str, Any], read_elem(node))
