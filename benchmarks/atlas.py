@@ -22,8 +22,9 @@ from scipy import sparse
 
 import cellsieve as cs
 from benchmarks.common import measure
-from cellsieve.compute import row_blocks
-from cellsieve.store import Location, dense, open_cells
+from cellsieve.compute import Location, row_blocks
+from cellsieve.matrix import dense
+from cellsieve.store import open_cells
 from cellsieve_scale import connect
 
 N_GENES = 2000

@@ -17,7 +17,7 @@ import cellsieve as cs
 from benchmarks.common import measure
 
 N_GENES = 2000
-MOST_TABLE_CELLS = 20_000
+MAX_TABLE_CELLS = 20_000
 
 
 def simulate(folder, n_cells):
@@ -27,7 +27,7 @@ def simulate(folder, n_cells):
 def export(folder):
     adata = cs.read(folder / "atlas.zarr")
     adata.write_h5ad(folder / "csr.h5ad")
-    adata[:MOST_TABLE_CELLS].to_df().T.astype(int).to_csv(folder / "table.csv")
+    adata[:MAX_TABLE_CELLS].to_df().T.astype(int).to_csv(folder / "table.csv")
     adata.X = adata.X.tocsc()
     adata.write_h5ad(folder / "csc.h5ad")
 

@@ -17,11 +17,11 @@ from scipy.special import softmax
 import cellsieve as cs
 from benchmarks.common import measure
 from benchmarks.distance import run_peer
-from cellsieve.gpu.card import Card
+from cellsieve.gpu.cuda import CudaDevice
 from cellsieve.gpu.encoding import Encoding, gene_ranges
-from cellsieve.gpu.tiles import CardTiles
-from cellsieve.store import MemorySource, dense
-from cellsieve.store.expression import log_normalize
+from cellsieve.gpu.tiles import GpuTiles
+from cellsieve.matrix import MemorySource, dense
+from cellsieve.matrix.expression import log_normalize
 from cellsieve_scale import connect
 
 KERNEL = cs.kernels.Distance("X_cov", length_scale=1)
@@ -48,7 +48,7 @@ def loop_against_product(adata):
     """The tile loop with its targets on the card, over as many bare half-precision products."""
     encoding = Encoding.choose(gene_ranges(adata.X), exact=False)
     points = adata.obsm["X_cov"]
-    tiles = CardTiles(
+    tiles = GpuTiles(
         points, MemorySource(adata.X), encoding, length_scale=1, manhattan=False, most_columns=SIDE
     )
     strip = points[:SIDE], np.full(len(points[:SIDE]), -1)
@@ -56,7 +56,7 @@ def loop_against_product(adata):
     with measure() as loop:
         tiles.means(*strip)
 
-    card, n_rows = Card(), len(strip[0])
+    card, n_rows = CudaDevice(), len(strip[0])
     weights = card.xp.random.rand(n_rows, SIDE).astype(np.float16)
     values = card.xp.random.rand(SIDE, encoding.width).astype(np.float16)
     sums = card.xp.zeros((n_rows, encoding.width), np.float32)
@@ -78,7 +78,7 @@ def main():
     parser.add_argument("--peer-cells", type=int, default=160_000)
     options = parser.parse_args()
 
-    print("Card:", Card().xp.cuda.runtime.getDeviceProperties(0)["name"].decode())
+    print("Card:", CudaDevice().xp.cuda.runtime.getDeviceProperties(0)["name"].decode())
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         store = Path(folder) / "atlas.zarr"
         cs.datasets.atlas(store, options.cells, options.genes)

@@ -17,7 +17,7 @@ from scipy import sparse, stats
 import cellsieve as cs
 from benchmarks.common import reference_data
 from benchmarks.planted_markers import N_PLANTED, Scenario, load_cells, plant
-from cellsieve.store.expression import log_normalize
+from cellsieve.matrix.expression import log_normalize
 
 SCENARIOS = [
     Scenario("null", fraction=0),

@@ -17,7 +17,7 @@ from .gpu_workers import CardNanny, Gpus, choose_cards
 
 LOOPBACK = "127.0.0.1"
 # A worker takes about 200 MB before it reads a cell.
-_LEAST_WORKER_BYTES = 500_000_000
+_MIN_WORKER_BYTES = 500_000_000
 _DEFAULT_WORKER_BYTES = 2_000_000_000
 _CONNECT_SECONDS = 10
 # Dask has glibc hand every freed array back at once, and mapping the pages again for the next
@@ -105,10 +105,10 @@ def _worker_bytes(memory_limit: str | int) -> int:
         raise InputError(
             f"memory_limit must be a size such as '2GB', not {memory_limit!r}."
         ) from error
-    if limit < _LEAST_WORKER_BYTES:
+    if limit < _MIN_WORKER_BYTES:
         raise InputError(
             f"memory_limit={memory_limit!r} is too little: a worker needs at least "
-            f"{describe_bytes(_LEAST_WORKER_BYTES)}. Write it with its unit, such as '2GB'."
+            f"{describe_bytes(_MIN_WORKER_BYTES)}. Write it with its unit, such as '2GB'."
         )
     return limit
 

@@ -13,9 +13,18 @@ import cloudpickle
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker, secede
 
 from cellsieve import __version__
-from cellsieve.compute import Device, Executor, Monitor, check_cancelled, machine_memory, notify
-from cellsieve.compute.device import gpu_works
-from cellsieve.compute.executor import Item, Result, before_writing
+from cellsieve.compute import (
+    Device,
+    Executor,
+    Item,
+    Monitor,
+    Result,
+    before_writing,
+    check_cancelled,
+    gpu_works,
+    machine_memory,
+    notify,
+)
 from cellsieve.errors import ResourceError, count, listing
 
 # A larger function goes to each worker once, not with every block.

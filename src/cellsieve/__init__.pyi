@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import errors as errors
 from . import files as files
 from . import genes as genes
 from . import kernels as kernels

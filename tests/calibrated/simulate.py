@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellsieve.labeling.calibrated import Design
+from cellsieve.results.design import Design
 
 
 @dataclass(frozen=True)

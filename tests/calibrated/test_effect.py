@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cellsieve.labeling.calibrated import Design, effect_test
-from cellsieve.labeling.calibrated.statistics import chance_positive
+from cellsieve.labeling.effect import effect_test
+from cellsieve.labeling.rotation import chance_positive
+from cellsieve.results.design import Design
 from tests.calibrated.simulate import study
 
 

@@ -7,7 +7,8 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
 
-from cellsieve.labeling.calibrated import Design, effect_test
+from cellsieve.labeling.effect import effect_test
+from cellsieve.results.design import Design
 from tests.calibrated import cases
 from tests.calibrated.simulate import f1
 

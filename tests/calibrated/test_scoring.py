@@ -8,7 +8,11 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from cellsieve.errors import InputError
-from cellsieve.labeling.calibrated import Design, effect_test, score_cells, scoring, split_scores
+from cellsieve.labeling import scoring
+from cellsieve.labeling.effect import effect_test
+from cellsieve.labeling.scoring import score_cells
+from cellsieve.labeling.split import split_scores
+from cellsieve.results.design import Design
 from tests.calibrated.simulate import f1, study
 
 
@@ -120,7 +124,7 @@ def test_strata_are_compared_with_their_own_controls():
 
 
 def test_thinned_training_still_scores_every_cell(monkeypatch):
-    monkeypatch.setattr(scoring, "_MOST_TRAINING_CELLS_AN_ARM", 300)
+    monkeypatch.setattr(scoring, "_MAX_TRAINING_CELLS_AN_ARM", 300)
     planted = study(0, fraction=0.3, size_sd=1)
     assert f1(labels(planted.embedding, planted.design), planted.affected) > 0.95
 
@@ -156,8 +160,8 @@ def test_degenerate_embeddings_get_finite_answers(kind, by_sample):
 
 def test_impossible_designs_are_refused():
     with pytest.raises(InputError, match="0 control cells"):
-        Design(np.ones(5, dtype=bool))
+        score_cells(np.eye(5), Design(np.ones(5, dtype=bool)))
     with pytest.raises(InputError, match="shares a stratum with 2 case cells"):
-        Design(np.arange(6) >= 2, stratum=np.array([0, 0, 0, 0, 1, 1]))
+        score_cells(np.eye(6), Design(np.arange(6) >= 2, stratum=np.array([0, 0, 0, 0, 1, 1])))
     with pytest.raises(InputError, match="two cells in each arm"):
         score_cells(np.eye(4), Design(np.arange(4) == 0))

@@ -3,9 +3,10 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from cellsieve.labeling.calibrated import Design, split_scores
-from cellsieve.labeling.calibrated.fraction import affected_fraction
-from cellsieve.labeling.calibrated.interval import share_interval
+from cellsieve.labeling.fraction import affected_fraction
+from cellsieve.labeling.split import split_scores
+from cellsieve.results.design import Design
+from cellsieve.stats.intervals import share_interval
 from tests.calibrated.simulate import f1, study
 
 

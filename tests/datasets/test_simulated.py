@@ -9,7 +9,7 @@ import cellsieve as cs
 COLUMNS = ["condition", "donor", "cell_type", "phase", "pseudotime", "truly_affected"]
 
 
-def log_normalised(adata):
+def log_normalized(adata):
     counts = adata.X.toarray().astype(float)
     return np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True))
 
@@ -51,7 +51,7 @@ def test_the_design(adata):
 
 def test_the_truth_is_what_the_counts_show(adata):
     cells = adata[adata.obs["cell_type"].cat.codes == 0]
-    values = log_normalised(cells)
+    values = log_normalized(cells)
     found = strongest(values, cells.obs["truly_affected"].to_numpy(), 25)
     assert len(found & set(np.flatnonzero(adata.var["disease_gene"]))) >= 22
     by_phase = [
@@ -64,7 +64,7 @@ def test_the_truth_is_what_the_counts_show(adata):
 
 def test_components_equal_an_exact_decomposition():
     adata = cs.datasets.example(300, n_genes=120)
-    values = log_normalised(adata)
+    values = log_normalized(adata)
     left, strengths, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
     expected = np.abs(left * strengths)[:, :4]
     np.testing.assert_allclose(np.abs(adata.obsm["X_pca"][:, :4]), expected, atol=1e-2)

@@ -46,7 +46,7 @@ def make(shape):
 
 @pytest.fixture(autouse=True)
 def grid_even_where_tiles_are_quicker(monkeypatch):
-    monkeypatch.setattr("cellsieve.filtering.grid._LEAST_GAIN", 0)
+    monkeypatch.setattr("cellsieve.filtering.operators.grid._MIN_GAIN", 0)
 
 
 @pytest.mark.parametrize("ignore_self", [False, True])
@@ -106,8 +106,8 @@ def test_a_table_in_several_panels():
 
 
 def test_a_grid_that_fails_its_check_is_not_used(monkeypatch, messages):
-    monkeypatch.setattr("cellsieve.filtering.grid._LATTICES", {1: [(1.5, 5.0)]})
-    monkeypatch.setattr("cellsieve.filtering.survey._MOST_RIPPLE", 1)
+    monkeypatch.setattr("cellsieve.filtering.operators.grid._LATTICES", {1: [(1.5, 5.0)]})
+    monkeypatch.setattr("cellsieve.filtering.operators.survey._MAX_RIPPLE", 1)
     adata, scale = make("pseudotime")
     cs.sift(adata, Distance("at", length_scale=scale))
     assert adata.uns["sift"]["form"] == "tiles"

@@ -7,8 +7,8 @@ from tests.filtering.formulas import log_normalized
 
 
 def components(values, n):
-    centred = values - values.mean(axis=0)
-    return svds(centred, n, rng=0)[0]
+    centered = values - values.mean(axis=0)
+    return svds(centered, n, rng=0)[0]
 
 
 def test_liver_zonation_leaves_the_top_components(shared):

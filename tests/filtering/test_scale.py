@@ -10,14 +10,22 @@ import pytest
 from scipy import sparse
 
 import cellsieve as cs
+from cellsieve.compute import Location
 from cellsieve.kernels import Distance, Knn, Mapping, Precomputed
-from cellsieve.store import Location
-from cellsieve.store.sources import CsrSource, MemorySource
+from cellsieve.matrix.sources import CsrSource, MemorySource
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close, expected
 from tests.filtering.stores import write_store
 
 SMALL_BLOCKS = cs.Threads(1, block_bytes=20 * 4 * f.N_GENES)
+
+
+SAMPLED = 8
+
+
+@pytest.fixture(autouse=True)
+def _a_fingerprint_in_proportion(monkeypatch):
+    monkeypatch.setattr("cellsieve.results.fingerprint._N_CELLS", SAMPLED)
 
 
 @pytest.fixture
@@ -39,7 +47,7 @@ def test_knn_reads_the_store_three_times_however_many_blocks(adata, reads, tmp_p
     store = write_store(adata, tmp_path)
     cs.sift(store, Knn("X_wide"), executor=SMALL_BLOCKS)
     assert len(reads) > 20
-    assert sum(reads) == 3 * adata.n_obs  # To check, to copy, to subtract.
+    assert sum(reads) == 3 * adata.n_obs + SAMPLED  # To check, to copy, to subtract.
 
 
 @pytest.mark.parametrize("normalize", ["auto", True, False])
@@ -49,7 +57,7 @@ def test_mapping_reads_the_store_twice(adata, reads, normalize, tmp_path):
     store = write_store(adata, tmp_path)
     options = {"normalize": normalize, "mask_var": f.MARKERS, "executor": SMALL_BLOCKS}
     cs.sift(store, Mapping("phase"), out=tmp_path / "out.zarr", **options)
-    assert sum(reads) == 2 * adata.n_obs  # To check and sum, to subtract.
+    assert sum(reads) == 2 * adata.n_obs + SAMPLED  # To check and sum, to subtract.
     weights = f.mapping(f.one_hot(adata.obs["phase"]))
     assert_close(ad.read_zarr(tmp_path / "out.zarr").X, f.residuals(values[:, :8], weights))
 
@@ -159,7 +167,7 @@ def test_a_result_that_cannot_fit_is_refused_before_any_work():
             cs.sift(adata, NeverAsked())
 
 
-def test_long_work_is_announced_before_it_starts():
+def test_large_work_is_announced_before_it_starts():
     places = np.random.default_rng(0).random((60_000, 4))
     adata = ad.AnnData(sparse.csr_matrix((60_000, 2000)), obsm={"at": places})
     said = []
@@ -170,4 +178,4 @@ def test_long_work_is_announced_before_it_starts():
 
     with cs.Monitor(on_message=stop) as monitor, pytest.raises(cs.Cancelled):
         cs.sift(adata, Distance("at", length_scale=1), executor=cs.Threads(2))
-    assert re.match(r"Filtering 60,000 cells .*: \d+ blocks .*480.0 MB .*about \d+", said[0])
+    assert re.match(r"Filtering 60,000 cells .*: 480.0 MB of memory, on 2 workers", said[0])

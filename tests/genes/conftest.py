@@ -5,18 +5,18 @@ from tests.genes.studies import label, simulate
 
 
 @pytest.fixture(scope="session")
-def labelled_study():
+def labeled_study():
     return label(simulate(["control"] * 3 + ["case"] * 3, n_cells=100))
 
 
 @pytest.fixture
-def study(labelled_study):
+def study(labeled_study):
     """Three donors an arm, labelled by `hidden`."""
-    return labelled_study.copy()
+    return labeled_study.copy()
 
 
 @pytest.fixture(scope="session")
-def labelled_tissue():
+def labeled_tissue():
     adata = simulate(["control"] * 3 + ["case"] * 3, n_cells=180, seed=1)
     adata.obs["type"] = np.resize(["B/plasma", "T"], adata.n_obs)
     adata.obs.loc[adata.obs_names[:4], "type"] = "rare"
@@ -24,6 +24,6 @@ def labelled_tissue():
 
 
 @pytest.fixture
-def tissue(labelled_tissue):
+def tissue(labeled_tissue):
     """Two cell types with affected cells, one with a slash in its name, and one too rare to fit."""
-    return labelled_tissue.copy()
+    return labeled_tissue.copy()

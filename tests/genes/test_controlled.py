@@ -6,10 +6,10 @@ from scipy import special, stats
 
 import cellsieve as cs
 from benchmarks.planted_markers import Scenario, load_cells, plant
-from cellsieve.genes.comparisons import Comparison
-from cellsieve.genes.moderation import moderate, t_to_z
 from cellsieve.genes.replicates import Replicates
 from cellsieve.genes.reweighting import contrast_weights
+from cellsieve.results import Design
+from cellsieve.stats.moderation import moderate, t_to_z
 from tests.genes.studies import PLANTED, by_gene, found, label, simulate
 
 FOUR_AND_FOUR = ["control"] * 4 + ["case"] * 4
@@ -134,8 +134,7 @@ def replicates(is_case, sample, pair=None, stratum=None):
     nothing = np.full(len(sample), -1)
     is_case = np.array(is_case, dtype=bool)
     pair, stratum = (nothing if each is None else np.array(each) for each in (pair, stratum))
-    arrays = nothing, is_case, is_case, nothing, np.array(sample), pair, stratum
-    return Replicates.of(Comparison("", "", *arrays, cells_are_replicates=False))
+    return Replicates.of(Design(is_case, np.array(sample), pair, stratum))
 
 
 @pytest.mark.parametrize("paired", [False, True])

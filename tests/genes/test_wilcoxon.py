@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse, stats
 
-from cellsieve.compute import Threads
-from cellsieve.genes import wilcoxon
-from cellsieve.genes.strips import wilcoxon_scores
-from cellsieve.store import Location, Scratch, as_source
+from cellsieve.compute import Location, Threads
+from cellsieve.matrix import Context, Scratch, as_source
+from cellsieve.matrix.strips import wilcoxon_scores
+from cellsieve.stats import wilcoxon
 
 
 def rank_sum_scores(x, labels):
@@ -69,5 +69,5 @@ def test_strips_on_disk_give_the_scores_of_the_whole_matrix(container, tmp_path)
     rng = np.random.default_rng(2)
     x, labels = rng.poisson(0.5, (200, 30)).astype(np.float32), rng.random((200, 4)) < 0.4
     source, scratch = as_source(container(x)), Scratch(Location.of(tmp_path))
-    scores = wilcoxon_scores(source, labels, Threads(2, block_bytes=4000), scratch)
+    scores = wilcoxon_scores(source, labels, Context(Threads(2, block_bytes=4000), scratch=scratch))
     np.testing.assert_allclose(scores, [rank_sum_scores(x, each) for each in labels.T], atol=1e-5)

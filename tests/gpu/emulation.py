@@ -10,7 +10,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from cellsieve.gpu.card import ROWS_IN_A_BLOCK, kernel_source
+from cellsieve.gpu.cuda import ROWS_IN_A_BLOCK, kernel_source
 
 PRELUDE = """
 #include <barrier>

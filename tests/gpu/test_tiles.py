@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 import cellsieve as cs
 from cellsieve.compute.device import gpu_works
-from cellsieve.gpu.card import kernel_source
+from cellsieve.gpu.cuda import kernel_source
 from cellsieve.gpu.planning import Shape, plan_tiles
 from tests.gpu.emulation import EmulatedCard, compile_kernel
 
@@ -29,7 +29,7 @@ def library(tmp_path_factory):
 @pytest.fixture
 def emulated(library, monkeypatch):
     card = EmulatedCard(library)
-    monkeypatch.setattr("cellsieve.gpu.tiles.Card", lambda: card)
+    monkeypatch.setattr("cellsieve.gpu.tiles.CudaDevice", lambda: card)
     monkeypatch.setattr("cellsieve.compute.device.gpu_works", lambda: True)
     return card
 

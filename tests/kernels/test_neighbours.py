@@ -12,14 +12,15 @@ from scipy.spatial import KDTree
 import cellsieve as cs
 from cellsieve.filtering import kernel_sample
 from cellsieve.kernels import Knn
-from cellsieve.kernels.search import nearest
+from cellsieve.matrix import Context
+from cellsieve.neighbors import knn
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close
 
 
 def search(queries, targets, k, exact):
     rng = np.random.default_rng(0)
-    return nearest(queries, targets, k, exact=exact, rng=rng, device="cpu", executor=cs.Threads())
+    return knn(queries, targets, k, Context(), exact=exact, rng=rng)
 
 
 def cells_at(points):
@@ -61,8 +62,8 @@ def test_an_exact_search(n_targets, k, n_dims):
 @pytest.mark.parametrize("spread", [0, 5])
 def test_an_approximate_search_finds_what_it_says(spread):
     rng = np.random.default_rng(0)
-    centres = rng.normal(0, spread, (12, 10))
-    points = (rng.normal(size=(5000, 10)) + rng.choice(centres, 5000)).astype(np.float32)
+    centers = rng.normal(0, spread, (12, 10))
+    points = (rng.normal(size=(5000, 10)) + rng.choice(centers, 5000)).astype(np.float32)
     found, recall = search(points, points, 15, exact=False)
     true = KDTree(points).query(points[::8], 15)[1]
     measured = (found[::8, :, None] == true[:, None]).any(axis=1).mean()
@@ -71,7 +72,7 @@ def test_an_approximate_search_finds_what_it_says(spread):
 
 
 def test_only_auto_precision_approximates_and_it_says_so(monkeypatch):
-    monkeypatch.setattr("cellsieve.kernels.neighbours._EXACT_PAIRS", 0)
+    monkeypatch.setattr("cellsieve.neighbors.batches._EXACT_PAIRS", 0)
     adata = cells_at(np.random.default_rng(1).normal(size=(3000, 8)))
     cs.sift(adata, Knn("at"), precision="full", key_added="full")
     cs.sift(adata, Knn("at"))

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from cellsieve.cli import main
-from cellsieve.labeling.report import report
+from cellsieve.cli.summary_table import report
 from tests.labeling.studies import assert_same_result, planted, run
 
 DESIGN = "--condition condition --control healthy"

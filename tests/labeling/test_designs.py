@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 
 import cellsieve as cs
-from cellsieve.labeling import stored_design
-from cellsieve.labeling.comparisons import Comparison, FitPlan, Question
+from cellsieve.labeling.comparisons import CaseSet, FitPlan
 from cellsieve.labeling.control_scores import ControlScores
+from cellsieve.results import HiddenResult
+from cellsieve.results.design import Comparison
 from tests.labeling.studies import affected, agreement, assert_same_result, planted, run
 
 STAGES = {"healthy": 0, "sham": 0, "early": 0.25, "late": 0.75}
@@ -114,7 +115,7 @@ def test_a_large_screen_keeps_the_same_part_of_its_controls_for_each_guide():
     guides = [Comparison("all", f"guide{n}", np.array([50_000]), controls) for n in range(500)]
     collected = ControlScores(guides, 50_001, seed=0)
     for guide in guides[:2]:
-        plan = FitPlan("all", controls, (Question(guide.level, guide.cases),))
+        plan = FitPlan("all", controls, (CaseSet(guide.level, guide.cases),))
         collected.add(plan, np.linspace(0, 1, 50_001))
     first, second = collected.matrix()[:, :2].toarray().T
     assert np.count_nonzero(first) == 20_000_000 // 500
@@ -164,12 +165,15 @@ def test_pairs_are_found_from_either_column_and_beat_donor_differences():
     adata = ad.AnnData(obs=obs, obsm={"rep": rep})
 
     unpaired = run(adata, use_rep="rep")["p_value"].item()
-    assert stored_design(adata)["pair"].isna().all()
+    assert HiddenResult.open(adata, "hidden").design.table["pair"].isna().all()
     by_pair_key = run(adata, use_rep="rep", pair_key="donor")["p_value"].item()
     by_sample_key = run(adata, use_rep="rep", sample_key="donor")["p_value"].item()
     assert by_pair_key == pytest.approx(by_sample_key)
     assert by_pair_key < 0.01 < 0.2 < unpaired
-    assert stored_design(adata)["pair"].tolist() == donor.astype(str).tolist()
+    assert (
+        HiddenResult.open(adata, "hidden").design.table["pair"].tolist()
+        == donor.astype(str).tolist()
+    )
     assert len(adata.uns["hidden"]["samples"]) == 16
 
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from cellsieve.compute import Block, Threads
-from cellsieve.labeling.embedding import embed
-from cellsieve.labeling.krylov import leading_eigenvectors
-from cellsieve.labeling.pca import MOST_GENES_IN_GRAM
-from cellsieve.store import Expression, MemorySource
+from cellsieve.decomposition._pca import MAX_GENES_IN_GRAM
+from cellsieve.decomposition.embedding import embed
+from cellsieve.decomposition.krylov import leading_eigenvectors
+from cellsieve.matrix import Context, Expression, MemorySource
 
 
 def counts(n_cells, n_genes):
@@ -29,14 +29,14 @@ def scaled(x):
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("n_genes", [80, MOST_GENES_IN_GRAM + 200])
+@pytest.mark.parametrize("n_genes", [80, MAX_GENES_IN_GRAM + 200])
 def test_components_are_those_of_the_dense_formula(layout, n_genes):
     x = counts(200, n_genes)
     z = scaled(x)
     assert z.max() == 10
     u, s, _ = np.linalg.svd(z - z.mean(axis=0), full_matrices=False)
     executor = Threads(2, block_bytes=x.nbytes // 5)
-    found = embed(MemorySource(layout(x)), n_components=10, executor=executor)
+    found = embed(MemorySource(layout(x)), 10, Context(executor))
 
     expected = u[:, :3] * s[:3]
     signs = np.sign(np.sum(expected * found.coordinates[:, :3], axis=0))
@@ -48,7 +48,7 @@ def test_components_are_those_of_the_dense_formula(layout, n_genes):
 def test_scaling_keeps_zeros_and_clips_both_sides():
     x = np.full((300, 3), [5.0, 0.0, 2.0], dtype=np.float32)
     x[0], x[1, 0] = [0, 7, 2], 4
-    scaling = embed(MemorySource(x), n_components=1, executor=Threads(1)).scaling
+    scaling = embed(MemorySource(x), 1, Context(Threads(1))).scaling
     result = scaling.apply(sparse.csr_array(x))
     assert result.nnz == np.count_nonzero(x)
     expected = scaled(x)
@@ -73,9 +73,7 @@ def test_factors_fit_as_well_as_scikit_learns():
     from sklearn.decomposition import NMF
 
     x = counts(300, 100)
-    found = embed(
-        MemorySource(sparse.csr_array(x)), n_components=5, reduce="nmf", executor=Threads(1)
-    )
+    found = embed(MemorySource(sparse.csr_array(x)), 5, Context(Threads(1)), reduce="nmf")
     target = scaled(x)
     target -= target.min(axis=0)
     peer = NMF(5, random_state=0).fit(target)
@@ -90,7 +88,7 @@ def test_real_components_capture_what_scanpy_captures(shared):
 
     adata = ad.read_h5ad(shared / "kang_ifnb.h5ad")
     source = Expression(MemorySource(adata.X.copy()), normalize=True)
-    found = embed(source, executor=Threads())
+    found = embed(source, 60, Context())
 
     sc.pp.normalize_total(adata, target_sum=1e4)
     sc.pp.log1p(adata)

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import cellsieve as cs
-from cellsieve.labeling.design import as_levels
+from cellsieve.results.levels import as_levels
 from tests.labeling.studies import agreement, assert_same_result, planted, run
 
 

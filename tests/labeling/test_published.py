@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from cellsieve.labeling.binarize import split_threshold, threshold_for_top
 from cellsieve.labeling.classifiers import fit_scorer
-from cellsieve.labeling.logistic import fit_logistic
+from cellsieve.stats.logistic import fit_logistic
 from tests.labeling.studies import affected, agreement, planted, run
 
 PAPER = {"binarize": "kmeans", "call": "always"}

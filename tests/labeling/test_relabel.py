@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 import cellsieve as cs
-from cellsieve.labeling import relabel, stored_design
+from cellsieve.labeling import relabel
+from cellsieve.results import HiddenResult
 from tests.labeling.studies import affected, planted, run
 
 
@@ -71,7 +72,7 @@ def test_refusals(adata, options, message):
 def test_the_design_follows_cells_that_were_subset_and_reordered(adata):
     subset = adata[::-3].copy()
     subset.obs["condition"] = subset.obs["condition"].str.upper()
-    design = stored_design(subset)
+    design = HiddenResult.open(subset, "hidden").design.table
     original = adata.obs.loc[subset.obs_names]
     fitted = (original["type"] != "rare").to_numpy()
     assert design["level"][fitted].tolist() == original["condition"][fitted].tolist()
@@ -83,4 +84,4 @@ def test_the_design_follows_cells_that_were_subset_and_reordered(adata):
 def test_changed_annotations_are_noticed(adata):
     adata.obs["type"] = adata.obs["type"].replace("B", "A")
     with pytest.raises(cs.InputError, match="obs has changed"):
-        stored_design(adata)
+        cs.purity(adata)

@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 
 import cellsieve as cs
-from cellsieve.compute import Block
-from cellsieve.labeling.pca import MOST_GENES_IN_GRAM
-from cellsieve.labeling.regrouping import regroup
-from cellsieve.store import Expression, Location, Scratch
-from cellsieve.store.sources import DenseSource
+from cellsieve.compute import Block, Location
+from cellsieve.decomposition._pca import MAX_GENES_IN_GRAM
+from cellsieve.matrix import Context, Expression, Scratch, cache_in_order
+from cellsieve.matrix.sources import DenseSource
 from tests.labeling.studies import affected, assert_same_result, planted, run
 
 SMALL_BLOCKS = cs.Threads(2, block_bytes=60_000)
@@ -65,7 +64,7 @@ def test_a_store_on_a_cluster_equals_memory(tmp_path, cluster, options):
 
 
 def test_the_same_seed_gives_the_same_labels_on_any_executor(tmp_path, cluster):
-    adata = study(MOST_GENES_IN_GRAM + 100)
+    adata = study(MAX_GENES_IN_GRAM + 100)
     options = {"fit": "pooled", "sample_key": None, "call": "always", "rng": 7}
     path, again = saved(adata, tmp_path), adata.copy()
     run(adata, executor=cs.Threads(1), **options)
@@ -112,7 +111,9 @@ def test_groups_in_random_order_cost_one_scan_and_then_only_their_own_rows(tmp_p
         rng.integers(9, size=3000),
     )
     values = Expression(DenseSource(stored), normalize=False)
-    copy, _ = regroup(values, None, group, SMALL_BLOCKS, Scratch(Location.of(tmp_path)))
+    copy = cache_in_order(
+        values, Context(SMALL_BLOCKS, scratch=Scratch(Location.of(tmp_path))), group
+    )
     counted = [CountedArray(piece.read(Block(0, piece.shape[0]))) for piece in copy.pieces]
     copy.pieces[:] = map(DenseSource, counted)
 
@@ -132,11 +133,11 @@ def test_cancelling_changes_nothing(tmp_path):
     assert "hidden_score" not in ad.read_zarr(path).obs
 
 
-def test_long_work_is_announced_first():
-    adata = planted({"healthy": 0}, n_cells=2000)
-    adata.obs["condition"] = ["healthy"] * 5000 + [f"guide{n % 300}" for n in range(3000)]
+def test_large_work_is_announced_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("cellsieve.store.run._LARGE_BYTES", 1000)
     messages = []
     monitor = cs.Monitor(on_message=lambda text: (messages.append(text), monitor.cancel()))
     with monitor, pytest.raises(cs.Cancelled):
-        run(adata, sample_key=None, executor=cs.Threads(1))
-    assert messages[0].startswith("HiDDEN on 8,000 cells in 300 fits")
+        run(saved(study(), tmp_path), executor=cs.Threads(1))
+    assert messages[0].startswith("HiDDEN on ")
+    assert messages[0].endswith("of disk, on 1 worker.")

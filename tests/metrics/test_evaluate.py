@@ -134,7 +134,7 @@ def test_a_result_is_still_judged_after_the_usual_next_steps(adata):
     same(cs.evaluate(adata, kept="cell_type"), first)
     same(cs.evaluate(adata[50:].copy(), kept="cell_type"), first)
     adata.X -= adata.X.mean(axis=0)
-    with pytest.raises(cs.InputError, match="X has changed since"):
+    with pytest.raises(cs.InputError, match="X has been scaled"):
         cs.evaluate(adata)
 
 

@@ -1,12 +1,12 @@
 import matplotlib.pyplot as plt
 import pytest
 
-from tests.plot.examples import analysed
+from tests.plot.examples import analyzed
 
 
 @pytest.fixture
 def adata():
-    return analysed()
+    return analyzed()
 
 
 @pytest.fixture(autouse=True)

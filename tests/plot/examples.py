@@ -8,13 +8,13 @@ import cellsieve as cs
 AWKWARD = '=<img src=x onerror="alert(1)"> $$\\bad{$$ @x'
 
 
-def analysed():
+def analyzed():
     """Return a fresh copy, with a HiDDEN run, its markers, and a SiFT run on `phase`."""
-    return _analysed().copy()
+    return _analyzed().copy()
 
 
 @cache
-def _analysed():
+def _analyzed():
     adata = cs.datasets.example(n_cells=900, n_genes=200)
     adata.obs["donor"] = adata.obs["donor"].cat.rename_categories({"donor_07": AWKWARD})
     adata.obs[AWKWARD] = adata.obs["donor"]

@@ -90,7 +90,7 @@ def test_before_and_after_show_the_filtered_cells_and_the_signal_gone(adata):
 
 
 def test_many_cells_become_an_image(adata, monkeypatch):
-    monkeypatch.setattr(cells, "MOST_DOTS", 100)
+    monkeypatch.setattr(cells, "MAX_DOTS", 100)
     ax = cs.plot.embedding(adata, "cell_type")
     assert not ax.collections
     assert 800 < np.count_nonzero(ax.images[0].get_array()[:, :, 3]) <= 900

@@ -8,9 +8,10 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
 import cellsieve as cs
+from cellsieve.matrix import Expression, MemorySource
 from cellsieve.plot.prepare.layout import compute_layout
 from cellsieve.plot.prepare.reader import Color, Reader
-from cellsieve.store import Expression, MemorySource, open_cells
+from cellsieve.store import open_cells
 
 
 def reader_of(data):

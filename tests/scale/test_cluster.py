@@ -12,7 +12,8 @@ import pytest
 from distributed import Client, SchedulerPlugin
 
 import cellsieve as cs
-from cellsieve.store import Location, metadata, open_cells
+from cellsieve.compute import Location
+from cellsieve.store import metadata, open_cells
 from cellsieve_scale import connect
 from tests.store.samples import assert_users_data_kept, make_adata, read_store, write_store
 from tests.store.victims import sift_phase

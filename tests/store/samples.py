@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from cellsieve.compute import Threads
-from cellsieve.store import dense, load_expression, open_cells, start_run
+from cellsieve.matrix import Context, dense
+from cellsieve.store import MatrixRef, open_cells, start_run
 
 
 def make_adata(n_cells=120, n_genes=30):
@@ -64,11 +65,11 @@ def shift(data, by, *, key="shift", out=None, executor=None, column=True, genes=
         key=key,
         params={"by": by},
         fields=[matrix, *fields],
-        executor=executor,
+        context=Context(executor),
         out=out,
         out_genes=genes,
     ) as run:
-        values = load_expression(cells, executor, run.scratch, normalize=False)
+        values = MatrixRef(normalize=False).open(cells, run.context)
         values = values.select(columns=genes)
         sink = run.stage("result", values.shape, 40)
         sink.fill(partial(_shifted, values, by), label="Shifting")

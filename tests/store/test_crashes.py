@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import cellsieve as cs
-from cellsieve.store import Location, open_cells
+from cellsieve.compute import Location
+from cellsieve.store import open_cells
 from tests.store import victims
 from tests.store.samples import (
     assert_users_data_kept,

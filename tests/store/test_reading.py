@@ -10,19 +10,9 @@ import scanpy as sc
 from scipy import sparse
 
 import cellsieve as cs
-from cellsieve.compute import Block, Threads
-from cellsieve.store import (
-    Location,
-    Scratch,
-    cell_mask,
-    copy_rows,
-    dense,
-    find_genes,
-    gene_mask,
-    load_expression,
-    open_cells,
-    transpose,
-)
+from cellsieve.compute import Block, Location, Threads
+from cellsieve.matrix import Context, Scratch, cache, dense
+from cellsieve.store import GeneIndex, MatrixRef, cell_mask, gene_mask, open_cells
 from tests.store.samples import make_adata, write_store
 
 SMALL = Threads(2, block_bytes=1500)
@@ -31,7 +21,12 @@ COUNTS[7] = 0
 
 
 def load(data, scratch=None, **options):
-    return load_expression(open_cells(data), SMALL, scratch or Scratch(None), **options)
+    matrix = MatrixRef.of(
+        **{name: options.pop(name) for name in ("layer", "obsm", "normalize") if name in options}
+    )
+    return matrix.open(
+        open_cells(data), Context(SMALL, scratch=scratch or Scratch(None)), **options
+    )
 
 
 def everything(source):
@@ -39,7 +34,7 @@ def everything(source):
 
 
 @pytest.fixture(scope="module")
-def normalised():
+def normalized():
     adata = ad.AnnData(COUNTS.copy())
     with pytest.warns(UserWarning, match="zero counts"):
         sc.pp.normalize_total(adata, target_sum=1e4)
@@ -48,7 +43,7 @@ def normalised():
 
 @pytest.mark.parametrize("place", ["memory", "zarr", "backed"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_array])
-def test_every_storage_reads_as_scanpy_normalises(tmp_path, normalised, form, place):
+def test_every_storage_reads_as_scanpy_normalises(tmp_path, normalized, form, place):
     data = ad.AnnData(form(COUNTS.astype(np.int64)))
     if place == "zarr":
         data = write_store(data, tmp_path / "a.zarr")
@@ -57,17 +52,19 @@ def test_every_storage_reads_as_scanpy_normalises(tmp_path, normalised, form, pl
         data = ad.read_h5ad(tmp_path / "a.h5ad", backed="r")
     scratch = Scratch(Location.of(tmp_path / "scratch") if place == "zarr" else None)
     values = load(data, scratch)
-    np.testing.assert_allclose(everything(values), normalised, atol=1e-5)
+    np.testing.assert_allclose(everything(values), normalized, atol=1e-5)
 
     rows, columns = np.arange(3, 120, 7), [9, 2, 20]
     chosen = values.select(rows=rows, columns=columns)
-    expected = normalised[rows][:, columns]
+    expected = normalized[rows][:, columns]
     np.testing.assert_allclose(everything(chosen), expected, atol=1e-5)
-    copy = copy_rows(chosen, SMALL, scratch)
+    copy = cache(chosen, Context(SMALL, scratch=scratch))
     np.testing.assert_allclose(dense(copy.read(Block(2, 16))), expected[2:16], atol=1e-5)
     np.testing.assert_allclose(dense(copy.take(np.array([0, 16]))), expected[[0, 16]], atol=1e-5)
     np.testing.assert_allclose(
-        everything(transpose(values, SMALL, scratch)), normalised.T, atol=1e-5
+        everything(cache(values, Context(SMALL, scratch=scratch), access="columns")),
+        normalized.T,
+        atol=1e-5,
     )
     np.testing.assert_array_equal(dense(open_cells(data).matrix().take(rows)), COUNTS[rows])
 
@@ -97,11 +94,11 @@ def test_scaled_values_are_used_as_stored_and_cannot_be_normalised():
         load(adata, normalize=True)
 
 
-def test_fractions_too_large_to_be_logs_need_a_decision(normalised):
+def test_fractions_too_large_to_be_logs_need_a_decision(normalized):
     adata = ad.AnnData(COUNTS * 33.3)
     with pytest.raises(cs.InputError, match=r"normalize=True.*normalize=False"):
         load(adata)
-    np.testing.assert_allclose(everything(load(adata, normalize=True)), normalised, atol=1e-5)
+    np.testing.assert_allclose(everything(load(adata, normalize=True)), normalized, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
@@ -152,8 +149,8 @@ def test_masks():
 
 def test_genes_match_in_any_case_but_an_exact_spelling_wins():
     names = ["Cdk1", "TOP2A", "dl", "Dl"]
-    assert find_genes(names, [" top2a", "CDK1", "Dl", "Cdk1"]).tolist() == [1, 0, 3]
+    assert GeneIndex(names).find([" top2a", "CDK1", "Dl", "Cdk1"]).tolist() == [1, 0, 3]
     with pytest.raises(cs.InputError, match="could be any of"):
-        find_genes(names, ["DL"])
+        GeneIndex(names).find(["DL"])
     with pytest.raises(cs.InputError, match="did you mean 'TOP2A'"):
-        find_genes(names, ["TOP2"])
+        GeneIndex(names).find(["TOP2"])

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import cellsieve as cs
-from cellsieve.store import Location, metadata, open_cells
+from cellsieve.compute import Location
+from cellsieve.store import metadata, open_cells
 from cellsieve.store.lock import StoreLock
 from tests.store.samples import (
     assert_users_data_kept,

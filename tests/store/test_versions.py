@@ -9,7 +9,8 @@ import pytest
 import zarr
 
 import cellsieve as cs
-from cellsieve.store import Location, metadata, nodes
+from cellsieve.compute import Location
+from cellsieve.store import metadata, nodes
 from cellsieve.store.zarr_cells import quiet_zarr
 from tests.store.samples import make_adata, shift, write_store
 

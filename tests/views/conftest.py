@@ -2,12 +2,12 @@ import ipywidgets
 import pytest
 
 from cellsieve_widgets.views import ViewState
-from tests.plot.examples import analysed
+from tests.plot.examples import analyzed
 
 
 @pytest.fixture
 def adata():
-    return analysed()
+    return analyzed()
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ def test_a_click_on_a_row_or_a_point_colours_the_map(adata, state):
 
 
 def test_a_selection_shows_its_make_up_and_its_planted_markers(adata, monkeypatch):
-    monkeypatch.setattr(makeup, "MOST_COMPARED", 300)
+    monkeypatch.setattr(makeup, "MAX_COMPARED", 300)
     chosen = adata.obs["truly_affected"].to_numpy()
     view = drawn(SelectionView(adata, chosen))
     assert view.make_up.iloc[0][["name", "share"]].tolist() == ["monocyte", 1]

@@ -28,5 +28,5 @@ class Slow:
     """Take ten minutes, so that there is something to cancel."""
 
     def weights(self, inputs):
-        list(inputs.executor.map(time.sleep, [0.05] * 12_000, label="Taking its time"))
+        list(inputs.context.executor.map(time.sleep, [0.05] * 12_000, label="Taking its time"))
         return States(np.ones((inputs.n_cells, 1)))

@@ -113,9 +113,9 @@ def test_every_control_has_a_line_of_help(adata):
     for name in cs.kernels.available():
         choose(kernel.choice, name.capitalize())
         fields += kernel.form.fields.values()
-    labelled = [field for field in fields if isinstance(field, Field) and field.label]
-    assert len(labelled) > 40
-    assert [field.label for field in labelled if len(words_of(field.help)) < 15] == []
+    labeled = [field for field in fields if isinstance(field, Field) and field.label]
+    assert len(labeled) > 40
+    assert [field.label for field in labeled if len(words_of(field.help)) < 15] == []
 
 
 def test_kernel_forms_give_kernels_and_keep_the_signal(adata):

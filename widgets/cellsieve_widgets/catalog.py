@@ -9,13 +9,13 @@ import pandas as pd
 import traitlets
 
 from cellsieve.errors import count
-from cellsieve.labeling.design import as_levels, level_name
+from cellsieve.results import as_levels, level_name
 from cellsieve.store import Cells
 
-MOST_LEVELS = 5000
+MAX_LEVELS = 5000
 # A column of numbers is also a column of labels (dose, day, donor id) if values repeat this often.
 _CELLS_PER_NUMERIC_LEVEL = 25
-_MOST_LEVELS_FOR_COHORTS = 30
+_MAX_LEVELS_FOR_COHORTS = 30
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def summarize(values: pd.Series) -> Column:
     except TypeError:  # Lists, say, which are neither labels nor numbers.
         return Column(name)
     most = len(values) // (_CELLS_PER_NUMERIC_LEVEL if is_number else 2)
-    if len(distinct) > min(most, MOST_LEVELS):
+    if len(distinct) > min(most, MAX_LEVELS):
         return Column(name, is_number)
     counts = {str(level): int(n) for level, n in as_levels(values).value_counts().items()}
     by_folded = defaultdict(list)
@@ -123,7 +123,7 @@ class Catalog(traitlets.HasTraits):
             if column.is_flag:
                 size = count(column.counts.get("True", 0), "cell")
                 options.append((f"{column.name} is true ({size})", column.name))
-            elif 1 < len(column.counts) <= _MOST_LEVELS_FOR_COHORTS and column.has_literals:
+            elif 1 < len(column.counts) <= _MAX_LEVELS_FOR_COHORTS and column.has_literals:
                 for level, n_cells in column.counts.items():
                     words = f"{column.name} is {level} ({count(n_cells, 'cell')})"
                     options.append((words, Cohort(column.name, tuple(column.spellings[level]))))

@@ -12,8 +12,8 @@ import cellsieve as cs
 from cellsieve_scale import connect
 
 from ..errors import InputError
-from ..store import dense, open_cells
-from ..store.expression import log_normalize
+from ..matrix import dense, log_normalize
+from ..store import open_cells
 from .demo_figure import draw_demo
 
 _MARK = "cellsieve_demo"

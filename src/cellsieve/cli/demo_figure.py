@@ -39,9 +39,9 @@ def draw_demo(adata: AnnData, values: dict[str, np.ndarray], path: Path) -> None
     figure.savefig(path, dpi=130)
 
 
-def _scatter(axes: Axes, points: np.ndarray, labels: Any, colours: dict[str, str]) -> None:
-    for label, colour in colours.items():
+def _scatter(axes: Axes, points: np.ndarray, labels: Any, colors: dict[str, str]) -> None:
+    for label, color in colors.items():
         chosen = points[np.asarray(labels) == label]
-        axes.scatter(chosen[:, 0], chosen[:, 1], s=10, color=colour, label=label, linewidths=0)
+        axes.scatter(chosen[:, 0], chosen[:, 1], s=10, color=color, label=label, linewidths=0)
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, frameon=False, fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)

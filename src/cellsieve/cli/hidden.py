@@ -130,7 +130,7 @@ def command(*, data: str, csv: str | None, **arguments: Any) -> None:
     """
     from ..files import write_csv
     from ..labeling import hidden
-    from ..labeling.report import report
+    from .summary_table import report
 
     summary = hidden(data, **arguments)
     click.echo(report(summary))

@@ -7,10 +7,9 @@ import click
 import pandas as pd
 
 from ..errors import count, listing
-from ..store import Cells, open_cells
-from ..store.commit import unfinished_keys
+from ..store import Cells, open_cells, unfinished_keys
 
-_MOST_LEVELS = 6
+_MAX_LEVELS = 6
 
 
 @click.command("info")
@@ -55,12 +54,12 @@ def _describe(cells: Cells) -> Iterator[str]:
 def _describe_column(values: pd.Series) -> str:
     missing = int(values.isna().sum())
     note = f"; {missing:,} missing" if missing else ""
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_LEVELS:
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MAX_LEVELS:
         return f"numbers from {values.min():.3g} to {values.max():.3g}{note}"
     sizes = values.value_counts()
     sizes = sizes[sizes > 0]
-    shown = ", ".join(f"{level} ({n:,})" for level, n in sizes.head(_MOST_LEVELS).items())
-    rest = ", …" if len(sizes) > _MOST_LEVELS else ""
+    shown = ", ".join(f"{level} ({n:,})" for level, n in sizes.head(_MAX_LEVELS).items())
+    rest = ", …" if len(sizes) > _MAX_LEVELS else ""
     return f"{count(len(sizes), 'level')}: {shown}{rest}{note}"
 
 

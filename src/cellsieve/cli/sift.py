@@ -68,15 +68,15 @@ def command(data: str, source: str | None, target: str | None, **values: Any) ->
     kernel = _FLAGS.take_kernel(values)
 
     from ..filtering import sift
+    from ..results import SiftResult
     from ..store import open_cells
 
     cells = open_cells(data)
     sift(cells, kernel, source=_mask(cells, source), target=_mask(cells, target), **values)
 
     written = values["out"] or data
-    record = open_cells(written).result(values["key_added"], "sift")
-    slot, _, name = str(record["fields"][0]).partition("/")
-    field = f"{slot}[{name!r}]" if name else slot
+    result = SiftResult.open(written, values["key_added"])
+    record, field = result.record, result.output
     click.echo(f"Wrote {field} for {count(cells.n_obs, 'cell')} to {written}.")
     if "length_scale" in record:
         click.echo(f"Length scale: {record['length_scale']:g}.")

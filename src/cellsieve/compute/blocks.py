@@ -10,7 +10,7 @@ from .executor import Executor
 
 # Small jobs are still cut, so that several workers share them. The count does not follow the
 # number of workers, which keeps sums in one order and results equal on every executor.
-_FEWEST_BLOCKS = 8
+_MIN_BLOCKS = 8
 _SMALLEST_BLOCK_BYTES = 2 * 2**20
 
 
@@ -42,7 +42,7 @@ def row_blocks(n_rows: int, row_bytes: ArrayLike, executor: Executor) -> list[Bl
     """
     sizes = np.asarray(row_bytes)
     total = float(np.broadcast_to(sizes, n_rows).sum())
-    budget = min(executor.block_bytes, max(total / _FEWEST_BLOCKS, _SMALLEST_BLOCK_BYTES))
+    budget = min(executor.block_bytes, max(total / _MIN_BLOCKS, _SMALLEST_BLOCK_BYTES))
     if sizes.ndim == 0:
         return even_blocks(n_rows, max(1, int(np.ceil(budget / max(float(sizes), 1)))))
     block_of_row = (np.cumsum(sizes) - sizes) // budget

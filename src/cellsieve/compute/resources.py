@@ -18,7 +18,7 @@ def machine_memory() -> int:
     return min([int(psutil.virtual_memory().total), *(int(x) for x in limits if x.isdigit())])
 
 
-def require_memory(n_bytes: float, what: str, way_out: str) -> None:
+def require_memory(n_bytes: float, what: str, hint: str) -> None:
     """Refuse work that needs more memory in this process than is free."""
     free = min(
         psutil.virtual_memory().available, machine_memory() - psutil.Process().memory_info().rss
@@ -26,7 +26,7 @@ def require_memory(n_bytes: float, what: str, way_out: str) -> None:
     if n_bytes > free:
         raise ResourceError(
             f"{what} needs {describe_bytes(n_bytes)} of memory, and {describe_bytes(free)} "
-            f"is free. {way_out}"
+            f"is free. {hint}"
         )
 
 

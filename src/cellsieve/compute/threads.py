@@ -98,3 +98,15 @@ def resolve_executor(executor: object) -> Executor:
             "client or a scheduler address, pass cellsieve_scale.connect(client_or_address)."
         )
     return executor
+
+
+class TaskThread(Threads):
+    """One thread with the block size and the memory of a task of `outer`."""
+
+    def __init__(self, outer: Executor) -> None:
+        super().__init__(1, block_bytes=outer.block_bytes)
+        self._task_bytes = outer.task_bytes
+
+    @property
+    def task_bytes(self) -> int:
+        return self._task_bytes

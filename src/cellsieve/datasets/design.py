@@ -1,22 +1,16 @@
 """The planted truth that every dataset here shares: donors, a rare effect and a cell cycle."""
 
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cellsieve.errors import InputError
+from ..errors import InputError
 
 PHASES = ("G1", "S", "G2M")
 N_CYCLE_GENES = 60
 N_DISEASE_GENES = 25
-
-
-def check_whole(option: str, value: object, least: int) -> None:
-    """Refuse a size that is not a whole number of at least `least`."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}.")
 
 
 def check_between(option: str, value: object, most: float) -> None:
@@ -67,6 +61,6 @@ def plant_genes(
 
 def phase_activity(pseudotime: NDArray[np.float64]) -> NDArray[np.float64]:
     """Share each cell among the phases' genes, handing over smoothly round the cycle."""
-    centres = (np.arange(len(PHASES)) + 0.5) / len(PHASES)
-    activity = np.exp(5 * np.cos(2 * np.pi * (pseudotime[:, None] - centres)))
+    centers = (np.arange(len(PHASES)) + 0.5) / len(PHASES)
+    activity = np.exp(5 * np.cos(2 * np.pi * (pseudotime[:, None] - centers)))
     return np.asarray(activity / activity.sum(axis=1, keepdims=True))

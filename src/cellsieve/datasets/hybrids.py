@@ -9,9 +9,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.errors import InputError, count, not_found
-
-from .design import check_between, check_whole
+from ..errors import InputError, check_whole, count, not_found
+from .design import check_between
 
 
 def hybrid_mixture(

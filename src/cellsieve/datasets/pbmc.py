@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .components import Components
+from .components import fit_components
 from .design import check_between, phase_activity, plant_cells, plant_genes
 
 _MYELOID = ("CD14+ Monocyte", "Dendritic")
@@ -68,7 +68,7 @@ def planted_pbmc(*, fraction: float = 0.4, rng: int | np.random.Generator | None
     counts += rng.poisson(counts.sum(axis=1, keepdims=True) * usage @ profiles)
     matrix = sparse.csr_matrix(counts, dtype=np.float32)
     obsm = {
-        "X_pca": Components.fit(matrix).project(matrix),
+        "X_pca": fit_components(matrix).coordinates,
         "X_umap": source.obsm["X_umap"][kept].astype(np.float32),
     }
     return AnnData(matrix, obs=obs, var=var, obsm=obsm)

@@ -7,8 +7,8 @@ import pandas as pd
 import pooch
 from anndata import AnnData
 
-from cellsieve.errors import ResourceError
-from cellsieve.files import read
+from ..errors import ResourceError
+from ..files import read
 
 # The addresses and checksum are those in LIANA+'s dataset registry.
 KANG_URLS = (

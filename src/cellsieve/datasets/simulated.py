@@ -6,13 +6,11 @@ from functools import partial
 import numpy as np
 from anndata import AnnData
 
-from cellsieve.compute import Block, Threads, even_blocks
-from cellsieve.files.destination import creating
-from cellsieve.files.elements import write_element
-from cellsieve.files.writing import ArrayWriter, SparseWriter, TableWriter, write_slots
-
-from .components import Components
-from .design import check_whole
+from ..compute import Block, Threads, even_blocks
+from ..decomposition import Components
+from ..errors import check_whole
+from ..files import ArrayWriter, SparseWriter, TableWriter, creating, write_element, write_slots
+from .components import fit_components, project
 from .tissue import Tissue
 
 # Molecules a gene that leave about a tenth of the counts above zero.
@@ -64,7 +62,7 @@ def example(
         n_genes=n_genes, n_donors=n_donors, fraction=fraction, strength=strength, depth=1.5, rng=rng
     )
     adata = tissue.draw(n_cells, rng)
-    adata.obsm["X_pca"] = Components.fit(adata.X).project(adata.X)
+    adata.obsm["X_pca"] = fit_components(adata.X).coordinates
     return adata
 
 
@@ -102,7 +100,7 @@ def atlas(
         rng=rng,
     )
     with creating(path) as root:
-        components = Components.fit(tissue.draw(4000, rng).X)
+        components = fit_components(tissue.draw(4000, rng).X)
         draw = partial(_draw_block, tissue, components, int(rng.integers(2**63)))
         write_slots(root)
         write_element(root, "var", tissue.var)
@@ -127,5 +125,5 @@ def atlas(
 
 def _draw_block(tissue: Tissue, components: Components, seed: int, block: Block) -> AnnData:
     cells = tissue.draw(len(block), np.random.default_rng([seed, block.start]), first=block.start)
-    cells.obsm["X_pca"] = components.project(cells.X)
+    cells.obsm["X_pca"] = project(components, cells.X)
     return cells

@@ -11,11 +11,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..errors import check_whole
 from .design import (
     N_CYCLE_GENES,
     N_DISEASE_GENES,
     check_between,
-    check_whole,
     phase_activity,
     plant_cells,
     plant_genes,

@@ -1,6 +1,15 @@
 from .converting import convert as convert
 from .converting import read as read
+from .destination import creating as creating
+from .elements import write_element as write_element
 from .gene_lists import parse_gene_list as parse_gene_list
 from .gene_lists import read_gene_list as read_gene_list
 from .spreadsheets import write_csv as write_csv
+from .text import is_date as is_date
+from .text import is_number as is_number
 from .text import read_text as read_text
+from .text import split_rows as split_rows
+from .writing import ArrayWriter as ArrayWriter
+from .writing import SparseWriter as SparseWriter
+from .writing import TableWriter as TableWriter
+from .writing import write_slots as write_slots

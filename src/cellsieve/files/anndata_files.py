@@ -7,10 +7,9 @@ import anndata
 import pandas as pd
 from anndata.io import read_elem
 
-from cellsieve.compute import notify
-from cellsieve.errors import InputError, listing
-from cellsieve.store.zarr_cells import known_types, quiet_zarr
-
+from ..compute import notify
+from ..errors import InputError, listing
+from ..store import known_types, quiet_zarr
 from .contents import MATRIX_SLOTS, Contents, Place, is_by_cell
 from .matrices import Matrix, describe
 from .stored import Container, StoredDense, StoredSparse

@@ -14,15 +14,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
-from cellsieve.compute import notify
-from cellsieve.errors import InputError, count, listing, not_found
-from cellsieve.store import Location
-
+from ..compute import Location, notify
+from ..errors import InputError, count, listing, not_found
+from ..names import fold
 from .contents import Contents, refuse_repeats, unique_genes
 from .matrices import Loaded, Matrix, columns, describe
 from .paths import open_bytes, reading
 from .stored import Container, StoredSparse
-from .text import find_separator, fold, read_text, split_rows
+from .text import find_separator, read_text, split_rows
 
 MATRIX_FILE = re.compile(r"(.*?)(matrix)?\.mtx(\.gz)?", re.IGNORECASE)
 _HEADING = re.compile(r"((cell|gene|feature|ensembl)[ _.]?)*(id|name|barcode)?s?|x", re.IGNORECASE)

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellsieve.compute import notify
-from cellsieve.errors import InputError, listing
-
+from ..compute import notify
+from ..errors import InputError, listing
 from .contents import Contents, Place, is_by_cell
 from .gene_matching import match_genes
 from .matrices import Stack, columns

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellsieve.compute import require_memory
-from cellsieve.errors import InputError, listing
-
+from ..compute import require_memory
+from ..errors import InputError, listing
 from .matrices import Matrix, in_memory, load
 
 #: Where in an AnnData something is kept, such as `("X",)` or `("obsm", "X_pca")`.

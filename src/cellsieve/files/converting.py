@@ -9,17 +9,15 @@ from typing import Literal, TypeAlias
 import pandas as pd
 from anndata import AnnData
 
-from cellsieve.compute import check_cancelled
-from cellsieve.errors import InputError, check_choice, listing, not_found
-from cellsieve.store import Location
-
+from ..compute import Location, check_cancelled
+from ..errors import InputError, check_choice, listing, not_found
+from ..names import fold
 from .combining import combine
 from .contents import Contents
 from .destination import check_free, creating, scratch_folder
 from .formats import read_any
 from .sample_names import sample_names
 from .sample_sheets import choose_key, join_sheet, read_sheet
-from .text import fold
 from .writing import write_contents
 
 Input: TypeAlias = str | os.PathLike[str] | AnnData

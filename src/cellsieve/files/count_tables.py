@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cellsieve.compute import notify
-from cellsieve.errors import InputError, listing
-
+from ..compute import notify
+from ..errors import InputError, listing
 from .contents import Contents, refuse_repeats, unique_genes
 from .matrices import in_memory
 from .orientation import genes_are_rows

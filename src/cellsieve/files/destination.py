@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import zarr
 
-from cellsieve.errors import CellsieveError, InputError, StoreError
-from cellsieve.store import Location, metadata, nodes
-from cellsieve.store.lock import WORK_FOLDER, StoreBusy, StoreLock
+from ..compute import Location
+from ..errors import CellsieveError, InputError, StoreError
+from ..store import WORK_FOLDER, StoreBusy, StoreLock, metadata, nodes
 
 _SLOTS = {"X", "obs", "var", "layers", "obsm", "obsp", "varm", "varp", "uns", "raw"}
-_WORKSHOP = "converting"
+_STAGING_DIR = "converting"
 
 
 def check_free(path: str | os.PathLike[str]) -> Location:
@@ -34,35 +34,35 @@ def is_unfinished(store: Location) -> bool:
     names = set(store.children())
     if store.fs.isfile(store.url) or not names <= {WORK_FOLDER, *_SLOTS}:
         return False
-    return names <= {WORK_FOLDER} or (store / WORK_FOLDER / _WORKSHOP / "zarr.json").exists()
+    return names <= {WORK_FOLDER} or (store / WORK_FOLDER / _STAGING_DIR / "zarr.json").exists()
 
 
 @contextmanager
 def creating(path: str | os.PathLike[str]) -> Iterator[zarr.Group]:
     """Yield a group to fill. It becomes the store at `path` if the block ends without an error."""
     store = check_free(path)
-    workshop = store / WORK_FOLDER / _WORKSHOP
+    staging_dir = store / WORK_FOLDER / _STAGING_DIR
     existed = store.is_local and store.exists()
     try:
         with _writing(store), StoreLock(store) as lock:
             # Another conversion may have finished since the first look.
             check_free(path)
-            _clear(store, workshop)
+            _clear(store, staging_dir)
             try:
-                root = workshop.open_group("a", 3)
+                root = staging_dir.open_group("a", 3)
                 root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
                 yield root
-                metadata.consolidate(workshop)
+                metadata.consolidate(staging_dir)
                 lock.check_held()
-                for slot in _SLOTS.intersection(workshop.children()):
-                    nodes.publish(workshop / slot, store / slot)
+                for slot in _SLOTS.intersection(staging_dir.children()):
+                    nodes.publish(staging_dir / slot, store / slot)
                 # Without this document no reader takes the folder for a store.
-                (store / "zarr.json").write((workshop / "zarr.json").read())
+                (store / "zarr.json").write((staging_dir / "zarr.json").read())
             except BaseException:
                 if lock.file.exists() and not (store / "zarr.json").exists():
-                    _clear(store, workshop)
+                    _clear(store, staging_dir)
                 raise
-            workshop.remove()
+            staging_dir.remove()
     finally:
         if not existed:
             store.remove_if_empty()
@@ -70,13 +70,13 @@ def creating(path: str | os.PathLike[str]) -> Iterator[zarr.Group]:
 
 def scratch_folder(store: Location) -> Location:
     """Return a place for temporary arrays that is cleared with the unfinished store."""
-    return store / WORK_FOLDER / _WORKSHOP / ".scratch"
+    return store / WORK_FOLDER / _STAGING_DIR / ".scratch"
 
 
-def _clear(store: Location, workshop: Location) -> None:
+def _clear(store: Location, staging_dir: Location) -> None:
     for slot in _SLOTS.intersection(store.children()):
         (store / slot).remove()
-    workshop.remove()
+    staging_dir.remove()
 
 
 @contextmanager

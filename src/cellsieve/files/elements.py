@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 import zarr
 
-from cellsieve.compute import notify
-from cellsieve.errors import InputError
-from cellsieve.store import nodes
+from ..compute import notify
+from ..errors import InputError
+from ..store import nodes
 
 # Each name becomes a folder.
 _NOT_A_FOLDER = re.compile(r"[/\\\0]|^\.*$|^zarr(?=\.json$)|^(?=_index$)")

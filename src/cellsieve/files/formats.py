@@ -2,10 +2,9 @@
 
 import re
 
-from cellsieve.errors import InputError, listing
-from cellsieve.store import Location
-from cellsieve.store.commit import finish_interrupted_commit
-
+from ..compute import Location
+from ..errors import InputError, listing
+from ..store import finish_interrupted_commit
 from . import cellranger
 from .anndata_files import read_anndata
 from .contents import Contents

@@ -4,8 +4,7 @@ import csv
 import os
 import re
 
-from cellsieve.errors import InputError, listing
-
+from ..errors import InputError, listing
 from .text import Row, find_separator, is_date, is_number, read_text, split_rows
 
 # Headings of a column of genes, the most telling first.
@@ -17,7 +16,7 @@ _HEADINGS = (
 _TITLE_WORD = re.compile(r"\b(genes?|markers?|list|signature|table|sheet)\b|:$", re.IGNORECASE)
 # Comments, Markdown fences and bullets, and a spreadsheet's sum.
 _NOT_A_NAME = re.compile(r"\s#(\s.*|$)|^\s*(#|```|total\b).*|^\s*([-*•]|\d+[.)])\s", re.IGNORECASE)
-_MOST_TITLE_ROWS = 10
+_MAX_TITLE_ROWS = 10
 
 
 def read_gene_list(path: str | os.PathLike[str]) -> list[str]:
@@ -81,7 +80,7 @@ def parse_gene_list(text: str) -> list[str]:
 
 
 def _headed_column(rows: list[Row]) -> list[str] | None:
-    for position, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+    for position, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         # Plurals count, but IDS is a gene.
         headings = [re.sub(r"[^a-z0-9]|(?<=...)s$", "", field.casefold()) for field in row.fields]
         heading = next((heading for heading in _HEADINGS if heading in headings), None)

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cellsieve.compute import notify
-from cellsieve.errors import InputError, count, listing
-
+from ..compute import notify
+from ..errors import InputError, count, listing
 from .contents import unique_genes
 from .values import stack_tables
 

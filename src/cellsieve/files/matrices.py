@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.compute import Threads, even_blocks
-from cellsieve.store import Location, stack_rows
+from ..compute import Location, Threads, even_blocks
+from ..matrix import stack_rows
 
 #: A NumPy array or a SciPy `csr_matrix`.
 Values: TypeAlias = Any

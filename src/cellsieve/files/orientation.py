@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from cellsieve.errors import InputError, listing
+from ..errors import InputError, listing
 
 _CELL = re.compile(r"[ACGT]{8}|^cell[ _.-]?\d", re.IGNORECASE)
 _GENE = re.compile(

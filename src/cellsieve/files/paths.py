@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import fsspec
 
-from cellsieve.errors import CellsieveError, InputError
+from ..errors import CellsieveError, InputError
 
 
 @contextmanager

@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cellsieve.errors import InputError, listing
-
-from .text import fold
+from ..errors import InputError, listing
+from ..names import fold
 
 _ENDINGS = re.compile(r"(\.(gz|bz2|xz|zip|zarr|h5ad|h5|hdf5|mtx|csv|tsv|txt|tab))+$", re.IGNORECASE)
 # What pipelines call their output, whatever the sample.

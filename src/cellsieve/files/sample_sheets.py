@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cellsieve.errors import InputError, listing, near_matches
-
+from ..errors import InputError, listing, near_matches
+from ..names import fold
 from .contents import refuse_repeats
 from .paths import reading
-from .text import Row, find_separator, fold, read_text, split_rows
+from .text import Row, find_separator, read_text, split_rows
 from .values import typed
 
 _SAMPLE_HEADING = re.compile(r"sample[ _.]?(id|name)?|(donor|library)[ _.]?id", re.IGNORECASE)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from cellsieve.errors import InputError
+from ..errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

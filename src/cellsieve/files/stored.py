@@ -11,11 +11,9 @@ import h5py
 import zarr
 from scipy import sparse
 
-from cellsieve.compute import Block, Threads, even_blocks
-from cellsieve.errors import StoreError
-from cellsieve.store import Location, Scratch, Source, transpose
-from cellsieve.store.sources import CsrSource
-
+from ..compute import Block, Location, Threads, even_blocks
+from ..errors import StoreError
+from ..matrix import Context, CsrSource, Scratch, Source, cache
 from .matrices import Layout, Values, block_rows
 from .paths import reading
 
@@ -117,7 +115,7 @@ class StoredSparse:
         # Each block of rows reads from every strip, so a large matrix gets fewer, larger strips.
         strip_bytes = min(self.layout.n_bytes // 256, 512 << 20)
         executor = Threads(1, block_bytes=max(Threads(1).block_bytes, strip_bytes))
-        return transpose(stored, executor, Scratch(scratch))
+        return cache(stored, Context(executor, scratch=Scratch(scratch)), access="columns")
 
 
 def _lacks_chunks(array: Any) -> bool:

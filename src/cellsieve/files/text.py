@@ -11,11 +11,10 @@ from typing import NamedTuple, TextIO
 
 import charset_normalizer
 
-from cellsieve.errors import InputError
-
+from ..errors import InputError
 from .paths import open_bytes, reading
 
-MOST_CHARACTERS = 200_000_000
+MAX_CHARACTERS = 200_000_000
 MISSING = frozenset(["", "na", "n/a", "nan", "#n/a", "null"])
 _SEPARATORS = "\t;,|"
 _SAMPLE_BYTES = 1 << 20
@@ -62,9 +61,9 @@ def open_text(path: str | os.PathLike[str]) -> Iterator[TextIO]:
 def read_text(path: str | os.PathLike[str]) -> str:
     """Return the whole of a list or sheet saved as UTF-8, UTF-16 or Windows text."""
     with reading(path), open_text(path) as stream:
-        text = stream.read(MOST_CHARACTERS + 1)
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"{path} is over {MOST_CHARACTERS // 10**6} MB: is it the right file?")
+        text = stream.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path} is over {MAX_CHARACTERS // 10**6} MB: is it the right file?")
     return text
 
 
@@ -87,11 +86,6 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
         row = Row(reader.line_num, [field.strip() for field in fields])
         if any(row.fields):
             yield row
-
-
-def fold(text: object) -> str:
-    """Reduce a name to what a person would compare: no letter case, no stray spaces."""
-    return " ".join(str(text).split()).casefold()
 
 
 def is_number(text: str) -> bool:

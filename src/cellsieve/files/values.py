@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cellsieve.compute import notify
-
-from .text import MISSING, fold, is_number
+from ..compute import notify
+from ..names import fold
+from .text import MISSING, is_number
 
 _THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}[,.]\d{3}\s*")
 _LARGEST = float(np.finfo(np.float32).max)

@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from zarr.codecs import BloscCodec
 
-from cellsieve.compute import check_cancelled
-from cellsieve.compute.monitor import tracking
-from cellsieve.store import Location
-
+from ..compute import Location, check_cancelled, tracking
 from .contents import MATRIX_SLOTS, Contents, Place
 from .elements import ignores_case, storable_names, write_element
 from .matrices import Layout, Values, block_rows

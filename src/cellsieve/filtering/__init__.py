@@ -1,6 +1,5 @@
 """SiFT: remove a known signal, `X − K·X`."""
 
-from .driver import sift
-from .sample import KernelSample, kernel_sample
+import lazy_loader
 
-__all__ = ["KernelSample", "kernel_sample", "sift"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

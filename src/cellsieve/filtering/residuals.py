@@ -8,63 +8,56 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsieve.compute import Block, array_module, even_blocks, notify, to_device, to_host
-from cellsieve.kernels import Decay, Weights
-from cellsieve.store import Matrix, MemorySource, Run, Sink, Source, dense
-
-from .card_tiles import CardTileProduct
-from .gather import matrix_product
-from .grid import grid_products
-from .product import SECONDS_PER_BYTE, Job, Multiply, Product
-from .states import StatesProduct, StateSums
-from .tiles import TileProduct
+from ..compute import Block, array_module, even_blocks, notify, to_device, to_host
+from ..kernels import Decay, Weights
+from ..matrix import Matrix, MemorySource, Source, dense
+from ..store import Run, Sink
+from .operators.base import FilterProblem, KernelOperator, Multiply
+from .operators.gather import matrix_operator
+from .operators.gpu_tiles import GpuTileOperator
+from .operators.grid import grid_operators
+from .operators.states import StatesOperator, StateSums
+from .operators.tiles import TileOperator
 
 _STRIP_BYTES = 2 << 20
 
 
-def _products(weights: Weights | StateSums, job: Job) -> Iterator[Product]:
+def _operators(weights: Weights | StateSums, problem: FilterProblem) -> Iterator[KernelOperator]:
     """Yield the ways to compute `K·X`, quickest first. The last is always accurate."""
     if isinstance(weights, StateSums):
-        yield StatesProduct(weights, job)
+        yield StatesOperator(weights, problem)
     elif isinstance(weights, Decay):
-        tiles = (CardTileProduct if job.inputs.device == "gpu" else TileProduct)(weights, job)
-        yield from grid_products(weights, tiles, job)
+        tiles = (GpuTileOperator if problem.context.device == "gpu" else TileOperator)(
+            weights, problem
+        )
+        yield from grid_operators(weights, tiles, problem)
         yield tiles
     else:
-        yield matrix_product(weights, job)
+        yield matrix_operator(weights, problem)
 
 
 def subtract(
-    weights: Weights | StateSums, job: Job, run: Run, what: str, result_bytes: int
+    weights: Weights | StateSums, problem: FilterProblem, run: Run, what: str, result_bytes: int
 ) -> Sink:
-    """Announce the plan, and stage `X − K·X`."""
-    inputs = job.inputs
-    moved = 2 * result_bytes + 6 * job.stored_row_bytes * job.targets.shape[0]
-    for product in _products(weights, job):
-        n_blocks = -(-inputs.n_cells // product.block_rows)
-        run.plan(
-            what,
-            n_blocks=n_blocks,
-            seconds=(product.seconds + SECONDS_PER_BYTE * moved)
-            / min(n_blocks, job.executor.n_workers),
-            result_bytes=result_bytes,
-            scratch_bytes=product.scratch_bytes,
-        )
-        if (multiply := product.prepare()) is not None:
+    """Stage `X − K·X`."""
+    inputs = problem.inputs
+    for operator in _operators(weights, problem):
+        run.reserve(what, result_bytes + operator.scratch_bytes)
+        if (multiply := operator.prepare()) is not None:
             break
         notify("The grid is not accurate enough for these values. Going on with a slower form.")
     assert multiply is not None
-    inputs.record(form=product.form)
+    inputs.record(form=operator.form)
     sources_before = np.concatenate([[0], np.cumsum(inputs.source)])
 
     def cut(block: Block) -> tuple[NDArray[np.bool_], Block, Any]:
         rows = Block(int(sources_before[block.start]), int(sources_before[block.stop]))
-        return inputs.source[block.rows], rows, product.piece(rows) if len(rows) else None
+        return inputs.source[block.rows], rows, operator.piece(rows) if len(rows) else None
 
-    sink = run.stage("residuals", (inputs.n_cells, job.n_genes), product.block_rows)
-    compute = partial(_residuals, job.sources, multiply)
-    with closing(product):
-        sink.fill(compute, label="Filtering", prepare=cut, device=inputs.device)
+    sink = run.stage("residuals", (inputs.n_cells, problem.n_genes), operator.block_rows)
+    compute = partial(_residuals, problem.sources, multiply)
+    with closing(operator):
+        sink.fill(compute, label="Filtering", prepare=cut, device=inputs.context.device)
     return sink
 
 
@@ -93,12 +86,14 @@ def _minus(values: Matrix, means: Any) -> Any:
     return means
 
 
-def shift(residuals: Sink, job: Job, run: Run) -> Sink:
+def shift(residuals: Sink, problem: FilterProblem, run: Run) -> Sink:
     """Copy the result with its smallest value taken off. In place, a retry would do it twice."""
     values = residuals.source()
-    minima = job.executor.map(partial(_least, values), residuals.blocks, label="Finding the least")
+    minima = problem.executor.map(
+        partial(_least, values), residuals.blocks, label="Finding the least"
+    )
     constant = -float(np.fmin.reduce(list(minima)))
-    job.inputs.record(pseudocount=constant)
+    problem.inputs.record(pseudocount=constant)
     shifted = run.stage("shifted", residuals.shape, len(residuals.blocks[0]))
     shifted.fill(partial(_plus, values, constant), label="Adding the pseudocount")
     return shifted

@@ -1,21 +1,22 @@
 """`K` itself, on few enough cells to look at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.compute import Executor, resolve_executor
-from cellsieve.kernels import Decay, Inputs, Kernel, Knn, States, Weights, rebuild
-from cellsieve.kernels.fields import check_whole
-from cellsieve.store import Data, Mask, Normalize, cell_mask, dense, open_cells, temporary_scratch
-
-from .matrices import Stochastic
-from .settings import check_kernel, checked_weights, seeded, stored_mask
-from .states import factors
-from .tiles import NO_PEAK, tile_weights
+from ..compute import Executor, resolve_executor, resolve_seed
+from ..errors import check_whole
+from ..kernels import Decay, Inputs, Kernel, Knn, States, Weights, rebuild
+from ..matrix import Normalize, dense
+from ..results import SiftResult
+from ..store import Data, Mask, cell_mask, open_cells, temporary_context
+from .operators.matrices import RowNormalizedMatrix
+from .operators.states import factors
+from .operators.tiles import NO_PEAK, tile_weights
+from .settings import check_kernel, checked_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +65,17 @@ def kernel_sample(
         As in `sift`.
     """
     check_whole("n_cells", n_cells, 2)
-    cells, executor, generator = open_cells(data), resolve_executor(executor), seeded(rng)
+    cells, executor = open_cells(data), resolve_executor(executor)
     if isinstance(kernel, str):
-        record = cells.result(kernel, "sift")
-        kernel = rebuild(record)
-        layer, normalize = record["params"]["layer"], record["normalized"]
-        normalize = bool(normalize) if record["params"]["obsm"] is None else "auto"
-        source, target = (stored_mask(cells, record, name) for name in ("source", "target"))
+        result = SiftResult.open(cells, kernel)
+        kernel, source, target = rebuild(result.kernel), result.source, result.target
+        result.require_annotations()
+        if result.reads_genes:
+            read = result.require_input(cells)
+            layer, normalize = read.layer, read.normalize
     check_kernel(kernel)
 
-    with temporary_scratch(cells, executor) as scratch:
+    with temporary_context(cells, executor) as ctx:
         inputs = Inputs(
             cells,
             source=cell_mask(cells, source, "source"),
@@ -81,13 +83,10 @@ def kernel_sample(
             layer=layer,
             normalize=normalize,
             exact=False,
-            rng=generator,
-            device="cpu",
-            executor=executor,
-            scratch=scratch,
+            context=replace(ctx, seed=resolve_seed(rng)),
         )
-        rows = _draw(inputs.source, n_cells, generator)
-        columns = _draw(inputs.target, n_cells, generator) if inputs.has_target else rows
+        rows = _draw(inputs.source, n_cells, inputs.rng)
+        columns = _draw(inputs.target, n_cells, inputs.rng) if inputs.has_target else rows
         if isinstance(getattr(kernel, "within", None) or kernel, Knn):
             inputs.source, inputs.target = rows, columns
         matrix = _part(checked_weights(kernel, inputs), rows, columns, inputs).astype(np.float64)
@@ -111,9 +110,9 @@ def _part(
         return dense(given_cell[of_sources] @ sparse.diags_array(1 / sums) @ members[of_targets].T)
     if isinstance(weights, Decay):
         points, targets = weights.points[rows].astype(np.float64), weights.points[columns]
-        centre = np.median(points, axis=0)
+        center = np.median(points, axis=0)
         own = np.where(columns & weights.ignore_self, np.cumsum(columns) - 1, -1)[rows]
-        points, targets = ((each - centre) / weights.length_scale for each in (points, targets))
+        points, targets = ((each - center) / weights.length_scale for each in (points, targets))
         peaks = np.full(len(points), NO_PEAK)
         return tile_weights(points, targets, own, peaks, weights.metric)[0]
-    return dense(Stochastic(weights, inputs).rows(of_sources)[:, of_targets])
+    return dense(RowNormalizedMatrix(weights, inputs).rows(of_sources)[:, of_targets])

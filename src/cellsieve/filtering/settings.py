@@ -1,6 +1,5 @@
 """Checks on what a user, or a kernel from outside, hands to SiFT."""
 
-from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
 from typing import Any, get_args
 
@@ -8,11 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.errors import InputError, check_choice, count
-from cellsieve.kernels import Decay, Inputs, Kernel, States, Weights
-from cellsieve.kernels.fields import check_positive
-from cellsieve.kernels.forms import Metric
-from cellsieve.store import Cells, Mask, cell_mask
+from ..errors import InputError, check_choice, check_positive, count
+from ..kernels import Decay, Inputs, Kernel, Metric, States, Weights
+from ..store import Mask
 
 
 def check_kernel(kernel: object) -> None:
@@ -27,14 +24,6 @@ def check_kernel(kernel: object) -> None:
         )
 
 
-def seeded(rng: Any) -> np.random.Generator:
-    """Turn the `rng` argument into a generator."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"rng must be a whole number of at least 0, not {rng!r}.") from error
-
-
 def packed_masks(**masks: tuple[Mask | None, NDArray[np.bool_] | None]) -> dict[str, Any]:
     """Pack the masks that were given as arrays, for `uns`; a column's name says enough."""
     return {
@@ -42,18 +31,6 @@ def packed_masks(**masks: tuple[Mask | None, NDArray[np.bool_] | None]) -> dict[
         for name, (given, mask) in masks.items()
         if mask is not None and not isinstance(given, str)
     }
-
-
-def stored_mask(cells: Cells, record: Mapping[str, Any], name: str) -> NDArray[np.bool_] | None:
-    """Return the "source" or "target" of the run that `record` describes."""
-    if f"{name}_bits" not in record:
-        return cell_mask(cells, record["params"][name], name)
-    if record["n_cells"] != cells.n_obs:
-        raise InputError(
-            f"Cells were added or removed since this run, so its {name} is no longer known. Run "
-            f"sift again, with {name}= as the name of an obs column if cells will change."
-        )
-    return np.unpackbits(record[f"{name}_bits"], count=cells.n_obs).astype(bool)
 
 
 def checked_weights(kernel: Kernel, inputs: Inputs) -> Weights:

@@ -1,5 +1,5 @@
-from .driver import markers as markers
-from .driver import stored_markers as stored_markers
+from ._markers import markers as markers
+from ._markers import stored_markers as stored_markers
 from .gene_sets import Overlap as Overlap
 from .gene_sets import enrichment as enrichment
 from .gene_sets import overlap as overlap

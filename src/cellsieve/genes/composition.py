@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .moments import Floats
+from ..stats import Floats
 
 # Among fewer genes, such as a targeted panel, most may well have changed.
-_FEWEST_GENES = 200
+_MIN_GENES = 200
 
 
 def sensitivity(mean: Floats, share: Floats, log_base: float) -> Floats:
@@ -21,7 +21,7 @@ def common_shift(contrast: Floats, error: Floats, response: Floats) -> Floats:
     `response` is each gene's `sensitivity`.
     """
     usable = response > 0
-    if usable.sum() < _FEWEST_GENES:
+    if usable.sum() < _MIN_GENES:
         return np.zeros_like(contrast)
     ratios, weights = contrast[usable] / response[usable], response[usable] / error[usable]
     # No handful of abundant genes may outvote the others.

@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..store import Matrix
-from .comparisons import Comparison
+from ..matrix import Matrix
+from ..stats import Floats, benjamini_hochberg, group_sums, moderate, t_to_z, two_sided
+from .comparisons import LabeledCells
 from .composition import common_shift, sensitivity
-from .moderation import moderate, t_to_z
-from .moments import EffectScale, Floats, Measures, describe, map_values, sum_by
+from .moments import EffectScale, Measures, describe, map_values
 from .procedure import Procedure, gene_table
 from .replicates import Replicates
 from .reweighting import contrast_weights
-from .wilcoxon import benjamini_hochberg, two_sided
 
-FEWEST_CELLS_EXPRESSING = 10
+MIN_CELLS_EXPRESSING = 10
 # No correction is exact. With this share of each counted as error, what it leaves does not turn
 # significant however many cells there are.
 _CORRECTION_ERROR = 0.25
@@ -42,14 +41,12 @@ def _nearer_zero(first: Floats, second: Floats) -> Floats:
 class Controlled(Procedure):
     alpha = 0.1
 
-    def __init__(self, comparison: Comparison) -> None:
-        self._affected = comparison.affected
-        self._cells_are_replicates = comparison.cells_are_replicates
-        self._parts = parts = Replicates.of(comparison)
-        score = special.logit(np.clip(comparison.score, _SCORE_MARGIN, 1 - _SCORE_MARGIN))
-        weights = contrast_weights(
-            score, comparison.affected, parts.part, parts.is_case, parts.stratum
-        )
+    def __init__(self, cells: LabeledCells) -> None:
+        self._affected = cells.affected
+        self._cells_are_replicates = not cells.design.has_samples
+        self._parts = parts = Replicates.of(cells.design)
+        score = special.logit(np.clip(cells.score, _SCORE_MARGIN, 1 - _SCORE_MARGIN))
+        weights = contrast_weights(score, cells.affected, parts.part, parts.is_case, parts.stratum)
         self._weights = weights.astype(np.float32)
         self._noise = np.bincount(parts.part, weights**2)
         # What each contrast finds in the score is how much of a marker's change it would see.
@@ -62,7 +59,7 @@ class Controlled(Procedure):
         self._arms = [arm for arm in (informative & is_case, informative & ~is_case) if arm.any()]
         self._has_between = self._cells_are_replicates or parts.df > 0
         if not self._arms and not self._has_between:
-            self.obstacle = (
+            self.skip_reason = (
                 "every case cell is affected and there is one sample an arm, so the condition "
                 "cannot be told from the sample; method='wilcoxon' lists what differs"
             )
@@ -75,16 +72,16 @@ class Controlled(Procedure):
         parts, weights = self._parts, self._weights.astype(np.float64)
         sizes, n_parts = parts.sizes[:, None], len(parts.sizes)
         squares = map_values(x, np.square)
-        means = sum_by(x, parts.part, n_parts) / sizes
-        scatter = np.maximum(sum_by(squares, parts.part, n_parts) - sizes * means**2, 0)
+        means = group_sums(x, parts.part, n_parts) / sizes
+        scatter = np.maximum(group_sums(squares, parts.part, n_parts) - sizes * means**2, 0)
         variance = scatter.sum(axis=0) / max(len(weights) - n_parts, 1)
 
         # A rare gene's variance grows with its mean, so the larger of two estimates is used: the
         # one pooled over all cells, and the one from the cells that carry the weight.
-        sums = sum_by(x, parts.part, n_parts, weights)
+        sums = group_sums(x, parts.part, n_parts, weights)
         weighted_scatter = (
-            sum_by(squares, parts.part, n_parts, weights**2)
-            - 2 * means * sum_by(x, parts.part, n_parts, weights**2)
+            group_sums(squares, parts.part, n_parts, weights**2)
+            - 2 * means * group_sums(x, parts.part, n_parts, weights**2)
             + self._noise[:, None] * means**2
         )
         within = np.maximum(self._noise.sum() * variance, weighted_scatter.sum(axis=0)) + _TINY
@@ -121,7 +118,7 @@ class Controlled(Procedure):
     def pool(self, measures: Measures, scale: EffectScale) -> Measures:
         n_affected, n_rest = self._affected.sum(), (~self._affected).sum()
         expressing = np.rint(measures["share"] * n_affected + measures["share_rest"] * n_rest)
-        tested = (expressing >= FEWEST_CELLS_EXPRESSING) & (measures["varies"] > 0)
+        tested = (expressing >= MIN_CELLS_EXPRESSING) & (measures["varies"] > 0)
         scores = np.zeros((2, len(tested)))
         if tested.any():
             kept = {name: values[tested] for name, values in measures.items()}
@@ -140,7 +137,7 @@ class Controlled(Procedure):
         if scale.log_base is not None:
             response = sensitivity(measures["mean_rest"], measures["share_rest"], scale.log_base)
 
-        def standardise(name: str, df: int, subtracted: Floats | float) -> tuple[Floats, Floats]:
+        def standardize(name: str, df: int, subtracted: Floats | float) -> tuple[Floats, Floats]:
             df_samples = 0 if self._cells_are_replicates else df
             ratio, df_total = moderate(measures[f"{name}_ratio"], df_samples, expressing)
             variance = measures[f"{name}_variance"] * ratio
@@ -152,10 +149,10 @@ class Controlled(Procedure):
 
         within = between = weight_within = weight_between = np.zeros_like(expressing)
         if self._arms:
-            within, error = standardise("within", self._df_within, measures["within_controls"])
+            within, error = standardize("within", self._df_within, measures["within_controls"])
             weight_within = max(self._signal.sum(), _FAINT) / error
         if self._has_between:
-            between, error = standardise("between", self._parts.df, 0)
+            between, error = standardize("between", self._parts.df, 0)
             weight_between = max(float(self._signal_between), _FAINT) / error
         joined = weight_within * within + weight_between * between
         return np.stack([joined / np.hypot(weight_within, weight_between), between])

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import stats
 
 from ..errors import InputError, check_choice, count, listing
-from ..files.text import fold
+from ..names import fold
+from ..stats import benjamini_hochberg
 from .gmt import GeneSets, as_gene_sets, check_some_match
-from .wilcoxon import benjamini_hochberg
 
 _MARKER_COLUMNS = ["group", "level", "gene", "score", "significant", "share", "share_rest"]
 

@@ -6,8 +6,7 @@ from typing import TypeAlias
 
 from ..compute import notify
 from ..errors import InputError, listing
-from ..files import read_text
-from ..files.text import is_date, is_number, split_rows
+from ..files import is_date, is_number, read_text, split_rows
 
 GeneSets: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]]
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..labeling.design import codes
-from .labelled import Labelled
+from ..results import HiddenResult
 
 _COLUMNS = {
     "names": ("gene", object),
@@ -18,13 +17,13 @@ _COLUMNS = {
 }
 
 
-def label_sets(labelled: Labelled) -> pd.Categorical:
+def label_sets(result: HiddenResult) -> pd.Categorical:
     """Name each cell's set, such as "monocyte affected", with no more words than it takes."""
-    design, summary = labelled.design, labelled.record["summary"]
-    groups, levels = design["group"].cat.categories, design["level"].cat.categories
+    design, summary = result.design, result.summary
+    groups, levels = design.table["group"].cat.categories, design.table["level"].cat.categories
     # Within a group: the controls, then each level's unaffected and affected cells.
-    place = np.where(design["is_control"], 0, 1 + 2 * codes(design, "level") + labelled.affected)
-    width, group = 1 + 2 * len(levels), codes(design, "group")
+    place = np.where(design.table["is_control"], 0, 1 + 2 * design.codes("level") + result.affected)
+    width, group = 1 + 2 * len(levels), design.codes("group")
     which, present = pd.factorize(np.where(group < 0, np.nan, group * width + place), sort=True)
 
     names: list[str] = []

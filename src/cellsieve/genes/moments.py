@@ -2,32 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..store import Cells, Expression, Matrix, dense
+from ..matrix import Expression, Matrix
+from ..results import SiftResult
+from ..stats import Floats, group_sums
+from ..store import Cells, MatrixRef
 
-Floats: TypeAlias = NDArray[np.float64]
-Codes: TypeAlias = NDArray[np.integer[Any]]
 #: Named arrays whose last axis is the genes, so that strips can be joined.
 Measures: TypeAlias = dict[str, Floats]
-
-
-def sum_by(x: Matrix, codes: Codes, n_codes: int, weights: Any = None) -> Floats:
-    """Add up the rows of `x` that share a code, in double precision: codes × genes."""
-    weights = np.ones(len(codes)) if weights is None else np.asarray(weights, dtype=np.float64)
-    if not sparse.issparse(x):
-        members = sparse.csc_array(
-            (weights, codes, np.arange(len(codes) + 1)), shape=(n_codes, len(codes))
-        )
-        return np.asarray(members @ x)
-    # With rows relabelled by their code, making the matrix dense adds up the duplicates.
-    x = x.tocsc()
-    summed = (x.data * weights[x.indices], codes[x.indices], x.indptr)
-    return np.asarray(dense(sparse.csc_array(summed, shape=(n_codes, x.shape[1]))))
 
 
 def map_values(x: Matrix, function: np.ufunc) -> Matrix:
@@ -41,8 +28,8 @@ def describe(x: Matrix, chosen: NDArray[np.bool_]) -> Measures:
     """Give each gene's mean and share of non-zero cells, in the chosen cells and in the rest."""
     side = chosen.astype(np.int32)
     sizes = np.maximum(np.bincount(side, minlength=2), 1)[:, None]
-    mean_rest, mean = sum_by(x, side, 2) / sizes
-    share_rest, share = sum_by(abs(map_values(x, np.sign)), side, 2) / sizes
+    mean_rest, mean = group_sums(x, side, 2) / sizes
+    share_rest, share = group_sums(abs(map_values(x, np.sign)), side, 2) / sizes
     return {"mean": mean, "mean_rest": mean_rest, "share": share, "share_rest": share_rest}
 
 
@@ -58,14 +45,12 @@ class EffectScale:
     log_base: float | None
 
     @classmethod
-    def of(cls, cells: Cells, expression: Expression, layer: str | None) -> "EffectScale":
+    def of(cls, cells: Cells, expression: Expression, matrix: MatrixRef) -> "EffectScale":
         """Residuals and scaled values have no fold change, even when shifted to be positive."""
         if expression.normalize:
             return cls(math.e)
-        field = "X" if layer is None else f"layers/{layer}"
-        if expression.signed or any(
-            field in run["fields"] for run in cells.results("sift").values()
-        ):
+        filtered = [each.output.field for each in SiftResult.all(cells).values()]
+        if expression.signed or matrix.field in filtered:
             return cls(None)
         return cls(
             float(("log1p" in cells.keys("uns") and cells.uns("log1p").get("base")) or math.e)

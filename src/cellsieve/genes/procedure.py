@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 import pandas as pd
 
-from ..store import Matrix
-from .comparisons import Comparison
-from .moments import EffectScale, Floats, Measures, describe
+from ..matrix import Matrix
+from ..stats import Floats
+from .comparisons import LabeledCells
+from .moments import EffectScale, Measures, describe
 
 
 class Procedure(ABC):
@@ -16,10 +17,10 @@ class Procedure(ABC):
     #: The adjusted p-value under which a gene is a marker, unless the user names another.
     alpha = 0.05
     #: Why this comparison cannot be tested, if it cannot.
-    obstacle = ""
+    skip_reason = ""
 
     @abstractmethod
-    def __init__(self, comparison: Comparison) -> None: ...
+    def __init__(self, cells: LabeledCells) -> None: ...
 
     @property
     def bytes_per_gene(self) -> int:

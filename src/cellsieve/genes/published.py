@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..store import Matrix
-from .comparisons import Comparison
-from .moments import EffectScale, Floats, Measures, describe, map_values, sum_by
+from ..matrix import Matrix
+from ..stats import Floats, benjamini_hochberg, group_sums, rank_genes, two_sided
+from .comparisons import LabeledCells
+from .moments import EffectScale, Measures, describe, map_values
 from .procedure import Procedure, gene_table
-from .wilcoxon import benjamini_hochberg, rank_genes, two_sided
 
 SMALLEST_LOG_FOLD_CHANGE = 1.5
 
@@ -16,8 +16,8 @@ SMALLEST_LOG_FOLD_CHANGE = 1.5
 class Wilcoxon(Procedure):
     """Affected cells against all others; case against control cells for the original labels."""
 
-    def __init__(self, comparison: Comparison) -> None:
-        self._labels = np.column_stack([comparison.affected, comparison.is_case])
+    def __init__(self, cells: LabeledCells) -> None:
+        self._labels = np.column_stack([cells.affected, cells.design.is_case])
 
     def measure(self, x: Matrix) -> Measures:
         return {**describe(x, self._labels[:, 0]), "scores": rank_genes(x).scores(self._labels)}
@@ -35,16 +35,17 @@ class PerSampleT(Procedure):
     With the original labels, each case sample is tested against the control cells.
     """
 
-    def __init__(self, comparison: Comparison) -> None:
-        is_case = comparison.is_case
-        samples, which = np.unique(comparison.sample[is_case], return_inverse=True)
+    def __init__(self, cells: LabeledCells) -> None:
+        is_case = cells.design.is_case
+        sample = is_case if cells.design.sample is None else cells.design.sample
+        samples, which = np.unique(sample[is_case], return_inverse=True)
         # Set 0 is the controls; then come each sample's unaffected and affected cells.
         self._sets = np.zeros(len(is_case), dtype=np.int32)
-        self._sets[is_case] = 1 + 2 * which + comparison.affected[is_case]
+        self._sets[is_case] = 1 + 2 * which + cells.affected[is_case]
         self._sizes = np.bincount(self._sets, minlength=1 + 2 * len(samples))
         self._mixed = np.minimum(self._sizes[1::2], self._sizes[2::2]) >= 2
         if not self._mixed.any():
-            self.obstacle = (
+            self.skip_reason = (
                 "no case sample has two affected and two unaffected cells to compare; "
                 "the default method can use the controls"
             )
@@ -55,7 +56,7 @@ class PerSampleT(Procedure):
 
     def measure(self, x: Matrix) -> Measures:
         values = x, map_values(x, np.square), abs(map_values(x, np.sign))
-        return {"sums": np.stack([sum_by(v, self._sets, len(self._sizes)) for v in values])}
+        return {"sums": np.stack([group_sums(v, self._sets, len(self._sizes)) for v in values])}
 
     def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
         sums = measures["sums"]

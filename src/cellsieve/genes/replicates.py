@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .comparisons import Comparison
-from .moments import Codes, Floats, sum_by
+from ..results import Design
+from ..stats import Codes, Floats, combine_codes, group_sums
 
 # Past about this many cells, a sample's mean is limited by the donor and not by counting.
 _ENOUGH_CELLS = 100
@@ -31,15 +31,19 @@ class Replicates:
     block: Codes
 
     @classmethod
-    def of(cls, comparison: Comparison) -> "Replicates":
-        is_case, pair, stratum = comparison.is_case, comparison.pair, comparison.stratum
-        replicate = _combine(is_case, pair, np.where(pair < 0, comparison.sample, -1))
-        part = _combine(replicate, stratum)
+    def of(cls, design: Design) -> "Replicates":
+        is_case, nothing = design.is_case, np.full(len(design), -1)
+        sample, pair, stratum = (
+            nothing if each is None else each
+            for each in (design.sample, design.pair, design.stratum)
+        )
+        replicate = combine_codes(is_case, pair, np.where(pair < 0, sample, -1))
+        part = combine_codes(replicate, stratum)
         first = np.unique(part, return_index=True)[1]
         is_case, pair, stratum = is_case[first], pair[first], stratum[first]
-        visit = _combine(pair, stratum)
+        visit = combine_codes(pair, stratum)
         in_both_arms = (np.bincount(visit) > 1)[visit]
-        block = _combine(np.where(in_both_arms, pair, -1), stratum)
+        block = combine_codes(np.where(in_both_arms, pair, -1), stratum)
         return cls(part, np.bincount(part), is_case, stratum, replicate[first], block)
 
     @property
@@ -55,7 +59,7 @@ class Replicates:
 
     def by_replicate(self, values: Floats) -> Floats:
         """Add up rows of parts × genes."""
-        return sum_by(values, self.replicate, self.n_replicates)
+        return group_sums(values, self.replicate, self.n_replicates)
 
     def arm_contrast(self) -> Floats:
         """Give the coefficients that turn the parts' means into case minus control."""
@@ -79,14 +83,5 @@ class Replicates:
     def _less_block(self, values: Floats) -> Floats:
         weights = self._weights()
         totals = np.bincount(self.block, weights)
-        means = sum_by(values, self.block, len(totals), weights) / totals[:, None]
+        means = group_sums(values, self.block, len(totals), weights) / totals[:, None]
         return np.asarray(values - means[self.block])
-
-
-def _combine(*columns: Codes | NDArray[np.bool_]) -> Codes:
-    """Number the combinations of codes (−1 or more) that occur, from 0."""
-    combined = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        joint = combined * (int(column.max()) + 2) + column + 1
-        combined = np.unique(joint, return_inverse=True)[1]
-    return combined.astype(np.int32)

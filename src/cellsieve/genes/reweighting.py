@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
-from .moments import Codes, Floats
+from ..stats import Codes, Floats
 
 _BINS = 96
 _EM_ROUNDS = 60
@@ -35,13 +35,13 @@ def contrast_weights(
     """
     n_samples = len(is_case)
     sizes = np.bincount(sample)
-    centred = _centre(score, sample) * np.sqrt(sizes / np.maximum(sizes - 1, 1))[sample]
-    low, high = np.quantile(centred, [0.0005, 0.9995])
+    centered = _center(score, sample) * np.sqrt(sizes / np.maximum(sizes - 1, 1))[sample]
+    low, high = np.quantile(centered, [0.0005, 0.9995])
     if high - low < 1e-9:
         return np.zeros(len(score))
-    spread = max(centred[~is_case[sample]].std(), (high - low) / _BINS)
+    spread = max(centered[~is_case[sample]].std(), (high - low) / _BINS)
     step = (high - low + spread) / _BINS
-    position = (centred - low + spread / 2) / step
+    position = (centered - low + spread / 2) / step
     bins = np.clip(position.astype(np.int64), 0, _BINS - 1)
 
     counts = np.bincount(sample * _BINS + bins, minlength=n_samples * _BINS).reshape(-1, _BINS)
@@ -60,10 +60,10 @@ def contrast_weights(
         destination = np.clip(np.arange(_BINS) + _SHIFTS[:, None], 0, _BINS - 1)
         expected = np.take_along_axis(landed, destination, axis=1).sum(axis=0)
         by_bin[controls] = -expected / sizes[controls].sum()
-    return _centre(by_bin[sample, bins], sample)
+    return _center(by_bin[sample, bins], sample)
 
 
-def _centre(values: Floats, sample: Codes) -> Floats:
+def _center(values: Floats, sample: Codes) -> Floats:
     return np.asarray(values - (np.bincount(sample, values) / np.bincount(sample))[sample])
 
 

@@ -8,19 +8,10 @@ from numpy.typing import NDArray
 
 from ..compute import Executor, resolve_executor
 from ..errors import InputError
-from ..store import (
-    Data,
-    Mask,
-    Matrix,
-    Normalize,
-    cell_mask,
-    load_expression,
-    open_cells,
-    temporary_scratch,
-)
+from ..matrix import Matrix, Normalize, strip_pass
+from ..stats import benjamini_hochberg, rank_genes, two_sided
+from ..store import Data, Mask, MatrixRef, cell_mask, open_cells, temporary_context
 from .moments import EffectScale, Measures, describe, join_strips
-from .strips import strip_pass
-from .wilcoxon import benjamini_hochberg, rank_genes, two_sided
 
 
 def contrast(
@@ -67,24 +58,17 @@ def contrast(
     if chosen[rows].all():
         raise InputError("Every cell is chosen, which leaves none to compare with. Choose fewer.")
 
-    with temporary_scratch(cells, executor) as scratch:
-        expression = load_expression(
-            cells,
-            executor,
-            scratch,
-            layer=layer,
-            normalize=normalize,
-            rows=rows,
-            leave_out="mask and reference=",
-        )
+    matrix = MatrixRef.of(layer, normalize=normalize)
+    with temporary_context(cells, executor) as ctx:
+        expression = matrix.open(cells, ctx, rows=rows, leave_out="mask and reference=")
         measure = partial(_measure, chosen[rows])
-        strips, compute = strip_pass(measure, expression, executor, scratch, label="Testing genes")
+        strips, compute = strip_pass(measure, expression, ctx, label="Testing genes")
         measures = join_strips(list(compute(strips)))
 
-    scale, score = EffectScale.of(cells, expression, layer), measures.pop("score")
+    scale, score = EffectScale.of(cells, expression, matrix), measures.pop("score")
     table = pd.DataFrame(
         {
-            "gene": cells.var_names.astype(str),
+            "gene": cells.genes(layer).symbols.astype(str),
             "effect": scale.effect(measures["mean"], measures["mean_rest"]),
             "score": score,
             "p_value": two_sided(score),

@@ -10,12 +10,12 @@ from scipy import sparse
 
 from ..compute import Block, Executor, notify, resolve_executor, row_blocks
 from ..errors import listing
-from ..files.text import fold
-from ..labeling.tables import LABELS, SAMPLE_KEYS
-from ..store import Data, Expression, Normalize, dense, temporary_scratch
+from ..matrix import Expression, Normalize, dense
+from ..results import LABELS, SAMPLE_KEYS
+from ..stats import Codes, Floats, group_sums
+from ..store import Data, GeneIndex, temporary_context
 from .gmt import GeneSets, as_gene_sets, check_some_match
-from .labelled import Labelled
-from .moments import Codes, Floats, sum_by
+from .labeled import Labeled
 
 
 def signature_activity(
@@ -50,8 +50,10 @@ def signature_activity(
         One row for each `signature`, `group`, `level`, `sample` and `label`: `n_genes` (those
         found), `n_cells`, `mean`, and `sem`, its standard error over cells (NaN for one cell).
     """
-    labelled, executor = Labelled.open(data, key, labels), resolve_executor(executor)
-    members = _find_members(as_gene_sets(signatures, "signatures"), labelled.cells.var_names)
+    labeled, executor = Labeled.open(data, key, labels), resolve_executor(executor)
+    matrix = labeled.matrix(layer, normalize)
+    genes = labeled.cells.genes(matrix.layer)
+    members = _find_members(as_gene_sets(signatures, "signatures"), genes)
     n_genes = np.array([len(columns) for columns in members.values()])
     averaging = sparse.csc_array(
         (
@@ -59,19 +61,19 @@ def signature_activity(
             np.concatenate([*members.values()]),
             [0, *n_genes.cumsum()],
         ),
-        shape=(labelled.cells.n_vars, len(members)),
+        shape=(len(genes), len(members)),
     ).tocsr()
 
-    design = labelled.design
+    design = labeled.result.design.table
     fitted = design["level"].notna().to_numpy()
-    label = np.where(design["is_control"], 0, 1 + labelled.affected)
+    label = np.where(design["is_control"], 0, 1 + labeled.result.affected)
     design = design.assign(label=pd.Categorical.from_codes(label, LABELS))[fitted]
     grouped = design.groupby([*SAMPLE_KEYS, "label"], observed=True)
     sets, which = grouped.size().reset_index(name="n_cells"), grouped.ngroup().to_numpy()
 
     sums = np.zeros((2, len(sets), len(members)))
-    with temporary_scratch(labelled.cells, executor) as scratch:
-        x, _ = labelled.expression(labelled.layer(layer), normalize, fitted, executor, scratch)
+    with temporary_context(labeled.cells, executor) as ctx:
+        x, _ = labeled.expression(matrix, fitted, ctx)
         blocks = row_blocks(x.shape[0], x.row_bytes() + 8 * len(members), executor)
         for present, part in executor.map(
             partial(_sum_block, x, averaging),
@@ -83,18 +85,12 @@ def signature_activity(
     return pd.concat(_tables(sets, sums, members), ignore_index=True)
 
 
-def _find_members(signatures: dict[str, list[str]], var_names: pd.Index) -> dict[str, Codes]:
-    columns = pd.Series(range(len(var_names))).groupby([*map(fold, var_names)]).indices
-    members: dict[str, Codes] = {}
-    lacking: dict[str, str] = {}
-    for name, genes in signatures.items():
-        spellings = {fold(gene): gene for gene in genes}
-        lacking |= {folded: gene for folded, gene in spellings.items() if folded not in columns}
-        if found := [columns[folded] for folded in spellings if folded in columns]:
-            members[name] = np.concatenate(found)
-    check_some_match(signatures, len(members), var_names)
-    if lacking:
-        notify(f"Signature genes that the data lacks are left out: {listing(lacking.values(), 8)}.")
+def _find_members(signatures: dict[str, list[str]], genes: GeneIndex) -> dict[str, Codes]:
+    matches = {name: genes.match(listed) for name, listed in signatures.items()}
+    members: dict[str, Codes] = {name: found for name, (found, _) in matches.items() if len(found)}
+    check_some_match(signatures, len(members), genes.symbols)
+    if lacking := dict.fromkeys(gene for _, unknown in matches.values() for gene in unknown):
+        notify(f"Signature genes that the data lacks are left out: {listing(lacking, 8)}.")
     if empty := [name for name in signatures if name not in members]:
         notify(f"Signatures with no gene in the data are left out: {listing(empty, 8)}.")
     return members
@@ -104,7 +100,7 @@ def _sum_block(x: Expression, averaging: Any, item: tuple[Block, Codes]) -> tupl
     block, sets = item
     activity = dense(x.read(block) @ averaging)
     present, which = np.unique(sets, return_inverse=True)
-    return present, np.stack([sum_by(v, which, len(present)) for v in (activity, activity**2)])
+    return present, np.stack([group_sums(v, which, len(present)) for v in (activity, activity**2)])
 
 
 def _tables(sets: pd.DataFrame, sums: Floats, members: dict[str, Codes]) -> Iterator[pd.DataFrame]:

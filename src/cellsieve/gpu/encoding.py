@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..store import Matrix, dense
+from ..matrix import Matrix, dense
 
 # Rounding moves a value by up to 1/8192 of its gene's range, and the weights move a mean by about
 # as much again. This range keeps both within 2e-3, and covers log1p of 10,000 counts.
@@ -24,7 +24,7 @@ def gene_ranges(block: Matrix) -> NDArray[np.float32]:
 class Encoding:
     """Maps each gene's range to −1 … 1. A mean of encoded values decodes to the values' mean."""
 
-    centre: NDArray[np.float32]
+    center: NDArray[np.float32]
     radius: NDArray[np.float32]
     half: bool
 
@@ -44,14 +44,14 @@ class Encoding:
     @property
     def width(self) -> int:
         """The number of genes, with padding."""
-        return -(-len(self.centre) // ALIGNMENT) * ALIGNMENT
+        return -(-len(self.center) // ALIGNMENT) * ALIGNMENT
 
     def encode(self, values: Any, xp: Any) -> Any:
         encoded = xp.zeros((len(values), self.width), self.dtype)
-        encoded[:, : len(self.centre)] = (values - xp.asarray(self.centre)) / xp.asarray(
+        encoded[:, : len(self.center)] = (values - xp.asarray(self.center)) / xp.asarray(
             self.radius
         )
         return encoded
 
     def decode(self, means: Any, xp: Any) -> Any:
-        return means[:, : len(self.centre)] * xp.asarray(self.radius) + xp.asarray(self.centre)
+        return means[:, : len(self.center)] * xp.asarray(self.radius) + xp.asarray(self.center)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Block, Threads, check_cancelled, even_blocks
-from ..compute.monitor import current_monitor
-from ..store import Source, dense
-from .card import Card
+from ..compute import Block, Threads, check_cancelled, current_monitor, even_blocks
+from ..matrix import Source, dense
+from .cuda import CudaDevice
 from .encoding import Encoding
 from .planning import READERS, Shape, TilePlan, plan_tiles
 
@@ -21,7 +20,7 @@ _NO_PEAK = -1e299
 _COMPUTING = threading.Lock()
 
 
-class CardTiles:
+class GpuTiles:
     """Weighted means of the targets, which stay on the card between blocks as far as they fit.
 
     `points`, sliced by rows, are the targets' places. Nothing touches the card before `means`, so
@@ -49,7 +48,7 @@ class CardTiles:
         """Average the targets for each point, leaving out its `own` target (or −1)."""
         result = np.empty((len(points), self._values.shape[1]), np.float32)
         with _COMPUTING, current_monitor().for_tasks():
-            self._card = self._card or Card()
+            self._card = self._card or CudaDevice()
             if self._budget is None:
                 self._budget = self._card.free_bytes()
             done = 0

@@ -2,7 +2,7 @@
 
 from .distance import Distance
 from .fields import Option, options
-from .forms import Decay, Kernel, States, Weights
+from .forms import Decay, Kernel, Metric, States, Weights
 from .inputs import Inputs
 from .knn import Knn
 from .mapping import Mapping
@@ -16,6 +16,7 @@ __all__ = [
     "Kernel",
     "Knn",
     "Mapping",
+    "Metric",
     "Option",
     "Precomputed",
     "States",

@@ -6,9 +6,8 @@ from typing import get_args
 import numpy as np
 from scipy import sparse
 
-from cellsieve.errors import InputError, check_choice
-
-from .fields import Names, check_one_space, check_positive, freeze_names
+from ..errors import InputError, check_choice, check_positive
+from .fields import Names, check_one_space, freeze_names
 from .forms import Decay, Metric
 from .inputs import Inputs
 from .knn import GENES, ON, Knn

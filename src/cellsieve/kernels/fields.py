@@ -1,13 +1,11 @@
 """A kernel's fields: described for the command line and the panel, and checked."""
 
 import dataclasses
-import math
 from collections.abc import Iterable, Sequence
-from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from cellsieve.errors import InputError
+from ..errors import InputError
 
 Kind = Literal[
     "columns",  # obs columns, or one obsm key
@@ -130,15 +128,3 @@ def check_one_space(kernel: str, on: object, genes: object) -> None:
             f"{kernel} needs either on (obs columns, or an obsm key) or genes (marker genes), "
             f"but was given {'neither' if on is None else 'both'}."
         )
-
-
-def check_whole(name: str, value: object, least: int) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def check_positive(name: str, value: object) -> None:
-    """Refuse anything but a finite number above zero."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise InputError(f"{name} must be a number above zero, not {value!r}.")

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.compute import Block, Device, Executor, Threads, require_memory
-from cellsieve.errors import InputError, count, not_found
-
+from ..compute import Block, require_memory
+from ..errors import InputError, count, not_found
 from .fields import Names
 
 # The store brings anndata with it, which listing the kernels' options has no use for.
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cellsieve.store import Cells, Expression, Normalize, Scratch, Tally
+    from ..matrix import Context, Expression, Normalize, Tally
+    from ..store import Cells
 
 
 class Inputs:
@@ -47,32 +47,31 @@ class Inputs:
         layer: str | None,
         normalize: "Normalize",
         exact: bool,
-        rng: np.random.Generator,
-        device: Device,
-        executor: Executor,
-        scratch: "Scratch",
+        context: "Context",
     ) -> None:
         self.n_cells = cells.n_obs
         self.source = np.ones(self.n_cells, bool) if source is None else source
         self.target = np.ones(self.n_cells, bool) if target is None else target
         self.has_target = target is not None
-        self.exact, self.rng, self.device = exact, rng, device
-        self.executor, self.scratch = executor, scratch
-        #: For work on arrays that are in this process.
-        self.threads = executor if isinstance(executor, Threads) else Threads()
+        self.exact, self.rng = exact, np.random.default_rng(context.seed)
+        self.context = context
+        #: The `obs` columns and `obsm` entries that the kernel has read, by path.
+        self.annotations: dict[str, Any] = {}
         self.facts: dict[str, Any] = {}
         self._cells, self._layer, self._normalize = cells, layer, normalize
         self._loaded: dict[str | None, tuple[NDArray[np.bool_], Expression]] = {}
 
     def obs(self, name: str) -> "pd.Series":
         """Return an ``obs`` column, indexed by position."""
-        return self._cells.obs(name)
+        column = self.annotations[f"obs/{name}"] = self._cells.obs(name)
+        return column
 
     def obsm(self, key: str) -> Any:
         """Return an ``obsm`` entry as an array or a ``csr_array``. Do not write to it."""
-        from cellsieve.store import as_source
+        from ..matrix import as_source
 
         table = as_source(self._cells.obsm(key), f"obsm[{key!r}]").read(Block(0, self.n_cells))
+        self.annotations[f"obsm/{key}"] = table
         # SciPy tidies a sparse matrix in place, even to compare it with a number.
         return table.copy() if sparse.issparse(table) else table
 
@@ -80,8 +79,8 @@ class Inputs:
         """Return an ``obsp`` entry. Do not write to it."""
         stored = self._cells.matrix(obsp=key)
         if not stored.is_sparse and not stored.in_memory:
-            way_out = "Keep each row's largest weights in a sparse matrix, or use Knn or Distance."
-            require_memory(8 * self.n_cells**2, f"The dense obsp[{key!r}]", way_out)
+            hint = "Keep each row's largest weights in a sparse matrix, or use Knn or Distance."
+            require_memory(8 * self.n_cells**2, f"The dense obsp[{key!r}]", hint)
         return self._cells.obsp(key)
 
     def coordinates(self, on: Names | None = None, genes: Names | None = None) -> NDArray[Any]:
@@ -152,19 +151,15 @@ class Inputs:
 
         The first call checks all cells in use, and makes `tally` on its way.
         """
-        from cellsieve.store import load_expression
+        from ..store import MatrixRef
 
         if obsm not in self._loaded:
             used = self.source | self.target
             self._loaded[obsm] = (
                 used,
-                load_expression(
+                MatrixRef.of(self._layer, obsm, self._normalize).open(
                     self._cells,
-                    self.executor,
-                    self.scratch,
-                    layer=self._layer,
-                    obsm=obsm,
-                    normalize=self._normalize,
+                    self.context,
                     rows=used,
                     leave_out="source= and target=",
                     tally=tally,
@@ -184,23 +179,25 @@ class Inputs:
         return values
 
     def _gene_coordinates(self, genes: Any) -> NDArray[np.float32]:
-        from cellsieve.store import find_genes, gene_mask
+        from ..store import gene_mask
 
         names = [genes] if isinstance(genes, str) else genes
         if len(names) == 1 and names[0] in self._cells.keys("var"):
-            columns = np.flatnonzero(np.asarray(gene_mask(self._cells, names[0], "genes")))
+            columns = np.flatnonzero(
+                np.asarray(gene_mask(self._cells, names[0], "genes", layer=self._layer))
+            )
         else:
-            columns = find_genes(self._cells.var_names, names)
+            columns = self._cells.genes(self._layer).find(names)
         self._require_room(len(columns), f"The expression of {count(len(columns), 'gene')}")
         used = self.source | self.target
         values = self.expression(used).select(columns=columns)
-        rows, blocks = np.flatnonzero(used), values.blocks(self.executor)
+        rows, blocks = np.flatnonzero(used), values.blocks(self.context.executor)
         points = np.zeros((self.n_cells, len(columns)), np.float32)
-        parts = self.executor.map(values.read, blocks, label="Reading marker genes")
+        parts = self.context.executor.map(values.read, blocks, label="Reading marker genes")
         for block, part in zip(blocks, parts, strict=True):
             points[rows[block.rows]] = part.toarray() if sparse.issparse(part) else part
         return points
 
     def _require_room(self, n_columns: int, what: str) -> None:
-        way_out = "Use fewer genes, or principal components in obsm."
-        require_memory(8 * self.n_cells * n_columns, what, way_out)
+        hint = "Use fewer genes, or principal components in obsm."
+        require_memory(8 * self.n_cells * n_columns, what, hint)

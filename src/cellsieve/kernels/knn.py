@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.errors import InputError, count
-
-from .fields import Names, check_one_space, check_whole, freeze_names
+from ..errors import InputError, check_whole, count
+from .fields import Names, check_one_space, freeze_names
 from .inputs import Inputs
 
 ON = {"help": "The columns that hold the signal, such as percent_mito, or one embedding."}
@@ -56,14 +55,24 @@ class Knn:
 
     def weights(self, inputs: Inputs) -> sparse.csr_array:
         """Return the neighbour graph, cells × cells."""
-        from .graph import fuzzy_graph, ramp_graph
-        from .neighbours import find_neighbours
+        from ..neighbors import find_neighbors, fuzzy_graph, ramp_graph
 
         points = inputs.coordinates(self.on, self.genes)
         batches = self._batches(inputs)
         share = self._share(len(batches), inputs)
         started = time.perf_counter()
-        found = find_neighbours(points, batches, share, inputs)
+        # Without target= the graph is made symmetric, so every cell is searched for.
+        rows = np.flatnonzero(inputs.source if inputs.has_target else inputs.target)
+        found = find_neighbors(
+            points,
+            rows,
+            batches,
+            share,
+            inputs.context,
+            counts_itself=not inputs.has_target,
+            exact=inputs.exact,
+            rng=inputs.rng,
+        )
         inputs.record(
             neighbors="exact" if found.recall is None else "approximate",
             neighbor_seconds=time.perf_counter() - started,

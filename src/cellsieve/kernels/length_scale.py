@@ -6,15 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from cellsieve.compute import check_cancelled, notify
-from cellsieve.errors import InputError, count
-
+from ..compute import check_cancelled, notify
+from ..errors import InputError, count
 from .forms import Decay
 from .inputs import Inputs
 
 _SHARE_OF_TARGETS = 0.01
-_FEWEST_CELLS = 15
-_LEAST_OF_USUAL_DISTANCE = 0.05
+_MIN_CELLS = 15
+_MIN_OF_USUAL_DISTANCE = 0.05
 _PROBES = 128
 _TARGETS = 8192
 _TURN = 128
@@ -33,7 +32,7 @@ def choose_length_scale(decay: Decay, inputs: Inputs) -> float:
     twentieth of the median distance between cells.
     """
     n_targets = int(inputs.target.sum())
-    wanted = min(max(_FEWEST_CELLS, _SHARE_OF_TARGETS * n_targets), (n_targets + 1) / 2)
+    wanted = min(max(_MIN_CELLS, _SHARE_OF_TARGETS * n_targets), (n_targets + 1) / 2)
     probes = spread_sample(decay.points, inputs.source, _PROBES)
     targets = spread_sample(decay.points, inputs.target, _TARGETS)
     costs = _costs(decay, probes, targets)
@@ -55,7 +54,7 @@ def choose_length_scale(decay: Decay, inputs: Inputs) -> float:
     usual = np.median(costs[np.isfinite(costs)])
     if decay.metric == "euclidean":
         high, usual = np.sqrt(high), np.sqrt(2 * usual)
-    return float(f"{max(high, _LEAST_OF_USUAL_DISTANCE * usual):.3g}")
+    return float(f"{max(high, _MIN_OF_USUAL_DISTANCE * usual):.3g}")
 
 
 def check_length_scale(decay: Decay, inputs: Inputs) -> None:

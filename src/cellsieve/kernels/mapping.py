@@ -7,17 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cellsieve.compute import notify
-from cellsieve.errors import InputError, count, listing
-
-from .fields import Names, check_whole, freeze_names
+from ..compute import notify
+from ..errors import InputError, check_whole, count, listing
+from .fields import Names, freeze_names
 from .forms import States
 from .inputs import Inputs
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_ALONE = 0.01
+_MAX_ALONE = 0.01
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ def _soft_states(inputs: Inputs, key: str) -> States:
 
 def _check_alone(alone: NDArray[np.bool_], inputs: Inputs) -> None:
     n_alone, n_sources = int(alone.sum()), int(inputs.source.sum())
-    if n_alone > _MOST_ALONE * n_sources:
+    if n_alone > _MAX_ALONE * n_sources:
         raise InputError(
             f"{n_alone:,} of {count(n_sources, 'cell')} are alone in their state, so filtering "
             "would turn them into zeros. Use fewer bins or columns, leave those cells out with "

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cellsieve.errors import InputError
-
+from ..errors import InputError
 from .forms import Matrix
 from .inputs import Inputs
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cellsieve.errors import InputError, not_found
-
+from ..errors import InputError, not_found
 from .fields import options
 from .forms import Kernel
 

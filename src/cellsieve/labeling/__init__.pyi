@@ -1,4 +1,6 @@
-from .driver import hidden as hidden
-from .purity import purity as purity
-from .stored import relabel as relabel
-from .stored import stored_design as stored_design
+from ._hidden import hidden as hidden
+from ._purity import purity as purity
+from ._relabel import relabel as relabel
+from .verdicts import interval as interval
+from .verdicts import percent as percent
+from .verdicts import relabeled as relabeled

@@ -9,13 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import false_discovery_control
 
+from ..results import Comparison, Design, label_column, labeled_share, sample_table
 from . import verdicts
-from .analysis import Answer, FitResult
+from .analysis import CaseResult, FitResult
 from .binarize import threshold_for_top
-from .comparisons import Comparison, FitPlan, Question
-from .design import sample_codes
-from .options import Method
-from .tables import label_column, labelled_share, sample_table
+from .comparisons import CaseSet, FitPlan
+from .params import HiddenParams
 
 Key = tuple[str, str]
 
@@ -40,111 +39,113 @@ class Outcome:
     scan: pd.DataFrame
 
 
-class Findings:
+class FitCollector:
     """Collects fits as they finish, keeping one running score a cell."""
 
     def __init__(self, n_cells: int) -> None:
         self._score_sums = np.zeros(n_cells)
         self._n_fits = np.zeros(n_cells, dtype=np.int32)
-        self._tests: dict[Key, Answer] = {}
-        self._splits: dict[Key, list[tuple[Question, Answer]]] = defaultdict(list)
+        self._tests: dict[Key, CaseResult] = {}
+        self._splits: dict[Key, list[tuple[CaseSet, CaseResult]]] = defaultdict(list)
         self._n_pcs: dict[Key, list[int]] = defaultdict(list)
         self._scans: list[tuple[Any, ...]] = []
-        self._obstacles: dict[Key, str] = {}
+        self._skip_reasons: dict[Key, str] = {}
 
     def add(self, plan: FitPlan, result: FitResult | str) -> None:
         """Take a fit's result, or the reason why it has none."""
         if isinstance(result, str):
-            self._obstacles.update({(plan.group, each.level): result for each in plan.questions})
+            self._skip_reasons.update({(plan.group, each.level): result for each in plan.case_sets})
             return
         if plan.keeps_scores:
             rows = plan.rows()
             self._score_sums[rows] += result.scores
             self._n_fits[rows] += 1
-        is_for_one_sample = plan.questions[0].sample is not None
-        for question, answer in zip(plan.questions, result.answers, strict=True):
-            key = plan.group, question.level
-            if question.test:
-                self._tests[key] = answer
-            if not question.split:
+        is_for_one_sample = plan.case_sets[0].sample is not None
+        for case_set, case_result in zip(plan.case_sets, result.case_results, strict=True):
+            key = plan.group, case_set.level
+            if case_set.test:
+                self._tests[key] = case_result
+            if not case_set.split:
                 continue
-            self._splits[key].append((question, answer))
+            self._splits[key].append((case_set, case_result))
             self._n_pcs[key].append(result.scan.chosen)
-            if question.sample is not None or not is_for_one_sample:
+            if case_set.sample is not None or not is_for_one_sample:
                 self._scans += [
-                    (*key, question.sample or "", size, result.scan.criterion, value)
+                    (*key, case_set.sample or "", size, result.scan.criterion, value)
                     for size, value in result.scan.values.items()
                 ]
 
-    def confirm_with(self, unfiltered: "Findings", reason: str) -> None:
+    def confirm_with(self, unfiltered: "FitCollector", reason: str) -> None:
         """Let an effect count only as far as the unfiltered values show it too."""
-        for key, answer in self._tests.items():
-            if np.isnan(answer.p_value):
+        for key, case_result in self._tests.items():
+            if np.isnan(case_result.p_value):
                 continue
             other = unfiltered._tests.get(key)
             if other is None:
-                way_out = "Run sift without out=, so that the unfiltered values can be tested too."
-                note = f"{reason}, which alone can make the arms differ. {way_out}"
-                self._tests[key] = replace(answer, p_value=np.nan, test="none", note=note)
-            elif not other.p_value <= answer.p_value:
+                hint = "Run sift without out=, so that the unfiltered values can be tested too."
+                note = f"{reason}, which alone can make the arms differ. {hint}"
+                self._tests[key] = replace(case_result, p_value=np.nan, test="none", note=note)
+            elif not other.p_value <= case_result.p_value:
                 note = (
                     f"{reason}, which alone can make the arms differ, so p is that of the "
-                    f"unfiltered values. {answer.note}"
+                    f"unfiltered values. {case_result.note}"
                 )
                 self._tests[key] = replace(
-                    answer, p_value=other.p_value, test=other.test, note=note.strip()
+                    case_result, p_value=other.p_value, test=other.test, note=note.strip()
                 )
 
-    def obstacle(self, comparison: Comparison) -> str:
+    def skip_reason(self, comparison: Comparison) -> str:
         """Say why a comparison has no result; nothing if it has one."""
         key = comparison.group, comparison.level
         has_result = key in self._tests and key in self._splits
-        return "" if has_result else comparison.obstacle or self._obstacles[key]
+        return "" if has_result else comparison.skip_reason or self._skip_reasons[key]
 
     def conclude(
-        self, design: pd.DataFrame, comparisons: list[Comparison], method: Method
+        self, design: Design, comparisons: list[Comparison], params: HiddenParams
     ) -> Outcome:
         """Call cells where an effect is shown, and build the tables."""
         scores = self._score_sums / np.where(self._n_fits > 0, self._n_fits, np.nan)
-        tested = [key for key, answer in self._tests.items() if not np.isnan(answer.p_value)]
+        tested = [
+            key for key, case_result in self._tests.items() if not np.isnan(case_result.p_value)
+        ]
         p_adjusted = false_discovery_control([self._tests[key].p_value for key in tested])
         adjusted = dict(zip(tested, np.atleast_1d(p_adjusted), strict=True))
         thresholds = np.full(len(design), np.nan)
         called = {
             key
             for key in self._splits
-            if method.call == "always" or adjusted.get(key, np.nan) <= verdicts.ALPHA
+            if params.call == "always" or adjusted.get(key, np.nan) <= verdicts.ALPHA
         }
         for key in called:
             _set_thresholds(thresholds, scores, self._splits[key])
-        samples = sample_table(design, scores, thresholds)
+        samples = sample_table(design.table, scores, thresholds, scores > thresholds)
         samples_of = dict(iter(samples.groupby(["group", "level"], sort=False)))
 
-        sample, rows = sample_codes(design), []
+        sample, rows = design.codes("level") if design.sample is None else design.sample, []
         for comparison in comparisons:
             key = comparison.group, comparison.level
             row = _empty_row(comparison, sample)
-            if obstacle := self.obstacle(comparison):
-                row["verdict"] = verdicts.not_fitted(obstacle)
+            if skip_reason := self.skip_reason(comparison):
+                row["verdict"] = verdicts.not_fitted(skip_reason)
             else:
                 row |= {"p_adjusted": adjusted.get(key, np.nan), "called": key in called}
-                row |= self._figures(key, samples_of[key], method, is_called=key in called)
+                row |= self._figures(key, samples_of[key], params, is_called=key in called)
                 row["verdict"] = verdicts.verdict(
                     row, note=self._tests[key].note, n_tests=len(tested)
                 )
             rows.append(row)
         return Outcome(
             scores,
-            label_column(scores, design["is_control"].to_numpy(), scores > thresholds),
+            label_column(scores, design.table["is_control"].to_numpy(), scores > thresholds),
             pd.DataFrame(rows),
             samples,
             pd.DataFrame(self._scans, columns=list(_SCAN_COLUMNS)).astype(_SCAN_COLUMNS),
         )
 
     def _figures(
-        self, key: Key, samples: pd.DataFrame, method: Method, *, is_called: bool
+        self, key: Key, samples: pd.DataFrame, params: HiddenParams, *, is_called: bool
     ) -> dict[str, Any]:
-        test, (question, split) = self._tests[key], self._splits[key][0]
+        test, (case_set, split) = self._tests[key], self._splits[key][0]
         figures: dict[str, Any] = {
             "n_pcs": int(np.median(self._n_pcs[key])),
             "n_affected": int(samples["n_affected"].sum()),
@@ -156,16 +157,16 @@ class Findings:
             share = np.nan if np.isnan(test.p_value) else 0.0
             high = test.fraction_high + share
             return figures | {"fraction": share, "fraction_low": share, "fraction_high": high}
-        if method.binarize == "calibrated" and method.fit != "per_sample":
+        if params.binarize == "calibrated" and params.fit != "per_sample":
             figures |= {
                 "fraction": split.fraction,
                 "fraction_low": split.fraction_low,
                 "fraction_high": split.fraction_high,
             }
         else:
-            figures |= labelled_share(samples)
+            figures |= labeled_share(samples)
         return figures | {
-            "threshold": samples["threshold"].iloc[0] if question.sample is None else np.nan,
+            "threshold": samples["threshold"].iloc[0] if case_set.sample is None else np.nan,
             "is_lower_bound": test.is_lower_bound,
             "shape": test.shape,
             "shape_p_value": test.shape_p_value,
@@ -175,19 +176,21 @@ class Findings:
 def _set_thresholds(
     thresholds: NDArray[np.float64],
     scores: NDArray[np.float64],
-    splits: list[tuple[Question, Answer]],
+    splits: list[tuple[CaseSet, CaseResult]],
 ) -> None:
     if len(splits) > 1 and splits[0][0].sample is None:
         # A known case level stores the mean of several fits: label the share they found on average.
         cases = splits[0][0].cases
-        n_affected = round(len(cases) * np.mean([answer.fraction for _, answer in splits]))
+        n_affected = round(
+            len(cases) * np.mean([case_result.fraction for _, case_result in splits])
+        )
         thresholds[cases] = threshold_for_top(scores[cases], n_affected)
         return
-    for question, answer in splits:
-        thresholds[question.cases] = answer.threshold
+    for case_set, case_result in splits:
+        thresholds[case_set.cases] = case_result.threshold
 
 
-def _empty_row(comparison: Comparison, sample: NDArray[np.int64]) -> dict[str, Any]:
+def _empty_row(comparison: Comparison, sample: NDArray[Any]) -> dict[str, Any]:
     return {
         "group": comparison.group,
         "level": comparison.level,

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .logistic import fit_logistic
+from ..stats import fit_logistic
 
 Scorer = Callable[[NDArray[Any]], NDArray[np.float64]]
 
 CLASSIFIERS = ("logistic", "svm")
 # liblinear copies its input at 16 bytes a value, and 60 weights need no more cells than this.
-_MOST_SVM_CELLS = 200_000
+_MAX_SVM_CELLS = 200_000
 
 
 def check_classifier(classifier: Any) -> None:
@@ -46,8 +46,8 @@ def fit_scorer(
 
     estimator = _fresh_estimator(classifier, seed)
     rng = np.random.default_rng(seed)
-    if classifier == "svm" and len(x) > _MOST_SVM_CELLS:
-        rows = _at_most_per_arm(is_case, _MOST_SVM_CELLS // 2, rng)
+    if classifier == "svm" and len(x) > _MAX_SVM_CELLS:
+        rows = _at_most_per_arm(is_case, _MAX_SVM_CELLS // 2, rng)
         weights = _keeping_arm_totals(is_case, weights, rows)
         x, is_case = x[rows], is_case[rows]
     if weights is None:

@@ -10,30 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .comparisons import Comparison, FitPlan
-from .options import Method
+from ..results import Comparison
+from .comparisons import FitPlan
+from .params import HiddenParams
 
 # A screen of thousands of guides keeps a random part of its controls, the same for each guide.
-_MOST_SCORES = 20_000_000
-_FEWEST_CONTROLS_KEPT = 500
+_MAX_SCORES = 20_000_000
+_MIN_CONTROLS_KEPT = 500
 
 
-def controls_serve_several_levels(comparisons: list[Comparison], method: Method) -> bool:
+def controls_serve_several_levels(comparisons: list[Comparison], params: HiddenParams) -> bool:
     """Say whether some group fits its levels apart."""
-    n_levels = Counter(each.group for each in comparisons if not each.obstacle)
-    return method.fit != "pooled" and any(n > 1 for n in n_levels.values())
+    n_levels = Counter(each.group for each in comparisons if not each.skip_reason)
+    return params.fit != "pooled" and any(n > 1 for n in n_levels.values())
 
 
 class ControlScores:
     """Collects, for each group and level, the controls' mean score over that level's fits."""
 
     def __init__(self, comparisons: list[Comparison], n_cells: int, seed: int) -> None:
-        fitted = [each for each in comparisons if not each.obstacle]
+        fitted = [each for each in comparisons if not each.skip_reason]
         self.levels = list(dict.fromkeys(each.level for each in fitted))
         self._n_cells = n_cells
         self._rows = {(each.group, each.level): each.controls for each in fitted}
-        if sum(map(len, self._rows.values())) > _MOST_SCORES:
-            most = max(_MOST_SCORES // len(fitted), _FEWEST_CONTROLS_KEPT)
+        if sum(map(len, self._rows.values())) > _MAX_SCORES:
+            most = max(_MAX_SCORES // len(fitted), _MIN_CONTROLS_KEPT)
             turn = np.random.default_rng(seed).permutation(n_cells)
             for key, rows in self._rows.items():
                 if len(rows) > most:
@@ -45,7 +46,7 @@ class ControlScores:
     def add(self, plan: FitPlan, scores: NDArray[np.float64]) -> None:
         """Take the scores of all of a fit's cells."""
         rows = plan.rows()
-        for key in ((plan.group, each.level) for each in plan.questions if each.split):
+        for key in ((plan.group, each.level) for each in plan.case_sets if each.split):
             place = np.searchsorted(rows, self._rows[key]).clip(0, len(rows) - 1)
             is_in_fit = rows[place] == self._rows[key]
             self._sums[key] += scores[place] * is_in_fit

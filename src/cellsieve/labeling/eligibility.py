@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import InputError, count, listing
-from .design import as_list, check_pairs, find_levels
-from .options import Method
+from ..results import as_list, find_levels
+from .params import HiddenParams
 
 MIN_GENES = 20
 
@@ -85,7 +85,7 @@ def annotated_cells(
     return eligibility
 
 
-def known_case_levels(design: pd.DataFrame, known_case: Any, method: Method) -> list[str]:
+def known_case_levels(design: pd.DataFrame, known_case: Any, method: HiddenParams) -> list[str]:
     """Resolve `known_case` among the case levels."""
     if as_list(known_case) and method.fit != "per_sample":
         raise InputError(
@@ -94,3 +94,15 @@ def known_case_levels(design: pd.DataFrame, known_case: Any, method: Method) -> 
         )
     levels = design["level"][~design["is_control"]].cat.remove_unused_categories()
     return find_levels("known_case", known_case, levels.cat.categories, "the case levels")
+
+
+def check_pairs(design: pd.DataFrame, pair_key: str, sample_key: str) -> None:
+    """Refuse a sample that belongs to several donors."""
+    n_pairs = design.groupby(["level", "sample"], observed=True)["pair"].nunique()
+    if (n_pairs > 1).any():
+        mixed = n_pairs.index[n_pairs > 1].get_level_values("sample")
+        raise InputError(
+            f"A sample has one donor, but obs[{pair_key!r}] varies within "
+            f"{count(len(mixed), 'sample')} of obs[{sample_key!r}]: {listing(mixed)}. If these are "
+            f"pools of donors, pass sample_key={pair_key!r} and no pair_key."
+        )

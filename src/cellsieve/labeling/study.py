@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..compute import Executor
 from ..errors import InputError, count
-from ..store import Cells, Checkpoints, Run
+from ..results import Comparison, Design, find_leakage
+from ..store import Cells, MatrixRef, Run
 from .analysis import FitResult
-from .calling import Findings
-from .comparisons import Comparison, FitPlan, list_comparisons, plan_fits
+from .calling import FitCollector
+from .comparisons import FitPlan, list_comparisons, plan_fits
 from .eligibility import Eligibility
-from .filtered import doubt_about
 from .fitting import Inputs, run_fits
-from .loading import Reading, load_inputs
-from .options import Method
+from .loading import load_inputs
+from .params import HiddenParams
 
 
 @dataclass(frozen=True)
@@ -24,46 +23,40 @@ class Study:
     """Loading leaves out nearly empty cells, so comparisons and plans are made when asked for."""
 
     cells: Cells
-    design: pd.DataFrame
+    design: Design
     eligibility: Eligibility
     known_levels: list[str]
-    has_samples: bool
-    executor: Executor
 
-    def comparisons(self, method: Method) -> list[Comparison]:
-        return list_comparisons(self.design, self.eligibility.mask, method)
+    def comparisons(self, params: HiddenParams) -> list[Comparison]:
+        return list_comparisons(self.design.restricted(self.eligibility.mask), params)
 
-    def load(self, run: Run, reading: Reading, method: Method) -> Inputs:
-        plans, executor = self._plans(method), self.executor
-        return load_inputs(
-            self.cells, run, reading, self.design, self.eligibility, plans, method, executor
-        )
+    def load(self, run: Run, matrix: MatrixRef, genes: Any, params: HiddenParams) -> Inputs:
+        return load_inputs(self.cells, run, matrix, genes, self.design, self.eligibility, params)
 
     def fits(
-        self, inputs: Inputs, method: Method, kept: Checkpoints
+        self, inputs: Inputs, params: HiddenParams, run: Run, name: str
     ) -> Iterator[tuple[FitPlan, FitResult | str]]:
-        plans = self._plans(method)
-        return run_fits(plans, self.design, inputs, method, self.executor, self.has_samples, kept)
+        plans, kept = self._plans(params), run.checkpoints(name)
+        return run_fits(plans, self.design, inputs, params, run.context, kept)
 
-    def unfiltered_findings(
-        self, run: Run, reading: Reading, method: Method
-    ) -> tuple[Findings, str] | None:
+    def unfiltered_fits(
+        self, run: Run, matrix: MatrixRef, genes: Any, params: HiddenParams
+    ) -> tuple[FitCollector, str] | None:
         """If a filter that knew the design made these values, test its input, and say why."""
-        used = self.eligibility.mask
-        doubt = doubt_about(self.cells, reading, self.design, used, self.has_samples)
-        if doubt is None:
+        leakage = find_leakage(self.cells, matrix, self.design, self.eligibility.mask)
+        if leakage is None:
             return None
-        findings = Findings(len(self.design))
-        if (source := doubt.unfiltered) is not None:
-            plain = Method(source.obsm, fit=method.fit, seed=method.seed, device=method.device)
-            inputs = self.load(run, source, plain)
-            for plan, result in self.fits(inputs, plain, run.checkpoints("unfiltered")):
-                findings.add(plan, result)
-        return findings, doubt.reason
+        collector = FitCollector(len(self.design))
+        if (source := leakage.unfiltered) is not None:
+            plain = HiddenParams(source.obsm, fit=params.fit, seed=params.seed)
+            inputs = self.load(run, source, None if source.genes else genes, plain)
+            for plan, result in self.fits(inputs, plain, run, "unfiltered"):
+                collector.add(plan, result)
+        return collector, leakage.reason
 
-    def require_a_fit(self, comparisons: list[Comparison], obstacles: list[str]) -> None:
+    def require_a_fit(self, comparisons: list[Comparison], skip_reasons: list[str]) -> None:
         """Refuse a run in which every comparison has an obstacle, naming the largest one's."""
-        if not all(obstacles):
+        if not all(skip_reasons):
             return
         left_out = self.eligibility.in_words()
         if not comparisons:
@@ -72,7 +65,7 @@ class Study:
         name = f"the level {comparisons[best].level!r} in the group {comparisons[best].group!r}"
         if len(comparisons) > 1:
             name = f"any of the {count(len(comparisons), 'comparison')}. The largest is {name}"
-        raise InputError(f"Cannot fit {name}: {obstacles[best]}. {left_out}".strip())
+        raise InputError(f"Cannot fit {name}: {skip_reasons[best]}. {left_out}".strip())
 
-    def _plans(self, method: Method) -> list[FitPlan]:
-        return plan_fits(self.design, self.comparisons(method), method, self.known_levels)
+    def _plans(self, params: HiddenParams) -> list[FitPlan]:
+        return plan_fits(self.design, self.comparisons(params), params, self.known_levels)

@@ -42,12 +42,12 @@ def verdict(row: Mapping[str, Any], *, note: str, n_tests: int) -> str:
     return " ".join(filter(None, [*sentences, note]))
 
 
-def not_fitted(obstacle: str) -> str:
+def not_fitted(skip_reason: str) -> str:
     """Say why a comparison has no result."""
-    return f"Not fitted: {obstacle}."
+    return f"Not fitted: {skip_reason}."
 
 
-def relabelled(row: Mapping[str, Any], n_tests: int) -> str:
+def relabeled(row: Mapping[str, Any], n_tests: int) -> str:
     """Say that the labels come from the user's own threshold."""
     if math.isnan(row["p_value"]):
         support = "This design cannot be tested."

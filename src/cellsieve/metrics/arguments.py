@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..compute import Block
 from ..errors import InputError, count
-from ..store import as_source, dense
+from ..matrix import as_source, dense
 from .variance import Values
 
 

@@ -8,11 +8,12 @@ import pandas as pd
 
 from ..compute import Block, Threads
 from ..errors import InputError, count
-from ..store import Cells, Expression, Normalize, Scratch, dense, load_expression
-from .sampling import FEWEST_CELLS
+from ..matrix import Context, Expression, Normalize, dense
+from ..store import Cells, MatrixRef
+from .sampling import MIN_CELLS
 from .signals import read_signals, subtracted_signal
-from .variance import Values, centre
-from .verdicts import Yardstick
+from .variance import Values, center
+from .verdicts import Evaluator
 
 
 class Baseline:
@@ -27,14 +28,14 @@ class Baseline:
         normalize: Normalize,
         columns: Any,
     ) -> None:
-        if sample.n_obs < FEWEST_CELLS:
+        if sample.n_obs < MIN_CELLS:
             raise InputError(
                 f"A filter cannot be judged on {count(sample.n_obs, 'cell')}. "
-                f"At least {FEWEST_CELLS} must be filtered."
+                f"At least {MIN_CELLS} must be filtered."
             )
         self._sample, self._layer, self._normalize = sample, layer, normalize
         source = self.expression if obsm is None else self._load(obsm=obsm)
-        self.values = centred(source.select(columns=columns).read(Block(0, sample.n_obs)))
+        self.values = centered(source.select(columns=columns).read(Block(0, sample.n_obs)))
         if obsm is None:
             self.genes = sample.var_names if columns is None else sample.var_names[columns]
         else:
@@ -45,13 +46,13 @@ class Baseline:
         """All genes. Where an `obsm` is filtered, only a signal given as genes reads them."""
         return self._load(layer=self._layer)
 
-    def yardstick(
+    def evaluator(
         self,
         removed: list[str],
         kept: list[str],
         rng: np.random.Generator,
         after: Values | None = None,
-    ) -> Yardstick:
+    ) -> Evaluator:
         """Measure the named signals. With no name in `removed`, it is what `after` has lost."""
         if both := [name for name in removed if name in kept]:
             raise InputError(
@@ -65,20 +66,16 @@ class Baseline:
         if not to_remove:
             assert after is not None
             to_remove = [subtracted_signal(self.values, after, rng)]
-        return Yardstick(self.values, self.genes, to_remove, to_keep, rng)
+        return Evaluator(self.values, self.genes, to_remove, to_keep, rng)
 
     def _load(self, *, layer: str | None = None, obsm: str | None = None) -> Expression:
-        return load_expression(
+        return MatrixRef.of(layer, obsm, self._normalize).open(
             self._sample,
-            Threads(1),
-            Scratch(None),
-            layer=layer,
-            obsm=obsm,
-            normalize=self._normalize,
+            Context(Threads(1)),
             leave_out="source=",
         )
 
 
-def centred(matrix: Any) -> Values:
+def centered(matrix: Any) -> Values:
     """Make a matrix that is ours to change dense, float32 and centred."""
-    return centre(dense(matrix).astype(np.float32, copy=False))
+    return center(dense(matrix).astype(np.float32, copy=False))

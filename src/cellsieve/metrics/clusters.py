@@ -7,12 +7,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from ..compute import Threads
-from ..errors import InputError
-from ..filtering.settings import seeded
-from ..kernels import Inputs, Knn
-from ..kernels.fields import check_positive, check_whole
-from ..store import Scratch, open_cells
+from ..compute import seeded
+from ..errors import InputError, check_positive, check_whole
+from ..matrix import Context
+from ..neighbors import find_neighbors, fuzzy_graph
 from .arguments import as_codes, as_column, as_points
 
 
@@ -54,25 +52,19 @@ def leiden(embedding: Any, *, resolution: float = 1.0, k: int = 15, rng: int = 0
     import scanpy
 
     check_positive("resolution", resolution)
+    check_whole("k", k, 1)
     points, generator = as_points(embedding), seeded(rng)
     adata = AnnData(shape=(len(points), 0))
-    adata.obsm["points"] = points
-    inputs = Inputs(
-        open_cells(adata),
-        source=None,
-        target=None,
-        layer=None,
-        normalize=False,
-        exact=False,
-        rng=generator,
-        device="cpu",
-        executor=Threads(),
-        scratch=Scratch(None),
+    if not 1 < k <= len(points):
+        raise InputError(f"k must be from 2 to the {len(points):,} cells, not {k}.")
+    rows = np.arange(len(points))
+    found = find_neighbors(
+        points, rows, [rows], k, Context(), counts_itself=True, exact=False, rng=generator
     )
     scanpy.tl.leiden(
         adata,
         resolution=resolution,
-        adjacency=Knn("points", k=k).weights(inputs),
+        adjacency=fuzzy_graph(found, len(points)),
         flavor="igraph",
         n_iterations=2,
         directed=False,

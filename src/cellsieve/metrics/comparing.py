@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..compute import Executor, notify, resolve_executor
+from ..compute import Executor, notify, resolve_executor, seeded
 from ..errors import InputError
-from ..filtering import sift
-from ..filtering.settings import check_kernel, seeded
+from ..filtering import check_kernel, sift
 from ..kernels import Kernel, Precomputed, describe, options
-from ..store import Data, Mask, Normalize, cell_mask, gene_mask, open_cells
-from .baseline import Baseline, centred
+from ..matrix import Normalize
+from ..results import kernel_names
+from ..store import Data, Mask, cell_mask, gene_mask, open_cells
+from .baseline import Baseline, centered
 from .sampling import SampledCells, draw_rows, sample_size
-from .signals import Names, kernel_names, names_of
+from .signals import Names, names_of
 
 _TRIAL = "cellsieve_compare_trial"
 _COLUMNS = ["kernel", "score", "is_good", "removed", "kept", "verdict"]
-_MOST_NAMES_SHOWN = 3
+_MAX_NAMES_SHOWN = 3
 
 
 def compare(
@@ -88,7 +89,7 @@ def compare(
     baseline = Baseline(
         SampledCells(sample, np.flatnonzero(is_judged), executor), columns=genes, **settings
     )
-    yardstick = baseline.yardstick(removed, kept, generator)
+    evaluator = baseline.evaluator(removed, kept, generator)
     settings |= {
         "source": None if is_judged.all() else is_judged,
         "target": None if targets is None else targets[rows],
@@ -105,7 +106,7 @@ def compare(
             verdict = f"{name} could not run{where}. {error}"
             results.append({"kernel": name, "is_good": False, "verdict": verdict})
             continue
-        found = yardstick.judge(centred(after))
+        found = evaluator.judge(centered(after))
         lowest = found.table.groupby("role")["score"].min().to_dict()
         summary = {"score": found.score, "is_good": found.is_good, "verdict": found.verdict}
         results.append({"kernel": name, **summary, **lowest})
@@ -157,8 +158,8 @@ def _call(value: Any) -> str:
         ]
         return f"{type(value).__name__}({', '.join(shown)})"
     if isinstance(value, tuple | list):
-        more = ["…"] * (len(value) > _MOST_NAMES_SHOWN)
-        return f"[{', '.join([*map(repr, value[:_MOST_NAMES_SHOWN]), *more])}]"
+        more = ["…"] * (len(value) > _MAX_NAMES_SHOWN)
+        return f"[{', '.join([*map(repr, value[:_MAX_NAMES_SHOWN]), *more])}]"
     return "…" if np.ndim(value) else repr(value)
 
 

@@ -1,19 +1,18 @@
 """`evaluate`: the verdict on a stored SiFT run."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Block, Executor, resolve_executor
+from ..compute import Block, Executor, resolve_executor, seeded
 from ..errors import InputError
-from ..filtering.settings import seeded, stored_mask
-from ..store import Cells, Data, dense, open_cells
-from ..store.cells import matrix_name
-from .baseline import Baseline, centred
+from ..matrix import dense
+from ..results import SiftResult, kernel_names
+from ..store import Cells, Data, open_cells
+from .baseline import Baseline, centered
 from .sampling import SampledCells, draw_rows, sample_size
-from .signals import Names, kernel_names, names_of
+from .signals import Names, names_of
 from .verdicts import Evaluation
 
 
@@ -65,79 +64,59 @@ def evaluate(
     executor, generator = resolve_executor(executor), seeded(rng)
     cells = open_cells(data)
     holder = cells if out is None else open_cells(out)
-    record = _record(cells, holder, key)
-    params = record["params"]
-    slot = str(record["fields"][0]).partition("/")[0]
-    where = {} if slot == "X" else {slot.removesuffix("s"): key}
-
-    source = _source(holder, record)
+    result = _result(cells, holder, key)
+    before, source = result.require_input(cells), _source(result)
     n_sources = cells.n_obs if source is None else int(source.sum())
-    size = sample_size(n_cells, n_sources, holder.matrix(**where).shape[1])
+    size = sample_size(n_cells, n_sources, result.output.stored(holder).shape[1])
     rows = draw_rows(source, cells.n_obs, size, generator)
-    after = dense(SampledCells(holder, rows, executor).matrix(**where).read(Block(0, len(rows))))
+    after = dense(
+        result.output.stored(SampledCells(holder, rows, executor)).read(Block(0, len(rows)))
+    )
     if not (filtered := np.isfinite(after).all(axis=1)).all():
         rows, after = rows[filtered], after[filtered]
 
     baseline = Baseline(
         SampledCells(cells, rows, executor),
-        layer=params["layer"],
-        obsm=params["obsm"],
-        # Counts that the user has log-normalised since are the same values as the run saw.
-        normalize=params["normalize"] if record["normalized"] or params["obsm"] else False,
-        columns=_filtered_genes(cells, holder, record, slot),
+        layer=before.layer,
+        obsm=before.obsm,
+        normalize=before.normalize,
+        columns=_filtered_genes(cells, result),
     )
-    if baseline.values.shape != after.shape or (
-        record["normalized"] and baseline.expression.signed
-    ):
-        raise InputError(
-            f"{matrix_name(params['layer'], params['obsm'])} has changed since it was filtered, "
-            "so there is nothing to compare the result with. Restore it, or run sift again."
-        )
-    after = centred(after)
-    removed = removed or kernel_names(params["kernel"])
-    return baseline.yardstick(removed, kept, generator, after).judge(after)
+    if baseline.values.shape != after.shape:
+        raise result.stale(f"{before} has other columns")
+    after = centered(after)
+    removed = removed or kernel_names(result.kernel)
+    return baseline.evaluator(removed, kept, generator, after).judge(after)
 
 
-def _record(cells: Cells, holder: Cells, key: str) -> dict[str, Any]:
+def _result(cells: Cells, holder: Cells, key: str) -> SiftResult:
     if holder is cells and not cells.results("sift"):
         raise InputError(
             "The data holds no sift result. Run sift first. If it wrote to a new store, pass "
             "that store here as out= too."
         )
-    record = holder.result(key, "sift")
-    if holder is cells and "X" in record["fields"]:
+    result = SiftResult.open(holder, key)
+    if holder is cells and result.output.slot == "X":
         raise InputError(
             "This store holds only the filtered values. Pass the data that was filtered, and "
             "this store as out=."
         )
     if holder is not cells and not cells.obs_names.equals(holder.obs_names):
         raise InputError("out= holds other cells than the data. Pass the data it was made from.")
-    return record
+    return result
 
 
-def _source(holder: Cells, record: Mapping[str, Any]) -> NDArray[np.bool_] | None:
+def _source(result: SiftResult) -> NDArray[np.bool_] | None:
     """Return the filtered cells, or None if only the NaN in the other rows still tell."""
-    if record["n_cells"] != holder.n_obs or (
-        "source_bits" not in record and record["params"]["source"] not in holder.keys("obs")
-    ):
+    try:
+        return result.source
+    except InputError:
         return None
-    return stored_mask(holder, record, "source")
 
 
-def _filtered_genes(cells: Cells, holder: Cells, record: Mapping[str, Any], slot: str) -> Any:
+def _filtered_genes(cells: Cells, result: SiftResult) -> Any:
     """Return the data's column for each column of the result, or None if they are the same."""
-    if record["params"]["obsm"] is not None:
+    if result.input.obsm is not None:
         return None
-    names = record["genes"] if slot == "obsm" else holder.var_names
-    if np.array_equal(names, cells.var_names):
-        return None
-    # A name may be there twice, and a subset keeps the data's order.
-    columns = np.flatnonzero(cells.var_names.isin(names))
-    if not np.array_equal(cells.var_names[columns], names):
-        if not cells.var_names.is_unique or len(columns) != len(names):
-            raise InputError(
-                "The filtered genes can no longer be told by name in the data. Restore its "
-                "genes, with var_names_make_unique() if names repeat, and run sift again."
-            )
-        columns = cells.var_names.get_indexer(names)
-    return columns
+    names = result.output.genes or result.holder.var_names
+    return cells.genes(result.input.layer).positions(names)

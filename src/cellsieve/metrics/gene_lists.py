@@ -6,12 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from anndata import AnnData
 
-from ..compute import Block, Threads
-from ..errors import InputError, check_choice
-from ..filtering.settings import seeded
+from ..compute import Block, Threads, seeded
+from ..errors import InputError, check_choice, check_whole
 from ..genes import Overlap, overlap
-from ..kernels.fields import check_whole
-from ..store import Data, Normalize, Scratch, dense, load_expression, open_cells
+from ..matrix import Context, Normalize, dense
+from ..store import Data, MatrixRef, open_cells
 from .sampling import SampledCells, draw_rows, sample_size
 
 
@@ -80,12 +79,9 @@ def variable_gene_overlap(
     size = sample_size(n_cells, cells.n_obs, cells.n_vars)
     sample = SampledCells(cells, draw_rows(None, cells.n_obs, size, seeded(rng)), executor)
     filtered = ~np.isnan(dense(sample.matrix(layer=layer).read(Block(0, size)))).all(axis=1)
-    expression = load_expression(
+    expression = MatrixRef.of(layer, normalize=normalize).open(
         sample,
-        executor,
-        Scratch(None),
-        layer=layer,
-        normalize=normalize,
+        Context(executor),
         rows=filtered,
         leave_out="a subset of the data",
     )

@@ -7,12 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 
-from ..compute import even_blocks
-from ..errors import InputError
-from ..filtering.settings import seeded
-from ..kernels.fields import check_positive, check_whole
+from ..compute import even_blocks, seeded
+from ..errors import InputError, check_positive, check_whole
 from .arguments import as_codes, as_column, as_points, several
-from .variance import Signal, centre, components, variances
+from .variance import Signal, center, components, variances
 
 _CELLS_AT_ONCE = 4096
 _HALVINGS = 30
@@ -64,20 +62,18 @@ def _lisi(points: Any, codes: NDArray[np.intp], perplexity: float) -> NDArray[np
     from sklearn.neighbors import NearestNeighbors
 
     check_positive("perplexity", perplexity)
-    n_neighbours = int(3 * perplexity) - 1
-    if perplexity < 1 or n_neighbours >= len(points):
+    n_neighbors = int(3 * perplexity) - 1
+    if perplexity < 1 or n_neighbors >= len(points):
         raise InputError(
             f"perplexity must be from 1 to a third of the cells ({len(points) // 3:,} here), "
             f"not {perplexity:g}."
         )
-    distances, neighbours = NearestNeighbors(n_neighbors=n_neighbours).fit(points).kneighbors()
+    distances, neighbors = NearestNeighbors(n_neighbors=n_neighbors).fit(points).kneighbors()
     index = np.empty(len(points))
     for block in even_blocks(len(points), _CELLS_AT_ONCE):
         weights = _weights(distances[block.rows], perplexity)
-        owners = np.repeat(np.arange(len(block)), n_neighbours)
-        shares = sparse.csr_array(
-            (weights.ravel(), (owners, codes[neighbours[block.rows]].ravel()))
-        )
+        owners = np.repeat(np.arange(len(block)), n_neighbors)
+        shares = sparse.csr_array((weights.ravel(), (owners, codes[neighbors[block.rows]].ravel())))
         index[block.rows] = 1 / (shares**2).sum(axis=1)
     return index
 
@@ -137,7 +133,7 @@ def pc_regression(matrix: Any, covariate: ArrayLike, *, n_pcs: int = 50, rng: in
         The seed for finding them.
     """
     check_whole("n_pcs", n_pcs, 1)
-    values = centre(as_points(matrix, "matrix"))
+    values = center(as_points(matrix, "matrix"))
     column = as_column(covariate, "covariate", len(values))
     if pd.api.types.is_numeric_dtype(column):
         signal = Signal.of_columns("covariate", as_points(column.to_numpy(float), "covariate"))

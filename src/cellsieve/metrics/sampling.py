@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from ..compute import Block, Executor, require_memory
 from ..errors import InputError
-from ..store import Cells, MemorySource, Source, as_source, stack_rows
-from ..store.cells import Slot
-from ..store.memory_cells import MemoryCells
-from ..store.sources import ColumnMajor, Rows
+from ..matrix import ColumnMajor, MemorySource, Rows, Source, as_source, stack_rows
+from ..store import Cells, MemoryCells, Slot
 
-FEWEST_CELLS = 10
+MIN_CELLS = 10
 _USUAL_CELLS = 5000
 _USUAL_VALUES = 60_000_000
 # Scattered rows would touch every chunk of a store, so a sample is this many runs of neighbours.
@@ -28,9 +26,9 @@ def sample_size(n_cells: int | None, n_available: int, n_columns: int) -> int:
     """Check `n_cells`, or choose as many as keep a dense sample small."""
     if n_cells is None:
         n_cells = int(np.clip(_USUAL_VALUES // max(n_columns, 1), 1000, _USUAL_CELLS))
-    if not isinstance(n_cells, Integral) or n_cells < FEWEST_CELLS:
+    if not isinstance(n_cells, Integral) or n_cells < MIN_CELLS:
         raise InputError(
-            f"n_cells must be a whole number of at least {FEWEST_CELLS}, not {n_cells!r}."
+            f"n_cells must be a whole number of at least {MIN_CELLS}, not {n_cells!r}."
         )
     size = min(int(n_cells), n_available)
     require_memory(

@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..compute import Block
 from ..errors import InputError, count, not_found
-from ..store import Cells, Expression, dense, find_genes, gene_mask
-from .variance import Signal, Values, centre, components, shared_components, variances
+from ..matrix import Expression, dense
+from ..store import Cells, gene_mask
+from .variance import Signal, Values, center, components, shared_components, variances
 
 #: One name or several: `obs` columns, `obsm` keys, boolean `var` columns or genes.
 Names: TypeAlias = str | Iterable[str]
@@ -19,11 +20,11 @@ REST = "the other structure"
 SUBTRACTED = "the kernel's signal"
 
 # As in `Mapping`, a few distinct numbers are the names of groups.
-_MOST_LEVELS = 15
+_MAX_LEVELS = 15
 _KNOTS = 8
 _WIDEST_CURVED = 3
-_MOST_COLUMNS = 50
-_MOST_PROGRAMS = 10
+_MAX_COLUMNS = 50
+_MAX_PROGRAMS = 10
 _VARIABLE_GENES = 2000
 _CELLS_A_COLUMN = 5
 _BACKFITS = 3
@@ -42,12 +43,6 @@ def names_of(names: Names | None, option: str) -> list[str]:
     return list(dict.fromkeys(map(str, listed)))
 
 
-def kernel_names(description: Mapping[str, Any]) -> list[str]:
-    """Return what a described kernel places the cells by; nothing if it brings its own weights."""
-    options = description["options"]
-    return [str(name) for name in np.ravel(options.get("on", options.get("genes", [])))]
-
-
 def read_signals(
     cells: Cells,
     names: list[str],
@@ -60,7 +55,7 @@ def read_signals(
 
     def of_genes(name: str, columns: Any) -> Signal:
         values = dense(expression().select(columns=columns).read(Block(0, cells.n_obs)))
-        return Signal.of_columns(name, shared_components(centre(values), _MOST_PROGRAMS, rng))
+        return Signal.of_columns(name, shared_components(center(values), _MAX_PROGRAMS, rng))
 
     signals, genes = [], []
     for name in names:
@@ -74,15 +69,14 @@ def read_signals(
         else:
             genes.append(name)
     if genes:
-        known = {str(gene).strip().casefold() for gene in cells.var_names}
-        if not any(gene.strip().casefold() in known for gene in genes):
+        if not any(gene in cells.genes() for gene in genes):
             what = "obs column, obsm entry, var column or gene"
             raise not_found(what, genes[0], [*obs, *obsm, *var, *cells.var_names])
         name = genes[0] if len(genes) == 1 else f"{genes[0]} and {count(len(genes) - 1, 'gene')}"
-        signals.append(of_genes(name, find_genes(cells.var_names, genes)))
+        signals.append(of_genes(name, cells.genes().find(genes)))
 
     for signal in signals:
-        if signal.freedom[1] < 2:
+        if signal.dof[1] < 2:
             raise InputError(
                 f"{option}={signal.name!r} is known for {count(signal.basis.shape[0], 'cell')} of "
                 f"the {cells.n_obs:,} looked at, with too few alike to measure it. Name "
@@ -92,7 +86,7 @@ def read_signals(
 
 
 def _of_column(name: str, column: pd.Series) -> Signal:
-    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= _MOST_LEVELS:
+    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= _MAX_LEVELS:
         return Signal.of_labels(name, column)
     # A line that may bend at each knot, since expression seldom follows pseudotime straight.
     values = column.to_numpy(np.float64, na_value=np.nan)
@@ -105,10 +99,10 @@ def _of_column(name: str, column: pd.Series) -> Signal:
 
 def _of_embedding(name: str, points: Values, rng: np.random.Generator) -> Signal:
     known = np.isfinite(points).all(axis=1)
-    most = max(1, min(_MOST_COLUMNS, int(known.sum()) // _CELLS_A_COLUMN))
+    most = max(1, min(_MAX_COLUMNS, int(known.sum()) // _CELLS_A_COLUMN))
     if not known.any():
         return Signal.of_columns(name, points)
-    columns = centre(points[known])
+    columns = center(points[known])
     if columns.shape[1] > most:
         columns = components(columns, most, rng)
     elif columns.shape[1] <= _WIDEST_CURVED:
@@ -128,7 +122,7 @@ def subtracted_signal(before: Values, after: Values, rng: np.random.Generator) -
     """Take the main patterns of `K·X` as the signal of a kernel that names none."""
     genes = _variable(before)
     averaged = before[:, genes] - after[:, genes]
-    most = max(1, min(_MOST_COLUMNS, len(before) // _CELLS_A_COLUMN, len(genes) // 2))
+    most = max(1, min(_MAX_COLUMNS, len(before) // _CELLS_A_COLUMN, len(genes) // 2))
     return Signal.of_columns(SUBTRACTED, shared_components(averaged, most, rng))
 
 
@@ -139,9 +133,9 @@ def other_structure(before: Values, removed: list[Signal], rng: np.random.Genera
     for _ in range(_BACKFITS if len(removed) > 1 else 1):
         for signal in removed:
             signal.subtract_from(rest)
-    most = max(1, min(_MOST_PROGRAMS, len(before) // _CELLS_A_COLUMN))
-    return Signal.of_columns(REST, components(centre(rest), most, rng))
+    most = max(1, min(_MAX_PROGRAMS, len(before) // _CELLS_A_COLUMN))
+    return Signal.of_columns(REST, components(center(rest), most, rng))
 
 
-def _variable(centred: Values) -> Any:
-    return np.sort(np.argsort(variances(centred), kind="stable")[-_VARIABLE_GENES:])
+def _variable(centered: Values) -> Any:
+    return np.sort(np.argsort(variances(centered), kind="stable")[-_VARIABLE_GENES:])

@@ -8,6 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg, sparse, special
 
+from ..decomposition import pca
+from ..matrix import Context, MemorySource
+
 Values: TypeAlias = NDArray[np.floating[Any]]
 
 _PROBES = 16
@@ -48,22 +51,22 @@ class Signal:
         return cls(name, known, basis.astype(np.float32))
 
     @property
-    def freedom(self) -> tuple[int, int]:
+    def dof(self) -> tuple[int, int]:
         """The degrees of freedom that the signal takes, and that it leaves."""
         n_cells, n_columns = self.basis.shape
         return n_columns - 1, n_cells - n_columns
 
-    def variance_in(self, centred: Values) -> float:
+    def variance_in(self, centered: Values) -> float:
         """Return the variance explained, summed over genes: the total times adjusted R²."""
-        explained, total = self._sums_of_squares(self._own(centred))
-        taken, left = self.freedom
+        explained, total = self._sums_of_squares(self._own(centered))
+        taken, left = self.dof
         return max(0.0, explained - taken * (total - explained) / left) / (taken + left)
 
-    def shows_in(self, centred: Values, rng: np.random.Generator) -> bool:
+    def shows_in(self, centered: Values, rng: np.random.Generator) -> bool:
         """Say whether the signal explains more than it would with the cells shuffled."""
-        values = self._own(centred)
+        values = self._own(centered)
         explained, total = self._sums_of_squares(values)
-        taken, left = self.freedom
+        taken, left = self.dof
         if not taken or not total:
             return False
         # Shuffled, the sum is near a chi-square. Genes that move together count as fewer.
@@ -76,41 +79,38 @@ class Signal:
         """Take the signal's least-squares fit out of `values`, in place."""
         values[self.known] -= self.basis @ (self.basis.T @ values[self.known])
 
-    def _own(self, centred: Values) -> Values:
-        return centred if self.known.all() else centre(centred[self.known])
+    def _own(self, centered: Values) -> Values:
+        return centered if self.known.all() else center(centered[self.known])
 
-    def _sums_of_squares(self, centred: Values) -> tuple[float, float]:
-        return _squares(self.basis.T @ centred), _squares(centred)
+    def _sums_of_squares(self, centered: Values) -> tuple[float, float]:
+        return _squares(self.basis.T @ centered), _squares(centered)
 
 
-def centre(values: Values) -> Values:
+def center(values: Values) -> Values:
     """Subtract each column's mean, in place."""
     values -= values.mean(axis=0, dtype=np.float64).astype(values.dtype)
     return values
 
 
-def variances(centred: Values) -> NDArray[np.float64]:
+def variances(centered: Values) -> NDArray[np.float64]:
     """Return each column's variance."""
-    squares: NDArray[np.float64] = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
-    return squares / (len(centred) - 1)
+    squares: NDArray[np.float64] = np.einsum("ij,ij->j", centered, centered, dtype=np.float64)
+    return squares / (len(centered) - 1)
 
 
 def _squares(values: Values) -> float:
     return float(np.einsum("ij,ij->", values, values, dtype=np.float64))
 
 
-def components(centred: Values, most: int, rng: np.random.Generator) -> Values:
+def components(centered: Values, most: int, rng: np.random.Generator) -> Values:
     """Return the cells' coordinates on the leading principal components."""
-    from sklearn.utils.extmath import randomized_svd
-
-    seed = int(rng.integers(2**31))
-    cells, sizes, _ = randomized_svd(centred, min(most, *centred.shape), random_state=seed)
-    return np.asarray(cells * sizes)[:, sizes > 1e-4 * sizes[0]]
+    ctx = Context(seed=int(rng.integers(2**31)))
+    return pca(MemorySource(centered.astype(np.float32, copy=False)), most, ctx).coordinates
 
 
-def shared_components(centred: Values, most: int, rng: np.random.Generator) -> Values:
+def shared_components(centered: Values, most: int, rng: np.random.Generator) -> Values:
     """Return the first component, and the next ones while they beat those of shuffled columns."""
-    found = components(centred, most, rng)
-    chance = variances(components(rng.permuted(centred, axis=0), most, rng))[: found.shape[1]]
+    found = components(centered, most, rng)
+    chance = variances(components(rng.permuted(centered, axis=0), most, rng))[: found.shape[1]]
     n_beating = np.logical_and.accumulate(variances(found)[: len(chance)] > chance).sum()
     return found[:, : max(1, n_beating)]

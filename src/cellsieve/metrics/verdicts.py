@@ -52,7 +52,7 @@ class Evaluation:
         return f"{self.verdict}\nScore {self.score:.2f}, on {self.n_cells:,} cells.\n\n{table}"
 
 
-class Yardstick:
+class Evaluator:
     """The signals in the unfiltered values, against which any number of filters are judged."""
 
     def __init__(
@@ -98,8 +98,8 @@ class Yardstick:
             table, genes.iloc[order].reset_index(drop=True), score, verdict, len(after)
         )
 
-    def _shares(self, centred: Values) -> list[float]:
-        return [signal.variance_in(centred) / self._total for signal in self._signals]
+    def _shares(self, centered: Values) -> list[float]:
+        return [signal.variance_in(centered) / self._total for signal in self._signals]
 
 
 def _verdict(table: pd.DataFrame, score: float, variance_left: float) -> str:

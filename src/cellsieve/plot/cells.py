@@ -18,10 +18,10 @@ from .prepare.colors import MISSING, Coloring
 from .prepare.reader import Reader
 from .prepare.scatter import Scatter, Window, dot_size
 
-MOST_DOTS = 100_000
+MAX_DOTS = 100_000
 IMAGE_SHAPE = (500, 600)
 ENTRIES_A_COLUMN = 20
-MOST_ENTRIES = 40
+MAX_ENTRIES = 40
 
 
 def embedding(
@@ -94,7 +94,7 @@ def before_after(
     if ax is not None and np.size(ax) != 2:  # type: ignore[arg-type]
         raise InputError("ax must be two axes, one for before and one for after.")
     reader = Reader(open_cells(data), resolve_executor(executor))
-    chosen = reader.resolve(reader.sifted(key).removed if color is None else color)
+    chosen = reader.resolve(reader.removed_column(key) if color is None else color)
     colorings = reader.colorings_before_and_after(key, chosen)
     scatters = reader.before_and_after(key)
     before, after = new_axes((9.5, 4.2), 2) if ax is None else ax
@@ -116,7 +116,7 @@ def draw_cells(
     for ax, scatter, coloring, window in zip(axes, scatters, colorings, windows, strict=True):
         palette = to_rgba_array(coloring.palette)
         rows = scatter.rows_in(window)
-        if len(rows) > MOST_DOTS:
+        if len(rows) > MAX_DOTS:
             image = palette[scatter.image(rows, coloring, faded, window, IMAGE_SHAPE)]
             ax.imshow(image, extent=window, origin="lower", aspect="auto")
         else:
@@ -140,7 +140,7 @@ def _add_key(ax: Axes, coloring: Coloring) -> None:
         return
     names, colors = [*coloring.categories, "no value"], [*coloring.colors, MISSING]
     present = np.flatnonzero(coloring.counts())
-    listed = present[:MOST_ENTRIES]
+    listed = present[:MAX_ENTRIES]
     if len(present) > len(listed):
         title += f" ({len(listed)} of {len(present)})"
     ax.legend(

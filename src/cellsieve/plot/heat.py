@@ -6,13 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from ..compute import Executor
-from ..filtering.sample import kernel_sample
+from ..filtering import kernel_sample
 from ..kernels import Kernel, describe
+from ..results import SiftResult
 from ..store import Data, open_cells
 from .axes import new_axes, tick_names
 from .prepare.colors import SEQUENTIAL, ramp
 from .prepare.heat import X_TITLE, Y_TITLE, Heat, order_kernel
-from .prepare.sifted import kernel_column, sifted
+from .prepare.sifted import kernel_column
 
 
 def kernel(
@@ -49,7 +50,7 @@ def kernel(
     cells = open_cells(data)
     sample = kernel_sample(cells, kernel, n_cells=n_cells, executor=executor)
     if order_by is None and isinstance(kernel, str):
-        order_by = sifted(cells, kernel, cells.result(kernel, "sift")).removed
+        order_by = kernel_column(cells, SiftResult.open(cells, kernel).kernel)
     elif order_by is None and not isinstance(kernel, str):
         order_by = kernel_column(cells, describe(kernel))
     heat = order_kernel(cells, sample, order_by)

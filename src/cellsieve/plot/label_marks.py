@@ -8,11 +8,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .axes import literal, tick_names
-from .prepare.colors import BLUE, GREY, RED
-from .prepare.scores import CASE_COLOR, CONTROL_COLOR, MOST_NAMED, Comparison, Scores, reach
+from .prepare.colors import BLUE, GRAY, RED
+from .prepare.scores import CASE_COLOR, CONTROL_COLOR, MAX_NAMED, ComparisonScores, Scores, reach
 
 
-def histogram(ax: Axes, comparison: Comparison, threshold: float | None = None) -> None:
+def histogram(ax: Axes, comparison: ComparisonScores, threshold: float | None = None) -> None:
     """Draw both arms' scores."""
     edges, control, case = comparison.histogram
     for shares, color in ((control, CONTROL_COLOR), (case, CASE_COLOR)):
@@ -25,7 +25,7 @@ def histogram(ax: Axes, comparison: Comparison, threshold: float | None = None) 
     _name_arms(ax, comparison)
 
 
-def sample_scores(ax: Axes, comparison: Comparison, threshold: float | None = None) -> None:
+def sample_scores(ax: Axes, comparison: ComparisonScores, threshold: float | None = None) -> None:
     """Draw a box for each sample, and the threshold over the case samples."""
     samples = comparison.samples
     at, colors = np.arange(len(samples)), samples["color"].tolist()
@@ -39,7 +39,9 @@ def sample_scores(ax: Axes, comparison: Comparison, threshold: float | None = No
     _name_arms(ax, comparison)
 
 
-def sample_fractions(ax: Axes, comparison: Comparison, threshold: float | None = None) -> None:
+def sample_fractions(
+    ax: Axes, comparison: ComparisonScores, threshold: float | None = None
+) -> None:
     """Draw each case sample's affected fraction."""
     table = comparison.sample_fractions(threshold)
     at = np.arange(len(table))
@@ -54,7 +56,7 @@ def sample_fractions(ax: Axes, comparison: Comparison, threshold: float | None =
 def group_fractions(ax: Axes, run: Scores) -> None:
     """Draw each comparison's affected fraction."""
     table = run.fractions()
-    at, colors = np.arange(len(table)), np.where(table["called"], RED, GREY)
+    at, colors = np.arange(len(table)), np.where(table["called"], RED, GRAY)
     ax.hlines(at, table["fraction_low"], table["fraction_high"], colors.tolist(), linewidth=1.5)
     fills = np.where(table["called"], RED, "white")
     ax.scatter(table["fraction"], at, c=fills, edgecolors=colors.tolist(), clip_on=False, zorder=3)
@@ -63,7 +65,7 @@ def group_fractions(ax: Axes, run: Scores) -> None:
     _as_percent(ax.xaxis)
 
 
-def scan(ax: Axes, comparison: Comparison) -> None:
+def scan(ax: Axes, comparison: ComparisonScores) -> None:
     """Draw the scan over components, and mark the number chosen."""
     for _, curve in comparison.scan.groupby("sample"):
         ax.plot(curve["n_pcs"], curve["value"], color=BLUE, linewidth=1.5)
@@ -81,7 +83,7 @@ def _as_percent(axis: Axis) -> None:
 
 def _name_samples(ax: Axes, names: pd.Series) -> None:
     ax.set_xlim(-0.6, len(names) - 0.4)
-    if len(names) > MOST_NAMED:
+    if len(names) > MAX_NAMED:
         ax.set(xticks=[], xlabel=f"{len(names):,} samples")
     else:
         ax.set_xticks(range(len(names)), tick_names(names), fontsize="small")
@@ -92,7 +94,7 @@ def _name_samples(ax: Axes, names: pd.Series) -> None:
             )
 
 
-def _name_arms(ax: Axes, comparison: Comparison) -> None:
+def _name_arms(ax: Axes, comparison: ComparisonScores) -> None:
     if comparison.run.summary["group"].nunique() > 1:
         ax.set_title(literal(comparison.group), loc="left")
     ax.legend(

@@ -8,7 +8,7 @@ from ..errors import InputError, check_choice
 from ..store import Data, open_cells
 from . import label_marks
 from .axes import chart_axes
-from .prepare.scores import Comparison, Scores
+from .prepare.scores import ComparisonScores, Scores
 
 
 def scores(
@@ -128,8 +128,8 @@ def scan(
     return axes
 
 
-def _fitted(run: Scores, group: str | None, level: str | None) -> Comparison:
-    comparison = Comparison(run, run.position(group, level))
+def _fitted(run: Scores, group: str | None, level: str | None) -> ComparisonScores:
+    comparison = ComparisonScores(run, run.position(group, level))
     if not len(comparison.cases):
         raise InputError(f"{comparison.name!r} has no scores. {comparison.row['verdict']}")
     return comparison

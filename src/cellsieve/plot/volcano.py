@@ -12,7 +12,7 @@ from .prepare.scores import matching_rows
 from .prepare.volcano import (
     KIND_NAMES,
     KINDS,
-    MOST_NAMED,
+    MAX_NAMED,
     Y_TITLE,
     Markers,
     clearest,
@@ -29,7 +29,7 @@ def markers(
     *,
     group: str | None = None,
     level: str | None = None,
-    n_names: int = MOST_NAMED,
+    n_names: int = MAX_NAMED,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot each gene's effect in the affected cells against its significance.

@@ -8,10 +8,11 @@ import joblib
 import pandas as pd
 from anndata import AnnData
 
+from ..compute import Location
 from ..errors import InputError, listing, not_found
-from .location import Location
+from ..matrix import Rows, Source
+from .gene_index import GeneIndex
 from .records import check_readable
-from .sources import Source
 
 Slot: TypeAlias = Literal["obs", "var", "layers", "obsm", "obsp", "uns"]
 
@@ -64,6 +65,14 @@ class Cells(ABC):
     @abstractmethod
     def _record(self, key: str) -> dict[str, Any] | None:
         """Return `uns[key]` if cellsieve wrote it, without loading a user's large entry."""
+
+    def genes(self, layer: str | None = None) -> GeneIndex:
+        """Return the genes of `X` or of a layer."""
+        return GeneIndex(self.var_names)
+
+    def obs_names_at(self, rows: Rows) -> list[str]:
+        """Return the names of a few cells."""
+        return list(map(str, self.obs_names[rows]))
 
     def obs(self, name: str) -> pd.Series:
         """Return a column of `obs`, indexed by position, so that no cell names are read."""
@@ -150,10 +159,3 @@ class Cells(ABC):
 
 
 Data: TypeAlias = AnnData | str | os.PathLike[str] | Cells
-
-
-def matrix_name(layer: str | None, obsm: str | None) -> str:
-    """Name a matrix as the user would."""
-    if obsm is not None:
-        return f"obsm[{obsm!r}]"
-    return "X" if layer is None else f"layers[{layer!r}]"

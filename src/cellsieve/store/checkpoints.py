@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 
-from ..compute import notify
-from .location import Location
+from ..compute import Location, notify
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ..compute import Location
 from . import metadata, nodes
-from .location import Location
 from .lock import WORK_FOLDER, StoreBusy, StoreLock
 
 # On each staged node, so that a repeated step can tell our node from one the user made since.
@@ -121,10 +121,10 @@ def _list_column(store: Location, field: str, *, listed: bool) -> None:
         nodes.update_attributes(store / slot, {"column-order": columns})
 
 
-def _make_slot(store: Location, field: str, workshop: Location) -> None:
+def _make_slot(store: Location, field: str, staging_dir: Location) -> None:
     """Create `layers`, `obsm` or `uns` in a store that has none."""
     slot, _, name = field.partition("/")
     if name and not nodes.is_node(store / slot):
-        group = workshop.open_group("a", store.open_group().metadata.zarr_format)
+        group = staging_dir.open_group("a", store.open_group().metadata.zarr_format)
         nodes.write_element(group, slot, {})
-        nodes.publish(workshop / slot, store / slot)
+        nodes.publish(staging_dir / slot, store / slot)

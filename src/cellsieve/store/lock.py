@@ -16,8 +16,8 @@ from typing import Any, Self
 
 import psutil
 
+from ..compute import Location
 from ..errors import StoreError
-from .location import Location
 
 #: A plain folder in the store, with no zarr metadata, so that anndata passes over it.
 WORK_FOLDER = ".cellsieve"
@@ -44,26 +44,26 @@ class StoreLock:
         self._heart = threading.Thread(target=self._beat, name="cellsieve-lock", daemon=True)
 
     def __enter__(self) -> Self:
-        obstacle: OSError
+        skip_reason: OSError
         for attempt in range(_TRIES):
             # Two contenders that meet both step back, each for a different time.
             time.sleep(random.SystemRandom().uniform(0, 0.2) if attempt else 0)
             try:
                 self.file.write_json(self._holder)
             except FileNotFoundError as error:  # The last holder was removing the empty folder.
-                obstacle = error
+                skip_reason = error
                 continue
             if (rival := self._live_rival()) is None:
                 self._heart.start()
                 return self
             self.file.remove()
-            obstacle = StoreBusy(
+            skip_reason = StoreBusy(
                 f"Another cellsieve run (process {rival['pid']} on {rival['machine'][0]}) is "
                 f"writing to {self._store}. Wait for it to end, or pass out= (--out) to write "
                 f"elsewhere. The lock of a run that died on another machine lapses after "
                 f"{_LEASE_SECONDS} s."
             )
-        raise obstacle
+        raise skip_reason
 
     def __exit__(self, *_: object) -> None:
         self._released.set()

@@ -6,9 +6,9 @@ import pandas as pd
 from anndata import AnnData
 
 from ..errors import InputError
+from ..matrix import Source, as_source
 from .cells import Cells, Slot
 from .records import is_record
-from .sources import Source, as_source
 
 
 class MemoryCells(Cells):

@@ -5,9 +5,9 @@ from typing import Any
 
 from anndata import ImplicitModificationWarning
 
+from ..matrix import Scratch
 from .memory_cells import MemoryCells
 from .run import Request, Run
-from .scratch import Scratch
 from .sinks import MemorySink, Sink
 
 
@@ -17,7 +17,7 @@ class MemoryRun(Run):
         self._adata = cells.adata
 
     def stage(self, name: str, shape: tuple[int, int], block_rows: int) -> Sink:
-        return MemorySink(shape, block_rows, self._request.executor)
+        return MemorySink(shape, block_rows, self.context.executor)
 
     def _replace(self, old: list[str], new: dict[str, Any]) -> None:
         with warnings.catch_warnings():

@@ -10,7 +10,7 @@ from typing import Any
 import zarr
 from zarr.dtype import parse_dtype
 
-from .location import Location
+from ..compute import Location
 from .zarr_cells import quiet_zarr
 
 

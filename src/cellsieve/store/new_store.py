@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..compute import Location
 from ..errors import InputError
 from . import nodes
 from .cells import Cells
 from .commit import unfinished_keys
-from .location import Location
 from .lock import WORK_FOLDER
 from .zarr_cells import ZarrCells
 
@@ -72,14 +72,14 @@ def new_store(
 def _create(out: Location, **slots: Any) -> None:
     """Build out of sight and write the root last, so that a part is never taken for a store."""
     _clear(out)
-    workshop = out / WORK_FOLDER / "new"
-    group = workshop.open_group("a", 3)
+    staging_dir = out / WORK_FOLDER / "new"
+    group = staging_dir.open_group("a", 3)
     for slot, value in slots.items():
         nodes.write_element(group, slot, value)
-        nodes.publish(workshop / slot, out / slot)
+        nodes.publish(staging_dir / slot, out / slot)
     group.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0", _MADE_BY_US: True})
-    (out / "zarr.json").write((workshop / "zarr.json").read())
-    workshop.remove()
+    (out / "zarr.json").write((staging_dir / "zarr.json").read())
+    staging_dir.remove()
     (out / WORK_FOLDER / "creating").remove()
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import anndata
 import zarr
 
-from .location import Location
+from ..compute import Location
 from .metadata import older_spelling
 from .zarr_cells import quiet_zarr
 

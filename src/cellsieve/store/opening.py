@@ -6,10 +6,10 @@ from zipfile import BadZipFile
 import zarr
 from anndata import AnnData
 
+from ..compute import Location
 from ..errors import InputError, StoreError
 from .cells import Cells, Data
 from .commit import finish_interrupted_commit
-from .location import Location
 from .memory_cells import MemoryCells
 from .zarr_cells import ZarrCells
 

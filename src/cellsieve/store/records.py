@@ -12,7 +12,7 @@ import pandas as pd
 from .. import __version__
 from ..errors import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_FIELD = "cellsieve_version"
 
 

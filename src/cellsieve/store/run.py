@@ -2,20 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from ..compute import Executor, check_cancelled, describe_bytes, describe_seconds, notify
+from ..compute import check_cancelled, describe_bytes, notify
+from ..errors import count
+from ..matrix import Context, Scratch
 from .cells import Cells
 from .checkpoints import Checkpoints
 from .ownership import replaceable_fields
 from .records import make_record
-from .scratch import Scratch
 from .sinks import Sink
 
-_LONG_SECONDS = 10
+_LARGE_BYTES = 400 * 10**6
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Request:
     method: str
     key: str
     params: Mapping[str, Any]
-    executor: Executor
+    context: Context
 
 
 class Run(ABC):
@@ -35,21 +36,17 @@ class Run(ABC):
     def __init__(self, request: Request, destination: Cells, scratch: Scratch) -> None:
         self._request = request
         self._destination = destination
-        #: Temporary arrays that all workers can read. They go when the run ends.
-        self.scratch = scratch
+        #: Its scratch space is one that all workers can read, and goes when the run ends.
+        self.context = replace(request.context, scratch=scratch)
 
-    def plan(
-        self, what: str, *, n_blocks: int, seconds: float, result_bytes: int, scratch_bytes: int = 0
-    ) -> None:
-        """Refuse work that cannot fit, and announce work that will take long."""
-        self.scratch.require(result_bytes + scratch_bytes - self._bytes_staged(), what)
-        if seconds >= _LONG_SECONDS:
-            space = "memory" if self.scratch.location is None else "disk"
-            notify(
-                f"{what}: {n_blocks:,} blocks on {self._request.executor.n_workers} workers, "
-                f"{describe_bytes(result_bytes + scratch_bytes)} of {space}, "
-                f"about {describe_seconds(seconds)}."
-            )
+    def reserve(self, what: str, n_bytes: int, *, announce: bool = True) -> None:
+        """Refuse work whose result and copies cannot fit, and announce large work."""
+        scratch = self.context.scratch
+        scratch.require(n_bytes - self._bytes_staged(), what)
+        if announce and n_bytes >= _LARGE_BYTES:
+            space = "memory" if scratch.location is None else "disk"
+            workers = count(self.context.executor.n_workers, "worker")
+            notify(f"{what}: {describe_bytes(n_bytes)} of {space}, on {workers}.")
 
     @abstractmethod
     def stage(self, name: str, shape: tuple[int, int], block_rows: int) -> Sink:

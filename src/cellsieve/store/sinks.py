@@ -11,11 +11,19 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from ..compute import Block, Device, Executor, even_blocks, notify, require_memory, to_host
-from ..compute.executor import announce_writing
+from ..compute import (
+    Block,
+    Device,
+    Executor,
+    Location,
+    announce_writing,
+    even_blocks,
+    notify,
+    require_memory,
+    to_host,
+)
 from ..errors import StoreError
-from .location import Location
-from .sources import DenseSource, MemorySource, Source
+from ..matrix import DenseSource, MemorySource, Source
 from .zarr_cells import StoredArray
 
 # Narrow enough that showing one gene reads a small part of a large result.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Executor
+from ..compute import Location
 from ..errors import StoreError
+from ..matrix import Context
 from . import commit
 from .cells import Cells
-from .location import Location
 from .lock import StoreBusy, StoreLock
 from .memory_cells import MemoryCells
 from .memory_run import MemoryRun
@@ -32,7 +32,7 @@ def start_run(
     key: str,
     params: Mapping[str, Any],
     fields: Iterable[str],
-    executor: Executor,
+    context: Context,
     out: str | os.PathLike[str] | None = None,
     out_genes: NDArray[np.bool_] | None = None,
 ) -> Iterator[Run]:
@@ -44,7 +44,7 @@ def start_run(
     """
     check_key(key)
     fields = list(fields)
-    request = Request(cells, method, key, params, executor)
+    request = Request(cells, method, key, params, context)
     if out is None and isinstance(cells, MemoryCells):
         replaceable_fields(cells, method, key, fields)
         yield MemoryRun(request, cells)
@@ -53,12 +53,12 @@ def start_run(
     store = cells.location if out is None else Location.of(out)
     assert store is not None
     if cells.location is not None:
-        check_workers_see(cells.location, executor)
+        check_workers_see(cells.location, context.executor)
     with ExitStack() as stack:
         if out is not None:
             check_destination(store, cells)
         lock = _lock(store, stack)
-        check_workers_see(lock.file, executor)
+        check_workers_see(lock.file, context.executor)
         commit.carry_out_journal(store)
         if out is not None:
             stack.enter_context(new_store(store, cells, key, fields, out_genes))
@@ -70,9 +70,9 @@ def start_run(
 
 
 def _lock(store: Location, stack: ExitStack) -> StoreLock:
-    way_out = "Pass out= (--out) with the path of a new store to write the result there."
+    hint = "Pass out= (--out) with the path of a new store to write the result there."
     if store.is_zip or store.is_web:
-        raise StoreError(f"{store} is {'zipped' if store.is_zip else 'read-only'}. {way_out}")
+        raise StoreError(f"{store} is {'zipped' if store.is_zip else 'read-only'}. {hint}")
     # Runs last: an `out` that got no further than its lock leaves no folder behind.
     stack.callback(store.remove_if_empty)
     try:
@@ -80,6 +80,4 @@ def _lock(store: Location, stack: ExitStack) -> StoreLock:
     except StoreBusy:
         raise
     except OSError as error:
-        raise StoreError(
-            f"Cannot write to {store}: {error.strerror or error}. {way_out}"
-        ) from error
+        raise StoreError(f"Cannot write to {store}: {error.strerror or error}. {hint}") from error

@@ -11,11 +11,11 @@ import pandas as pd
 import zarr
 from anndata.io import read_elem
 
+from ..compute import Location
 from ..errors import InputError, StoreError, count
+from ..matrix import DenseSource, Rows, Source, as_source, sparse_source
 from .cells import Cells, Slot
-from .location import Location
 from .records import VERSION_FIELD
-from .sources import DenseSource, Source, as_source, sparse_source
 
 _SHORT_CHUNK = 64
 
@@ -133,6 +133,11 @@ class ZarrCells(Cells):
     def index_name(self, slot: Literal["obs", "var"]) -> str | None:
         name = str(self.root[slot].attrs["_index"])
         return None if name == "_index" else name
+
+    def obs_names_at(self, rows: Rows) -> list[str]:
+        index: Any = self._index("obs")
+        index = index.get("values") if hasattr(index, "members") else index
+        return super().obs_names_at(rows) if index is None else list(map(str, index.oindex[rows]))
 
     def _index(self, slot: str) -> Any:
         frame = self.root[slot]

@@ -8,14 +8,14 @@ from typing import Any
 import joblib
 
 from .. import __version__
+from ..compute import Location
 from ..errors import InputError, ResourceError
+from ..matrix import Scratch
 from . import commit, nodes
 from .checkpoints import Checkpoints
-from .location import Location
 from .lock import StoreLock
 from .records import plain
 from .run import Request, Run
-from .scratch import Scratch
 from .sinks import Sink, ZarrSink
 from .zarr_cells import ZarrCells
 
@@ -33,7 +33,7 @@ class ZarrRun(Run):
 
     def stage(self, name: str, shape: tuple[int, int], block_rows: int) -> Sink:
         folder = self._resumable_folder(name, shape)
-        return ZarrSink(shape, block_rows, self._request.executor, folder, self._format)
+        return ZarrSink(shape, block_rows, self.context.executor, folder, self._format)
 
     def checkpoints(self, name: str) -> Checkpoints:
         return Checkpoints(self._resumable_folder(name))

@@ -7,7 +7,7 @@ import ipywidgets as widgets
 
 from cellsieve.errors import InputError, count, listing
 from cellsieve.files import parse_gene_list
-from cellsieve.store import find_genes
+from cellsieve.store import GeneIndex
 
 from ..catalog import Catalog
 from ..style import group, lean, notice, set_visible, text
@@ -85,15 +85,14 @@ class Genes(Field):
         self._genes: list[str] = []
         try:
             typed = parse_gene_list(self.pasted.value)
-            names = self._catalog.genes if typed else []
-            folded = {name.strip().casefold() for name in names}
-            if known := [gene for gene in typed if gene.casefold() in folded]:
-                self._genes = list(dict.fromkeys(names[at] for at in find_genes(names, known)))
+            genes = GeneIndex(self._catalog.genes if typed else [])
+            columns, unknown = genes.match(typed)
+            self._genes = list(dict.fromkeys(genes.names[columns]))
         except InputError as error:
             self.found.value = notice(error, "error")
         else:
             found = f"{count(len(self._genes), 'gene')} found."
-            if unknown := [gene for gene in typed if gene.casefold() not in folded]:
+            if unknown:
                 left_out = f"Not in the data, and left out: {listing(unknown)}."
                 self.found.value = notice(f"{found} {left_out}", "warning")
             else:

@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 
 from cellsieve.errors import count
-from cellsieve.labeling.verdicts import percent, relabelled
+from cellsieve.labeling import percent, relabeled
 
 from ..calls import Script
 from ..style import notice, table, text
 from .runs import Row, Runs
 
-MOST_ROWS = 12
+MAX_ROWS = 12
 
 
 class HiddenRuns(Runs):
@@ -44,9 +44,9 @@ class HiddenRuns(Runs):
         lines = [
             (name, _affected(row) + _interval(row), _p_value(row)) for name, row in rows.items()
         ]
-        rest = len(lines) - MOST_ROWS
+        rest = len(lines) - MAX_ROWS
         more = text(f"The Scores view has {rest:,} more.", "cs-help") if rest > 0 else ""
-        return headline + table(["Case cells", "Affected", "Adjusted p"], lines[:MOST_ROWS]) + more
+        return headline + table(["Case cells", "Affected", "Adjusted p"], lines[:MAX_ROWS]) + more
 
     def _differences(self, key: str, other: str) -> list[Row]:
         ours, theirs = self._comparisons(key), self._comparisons(other)
@@ -57,14 +57,14 @@ class HiddenRuns(Runs):
         return [
             ("Affected cells", f"{a.sum():,}", f"{b.sum():,}"),
             ("Only in this run", f"{(a & ~b).sum():,}", f"{(b & ~a).sum():,}"),
-            *shares[:MOST_ROWS],
+            *shares[:MAX_ROWS],
         ]
 
     def _continue_script(self, script: Script, key: str) -> None:
         summary = self.catalog.results[key]["summary"]
         n_tests = int(summary["p_value"].notna().sum())
         for row in summary.to_dict("records"):
-            if row["verdict"] == relabelled(row, n_tests):
+            if row["verdict"] == relabeled(row, n_tests):
                 script.take("cellsieve.labeling", "relabel")
                 where = {name: row[name] for name in ("threshold", "group", "level")}
                 script.call("relabel", key, **where)

@@ -10,7 +10,7 @@ import traitlets
 from anywidget import AnyWidget
 
 import cellsieve as cs
-from cellsieve.store.memory_cells import MemoryCells
+from cellsieve.store import MemoryCells
 
 from ..calls import Script, Variable, variable_holding, without_defaults
 from ..catalog import Catalog

@@ -8,7 +8,7 @@ import pandas as pd
 
 import cellsieve as cs
 from cellsieve.metrics import Evaluation
-from cellsieve.metrics.signals import kernel_names
+from cellsieve.results import kernel_names
 
 from .. import guesses
 from ..calls import Script

@@ -15,7 +15,7 @@ from cellsieve.plot.prepare.scatter import Rows, Scatter, Window, dot_size
 from .bridge import BokehPane
 from .charts import blend_in, styled
 
-MOST_DOTS = 15_000
+MAX_DOTS = 15_000
 # With fewer cells than this in sight, single pixels are too faint, so each is drawn 2 × 2.
 DENSE = 300_000
 SIZE_UNTIL_MEASURED = (440, 640)
@@ -69,10 +69,10 @@ class Canvas:
 
     def _frame(self, scatter: Scatter) -> Any:
         coloring, window = self.coloring, self.window
-        self._is_complete = len(scatter.x) <= MOST_DOTS
+        self._is_complete = len(scatter.x) <= MAX_DOTS
         rows = scatter.rows_in(scatter.extent if self._is_complete else window)
         image = np.zeros((2, 2), dtype=np.uint16)
-        if len(rows) > MOST_DOTS:
+        if len(rows) > MAX_DOTS:
             grain = 1 if len(rows) > DENSE else 2
             shape = (self._size[0] // grain, self._size[1] // grain)
             image = scatter.image(rows, coloring, self._faded, window, shape)

@@ -19,7 +19,7 @@ from .bridge import web_asset
 if TYPE_CHECKING:
     from cellsieve_widgets.jobs import JobBar
 
-MOST_SUGGESTIONS = 30
+MAX_SUGGESTIONS = 30
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
@@ -99,6 +99,6 @@ class GeneSearch(widgets.Combobox):  # type: ignore[misc]
         folded = typed.casefold()
         found = [name for name in self._names() if folded in name.casefold()] if typed else []
         found.sort(key=lambda name: (name != typed, name.casefold().find(folded), len(name), name))
-        self.options = found[:MOST_SUGGESTIONS]
+        self.options = found[:MAX_SUGGESTIONS]
         if found and found[0].casefold() == folded:
             self._on_pick(found[0])

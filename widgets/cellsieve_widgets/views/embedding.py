@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .canvas import Canvas
 
 # Above this, a store's cell names are too many to read for the sake of a tooltip.
-MOST_NAMES = 200_000
+MAX_NAMES = 200_000
 
 
 class EmbeddingView(View):
@@ -139,7 +139,7 @@ class EmbeddingView(View):
 
     def _names(self, rows: Rows) -> NDArray[Any]:
         cells = self.state.cells
-        if cells.location is not None and cells.n_obs > MOST_NAMES:
+        if cells.location is not None and cells.n_obs > MAX_NAMES:
             return np.array([f"row {row}" for row in rows], dtype=object)
         return np.asarray(cells.obs_names[rows], dtype=object)
 

@@ -6,7 +6,7 @@ import ipywidgets as widgets
 import numpy as np
 
 from cellsieve.compute import Executor
-from cellsieve.filtering.sample import KernelSample, kernel_sample
+from cellsieve.filtering import KernelSample, kernel_sample
 from cellsieve.plot.prepare.colors import SEQUENTIAL, Coloring, ramp
 from cellsieve.plot.prepare.heat import X_TITLE, Y_TITLE, order_kernel
 from cellsieve.store import Data
@@ -62,7 +62,7 @@ class KernelView(View):
             self._await_data()
             return
         self._instead(None)
-        order = self.order.value if sample is self._sample else state.reader.sifted(key).removed
+        order = self.order.value if sample is self._sample else state.reader.removed_column(key)
         offer(self.order, [("(similar weights)", ""), *((n, n) for n in cells.keys("obs"))], order)
         self._sample, self.heat = sample, order_kernel(cells, sample, self.order.value or None)
         self._show()

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from bokeh.models import NumeralTickFormatter
 
-from cellsieve.plot.prepare.colors import BLUE, GREY, RED
+from cellsieve.plot.prepare.colors import BLUE, GRAY, RED
 from cellsieve.plot.prepare.scores import (
     CASE_COLOR,
     CONTROL_COLOR,
-    MOST_NAMED,
-    Comparison,
+    MAX_NAMED,
+    ComparisonScores,
     Scores,
     reach,
 )
@@ -28,7 +28,7 @@ _FRACTION = ("Affected", "@fraction{0.0%} (@fraction_low{0.0%} to @fraction_high
 _FRACTION_COLUMNS = ["name", "fraction_low", "fraction_high", "n_affected"]
 
 
-def histogram(card: Card, comparison: Comparison) -> Preview:
+def histogram(card: Card, comparison: ComparisonScores) -> Preview:
     """Draw both arms' scores."""
     edges, control, case = comparison.histogram
     top = 1.08 * max(control.max(), case.max())
@@ -54,7 +54,7 @@ def histogram(card: Card, comparison: Comparison) -> Preview:
     return lambda threshold: swap(layers(threshold))
 
 
-def sample_scores(card: Card, comparison: Comparison) -> Preview:
+def sample_scores(card: Card, comparison: ComparisonScores) -> Preview:
     """Draw a box for each sample."""
     samples = comparison.samples
     at = np.arange(len(samples))
@@ -96,7 +96,7 @@ def sample_scores(card: Card, comparison: Comparison) -> Preview:
     return lambda threshold: swap(layers(threshold))
 
 
-def sample_fractions(card: Card, comparison: Comparison) -> Preview:
+def sample_fractions(card: Card, comparison: ComparisonScores) -> Preview:
     """Draw each case sample's affected fraction."""
     tooltip = hover(("Sample", "@name"), _FRACTION, ("Cells", "@n_affected{0,0} of @n_cells{0,0}"))
 
@@ -126,7 +126,7 @@ def group_fractions(card: Card, run: Scores) -> None:
     """Draw every comparison's affected fraction."""
     table = run.fractions()
     at = -np.arange(len(table))
-    table = table.assign(y=at, end=at, color=np.where(table["called"], RED, GREY))
+    table = table.assign(y=at, end=at, color=np.where(table["called"], RED, GRAY))
     points = hv.Points(table, ["fraction", "y"], [*_FRACTION_COLUMNS, "color", "p_adjusted"])
     intervals = hv.Segments(table, ["fraction_low", "y", "fraction_high", "end"], "color")
     tooltip = hover(("Comparison", "@name"), _FRACTION, ("Adjusted p", "@p_adjusted"))
@@ -148,7 +148,7 @@ def group_fractions(card: Card, run: Scores) -> None:
     )
 
 
-def scan(card: Card, comparison: Comparison) -> None:
+def scan(card: Card, comparison: ComparisonScores) -> None:
     """Draw the scan over components."""
     table, chosen = comparison.scan, int(comparison.row["n_pcs"])
     curves = [curve[["n_pcs", "value"]].to_numpy() for _, curve in table.groupby("sample")]
@@ -167,12 +167,12 @@ def scan(card: Card, comparison: Comparison) -> None:
     )
 
 
-def _arms(comparison: Comparison) -> dict[str, str]:
+def _arms(comparison: ComparisonScores) -> dict[str, str]:
     return {CONTROL_COLOR: comparison.control_name, CASE_COLOR: comparison.level}
 
 
 def _sample_axis(names: pd.Series) -> dict[str, Any]:
-    has_room = len(names) <= MOST_NAMED
+    has_room = len(names) <= MAX_NAMED
     return {
         "x_names": (range(len(names)), names.tolist()) if has_room else ([], []),
         "xlabel": "" if has_room else f"{len(names):,} samples: point at one for its name",

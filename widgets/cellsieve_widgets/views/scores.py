@@ -9,7 +9,7 @@ import numpy as np
 from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.labeling import relabel
-from cellsieve.plot.prepare.scores import Comparison, Scores
+from cellsieve.plot.prepare.scores import ComparisonScores, Scores
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
 from cellsieve_widgets.style import lean, notice, set_visible, text
@@ -46,7 +46,7 @@ class ScoreView(View):
     ) -> None:
         super().__init__(data, executor, "cs-scores")
         self._follow_run("hidden", key)
-        self._shown: Comparison | None = None
+        self._shown: ComparisonScores | None = None
         self._previews: list[Preview] = []
         self._trial: float | None = None
         self._resting = 1.0
@@ -65,7 +65,7 @@ class ScoreView(View):
         self.reset_button.on_click(lambda _: self._preview(None))
         self.csv = Download("summary.csv", lambda: csv_bytes(self._run.summary), self.jobs)
         self.samples_csv = Download(
-            "samples.csv", lambda: csv_bytes(self._run.record["samples"]), self.jobs
+            "samples.csv", lambda: csv_bytes(self._run.result.record["samples"]), self.jobs
         )
         self.csv.label, self.samples_csv.label = "Summary CSV", "Samples CSV"
         self.png = Download("scores.png", self._png, self.jobs)
@@ -102,9 +102,9 @@ class ScoreView(View):
             return
         self._instead(None)
         self._run = run
-        self._show(Comparison(run, self.comparison.follow(run.summary, run.position())))
+        self._show(ComparisonScores(run, self.comparison.follow(run.summary, run.position())))
 
-    def _show(self, comparison: Comparison) -> None:
+    def _show(self, comparison: ComparisonScores) -> None:
         from . import score_charts
 
         row, cards, is_fitted = comparison.row, self.cards, len(comparison.cases) > 0

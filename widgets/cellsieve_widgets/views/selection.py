@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellsieve.compute import Executor
 from cellsieve.errors import count
-from cellsieve.plot.prepare.makeup import MOST_COMPARED, make_up, selection_markers
+from cellsieve.plot.prepare.makeup import MAX_COMPARED, make_up, selection_markers
 from cellsieve.store import Data
 from cellsieve_widgets.style import lean, set_visible, text
 
@@ -18,7 +18,7 @@ from .gene_table import GENE, P_ADJUSTED, SHARE_REST, GeneTable
 from .state import ViewState, likely_column
 from .table import Column
 
-MOST_BARS = 30
+MAX_BARS = 30
 CAVEAT = (
     "Cells picked by their place on the map always differ from the rest, so read the p-values as "
     "an order, not as evidence."
@@ -126,8 +126,8 @@ class SelectionView(View):
             layer,
         )
         caveat = CAVEAT
-        if max(len(rows), state.cells.n_obs - len(rows)) > MOST_COMPARED:
-            caveat += f" At most {MOST_COMPARED:,} random cells of each side were compared."
+        if max(len(rows), state.cells.n_obs - len(rows)) > MAX_COMPARED:
+            caveat += f" At most {MAX_COMPARED:,} random cells of each side were compared."
         self.caveat.value = text(caveat, "cs-help")
 
     def _cell_list(self) -> bytes:
@@ -143,9 +143,9 @@ def _bars(table: pd.DataFrame) -> str:
         f'<i style="left:{part.share_of_all:.1%}"></i></span>'
         f'<span class="cs-number">{part.share:.0%}</span>'
         f'<span class="cs-number cs-count">{part.n_cells:,}</span>'
-        for part in present.head(MOST_BARS).itertuples()
+        for part in present.head(MAX_BARS).itertuples()
     )
     about = "Bars are shares of the selection; the tick is the share among all cells."
-    if len(present) > MOST_BARS:
+    if len(present) > MAX_BARS:
         about += f" The CSV has all {len(present):,}."
     return f'<div class="cs-shares">{bars}</div>' + text(about, "cs-help")

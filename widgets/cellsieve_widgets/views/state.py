@@ -9,8 +9,7 @@ import numpy as np
 import traitlets
 from numpy.typing import NDArray
 
-from cellsieve.compute import Executor, check_cancelled, resolve_executor
-from cellsieve.compute.monitor import tracking
+from cellsieve.compute import Executor, check_cancelled, resolve_executor, tracking
 from cellsieve.errors import InputError, not_found
 from cellsieve.plot.prepare.colors import Coloring
 from cellsieve.plot.prepare.reader import Color, Reader
@@ -80,7 +79,7 @@ class ViewState(traitlets.HasTraits):
                 self.hidden_key, self.color, self.comparison = key, Color(f"{key}_score"), None
             elif record["method"] == "sift":
                 self.sift_key = key
-                self.color = self.reader.sifted(key).removed or self.color
+                self.color = self.reader.removed_column(key) or self.color
             self.revise(key)
 
     def refresh(self) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-BLUE, ORANGE, GREY, RED = "#0072b2", "#e69f00", "#a6a6a6", "#d55e00"
+BLUE, ORANGE, GRAY, RED = "#0072b2", "#e69f00", "#a6a6a6", "#d55e00"
 INK = "#777777"
 MISSING = "#99999955"
-LABEL_COLORS = {"control": "#56b4e9", "unaffected": GREY, "affected": RED}
+LABEL_COLORS = {"control": "#56b4e9", "unaffected": GRAY, "affected": RED}
 
 # Six of Okabe and Ito's colours. Each later one is the mid-bright colour farthest from those
 # before it under normal, protan, deutan and tritan vision.
@@ -24,7 +24,7 @@ SEQUENTIAL = ("#453781", "#355f8d", "#26828e", "#1fa287", "#4ec36b", "#9bd93c", 
 DIVERGING = ("#0b5fa5", "#5a9fd4", "#c4c4c4", "#ec9549", "#c43c00")
 
 RAMP_STEPS = 127
-MOST_CATEGORIES = 200
+MAX_CATEGORIES = 200
 FEW_WHOLE_NUMBERS = 12
 FADED = "26"
 
@@ -109,9 +109,9 @@ def color_categories(title: str, labels: Any) -> Coloring:
     """Colour labels. Past `MOST_CATEGORIES`, the rarest share one entry."""
     categorical = pd.Categorical(labels)
     codes, levels = categorical.codes, categorical.categories
-    if len(levels) > MOST_CATEGORIES:
+    if len(levels) > MAX_CATEGORIES:
         sizes = np.bincount(codes[codes >= 0], minlength=len(levels))
-        kept = np.sort(np.argsort(-sizes, kind="stable")[: MOST_CATEGORIES - 1])
+        kept = np.sort(np.argsort(-sizes, kind="stable")[: MAX_CATEGORIES - 1])
         position = np.full(len(levels), len(kept))
         position[kept] = np.arange(len(kept))
         codes = np.where(codes < 0, -1, position[codes])

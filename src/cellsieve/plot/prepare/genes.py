@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compute import Block, Executor
-from ...store import Cells, Normalize, Source, dense, temporary_scratch, transpose
-from ...store.expression import COUNTS_PER_CELL
-from ...store.sources import ColumnMajor
+from ...matrix import ColumnMajor, Normalize, Source, ValueRange, by_rows, dense, log_normalize
+from ...store import Cells, MatrixRef, temporary_context
 
 
 @contextmanager
-def by_rows(cells: Cells, stored: Source, executor: Executor) -> Iterator[Source]:
+def readable(cells: Cells, matrix: MatrixRef, executor: Executor) -> Iterator[Source]:
     """Give a matrix in a form whose rows are cheap to read."""
-    if isinstance(stored, ColumnMajor):
-        with temporary_scratch(cells, executor) as scratch:
-            yield transpose(stored.by_column, executor, scratch)
+    if isinstance(stored := matrix.stored(cells), ColumnMajor):
+        with temporary_context(cells, executor) as ctx:
+            yield by_rows(stored, ctx)
     else:
         yield stored
 
@@ -34,20 +33,18 @@ def read_genes(
     """
     blocks = stored.blocks(executor)
     values = np.empty((len(columns), stored.shape[0]), dtype=np.float32)
-    totals, are_counts = np.empty(stored.shape[0]), True
+    totals, found = np.empty(stored.shape[0]), ValueRange()
     parts = executor.map(partial(_read, stored, columns), blocks, label="Reading genes")
-    for block, (picked, sums, whole) in zip(blocks, parts, strict=True):
+    for block, (picked, sums, own) in zip(blocks, parts, strict=True):
         values[:, block.rows], totals[block.rows] = picked.T, sums
-        are_counts &= whole
-    if not (are_counts if normalize == "auto" else normalize):
+        found |= own
+    if not found.are_counts(normalize):
         return values, False
-    values *= COUNTS_PER_CELL / np.where(totals == 0, 1, totals)
-    return np.log1p(values, out=values), True
+    log_normalize(values.T, totals)
+    return values, True
 
 
-def _read(stored: Source, columns: Any, block: Block) -> tuple[Any, Any, bool]:
+def _read(stored: Source, columns: Any, block: Block) -> tuple[Any, Any, ValueRange]:
     matrix = stored.read(block)
-    entries = matrix.data if stored.is_sparse else matrix
-    fractional = entries.dtype.kind == "f" and (entries > np.floor(entries)).any()
-    whole = not (fractional or (entries < 0).any())
-    return dense(matrix[:, columns]), matrix.sum(axis=1, dtype=np.float64), whole
+    sums = matrix.sum(axis=1, dtype=np.float64)
+    return dense(matrix[:, columns]), sums, ValueRange.of(matrix, skip_nan=True)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
-from ...filtering.sample import KernelSample
+from ...filtering import KernelSample
 from ...store import Cells
 from .colors import Coloring, color_column
 from .words import brief
@@ -15,7 +15,7 @@ X_TITLE, Y_TITLE = "Cells that are subtracted", "Cells that are filtered"
 # A category with a smaller share of the cells has no room for its name.
 _SMALLEST_NAMED = 0.035
 # The smoothest order of a tree's leaves takes cubic time or worse.
-_MOST_SMOOTHED = 300
+_MAX_SMOOTHED = 300
 
 Ticks = tuple[list[float], list[str]]
 
@@ -50,7 +50,7 @@ def order_kernel(cells: Cells, sample: KernelSample, order_by: str | None) -> He
 def _alike_together(weights: NDArray[np.float64]) -> Any:
     if len(weights) < 2:
         return np.arange(len(weights))
-    tree = hierarchy.linkage(weights, "ward", optimal_ordering=len(weights) <= _MOST_SMOOTHED)
+    tree = hierarchy.linkage(weights, "ward", optimal_ordering=len(weights) <= _MAX_SMOOTHED)
     return hierarchy.leaves_list(tree)
 
 

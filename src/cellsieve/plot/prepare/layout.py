@@ -10,43 +10,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compute import Block, Executor, check_cancelled
-from ...compute.monitor import tracking
+from ...compute import Block, Executor, check_cancelled, tracking
+from ...decomposition import Components, pca
 from ...errors import InputError, ResourceError, count
-from ...store import Expression, dense
+from ...matrix import Context, Expression
 from . import umap_child
 
-MOST_FITTED = 5_000
-MOST_GENES = 2_000
+MAX_FITTED = 5_000
+MAX_GENES = 2_000
 N_COMPONENTS = 30
 N_NEIGHBORS = 14
 N_ANCHORS = 5
-FEWEST_CELLS = 5
+MIN_CELLS = 5
 
 Floats = NDArray[np.float32]
 
 
-def compute_layout(
-    values: Expression, executor: Executor, most_fitted: int = MOST_FITTED
-) -> Floats:
+def compute_layout(values: Expression, executor: Executor, most_fitted: int = MAX_FITTED) -> Floats:
     """Return two coordinates for each row of `values`; NaN for a row that holds NaN."""
-    from sklearn.decomposition import PCA
-
     whole, genes = _usable(values, executor)
     values = values.select(columns=genes)
     fitted = np.sort(np.random.default_rng(0).permutation(whole)[:most_fitted])
     sample = values.select(rows=fitted)
-    parts = executor.map(sample.read, sample.blocks(executor), label="Reading cells")
-    matrix = np.vstack([dense(part) for part in parts])
-    pca = PCA(min(N_COMPONENTS, *matrix.shape), svd_solver="randomized", random_state=0)
-    loadings = pca.fit(matrix).components_.T
-    components = matrix @ loadings
+    found = pca(sample, N_COMPONENTS, Context(executor))
 
     coordinates = np.full((values.shape[0], 2), np.nan, dtype=np.float32)
-    coordinates[fitted] = _umap(components - components.mean(axis=0))
+    coordinates[fitted] = _umap(found.coordinates)
     if len(others := np.setdiff1d(whole, fitted, assume_unique=True)):
         rest = values.select(rows=others)
-        place = partial(_place, rest, loadings, components, coordinates[fitted])
+        place = partial(_place, rest, found, coordinates[fitted])
         placed = executor.map(place, rest.blocks(executor), label="Placing the other cells")
         coordinates[others] = np.vstack(list(placed))
     return coordinates
@@ -60,16 +52,16 @@ def _usable(values: Expression, executor: Executor) -> tuple[NDArray[np.intp], N
         masks.append(mask)
         moments += sums
     whole = np.flatnonzero(np.concatenate(masks))
-    if len(whole) < FEWEST_CELLS:
+    if len(whole) < MIN_CELLS:
         raise InputError(
-            f"A UMAP needs at least {FEWEST_CELLS} cells without missing values, but there are "
+            f"A UMAP needs at least {MIN_CELLS} cells without missing values, but there are "
             f"{count(len(whole), 'cell')}."
         )
     mean, mean_square = moments / len(whole)
     variance = mean_square - mean**2
     if not (variance > 1e-12 * mean_square).any():
         raise InputError("Every cell has the same values, so there is nothing to lay out.")
-    return whole, np.sort(np.argsort(-variance, kind="stable")[:MOST_GENES])
+    return whole, np.sort(np.argsort(-variance, kind="stable")[:MAX_GENES])
 
 
 def _moments(values: Expression, block: Block) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
@@ -113,11 +105,9 @@ def _umap(components: Floats) -> Floats:
     return np.frombuffer(layout, dtype=np.float32).reshape(-1, 2)
 
 
-def _place(
-    values: Expression, loadings: Floats, components: Floats, positions: Floats, block: Block
-) -> Floats:
+def _place(values: Expression, found: Components, positions: Floats, block: Block) -> Floats:
     """Put each cell at a weighted mean of its nearest fitted cells."""
-    distances, anchors = _nearest(components, N_ANCHORS, values.read(block) @ loadings)
+    distances, anchors = _nearest(found.coordinates, N_ANCHORS, found.project(values.read(block)))
     near = positions[anchors]
     # Anchors in another island count for little, or cells would be strewn between islands.
     apart = ((near - near[:, :1]) ** 2).sum(axis=2)

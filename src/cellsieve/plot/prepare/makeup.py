@@ -12,7 +12,7 @@ from .reader import Color, Reader
 from .words import brief
 
 N_RANGES = 5
-MOST_COMPARED = 20_000
+MAX_COMPARED = 20_000
 
 
 def make_up(column: pd.Series, selection: Any) -> pd.DataFrame:
@@ -55,7 +55,7 @@ def selection_markers(reader: Reader, selection: Any, layer: str | None) -> pd.D
         usable = ~np.isnan(reader.coloring(Color(cells.var_names[0], True, layer)).values)
     sides = np.zeros((2, cells.n_obs), dtype=bool)
     for side, members in zip(sides, (chosen, ~chosen), strict=True):
-        side[rng.permutation(np.flatnonzero(members & usable))[:MOST_COMPARED]] = True
+        side[rng.permutation(np.flatnonzero(members & usable))[:MAX_COMPARED]] = True
     if not sides.any(axis=1).all():
         raise InputError(
             "Markers compare the selected cells with the others, but one side has no cells"

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from ...compute import Executor
 from ...errors import InputError, not_found
-from ...store import Cells, Expression, Normalize, dense, find_genes
+from ...matrix import Expression, Normalize, dense
+from ...results import SiftResult
+from ...store import Cells, GeneIndex, MatrixRef
 from .colors import BLUE, Coloring, color_column, color_numbers
-from .genes import by_rows, read_genes
+from .genes import read_genes, readable
 from .layout import compute_layout
 from .scatter import Scatter
-from .sifted import Sifted, Values, sifted
+from .sifted import kernel_column
 
 _MAPS = ("umap", "tsne", "draw_graph", "phate", "spatial")
 _GENES_KEPT = 24
@@ -34,24 +36,29 @@ class Reader:
         self.cells, self.executor = cells, executor
         self._runs: dict[str, dict[str, Any]] | None = None
         self._scatters: dict[Any, Scatter] = {}
-        self._normalized: dict[Values, bool] = {}
-        self._genes: dict[tuple[Values, str], Coloring] = {}
+        self._normalized: dict[MatrixRef, bool] = {}
+        self._genes: dict[tuple[MatrixRef, str], Coloring] = {}
 
     def forget(self, key: str) -> None:
         """Drop what was read from the result `key`, which has been written again."""
         self._runs = None
         # New dictionaries, so that work still under way puts its stale answer in the old ones.
         self._scatters = {at: kept for at, kept in self._scatters.items() if key not in at}
-        self._genes = {at: kept for at, kept in self._genes.items() if key not in at[0]}
+        self._genes = {at: kept for at, kept in self._genes.items() if key != at[0].key}
 
     def runs(self, method: str | None = None) -> dict[str, dict[str, Any]]:
         """Return the records of the stored runs, which are slow to read from a store."""
         runs = self._runs = self.cells.results() if self._runs is None else self._runs
         return {key: record for key, record in runs.items() if method in (None, record["method"])}
 
-    def sifted(self, key: str) -> Sifted:
+    def sifted(self, key: str) -> SiftResult:
         """Look up a SiFT run."""
-        return sifted(self.cells, key, self.runs("sift").get(key) or self.cells.result(key, "sift"))
+        record = self.runs("sift").get(key) or self.cells.result(key, "sift")
+        return SiftResult(self.cells, key, record)
+
+    def removed_column(self, key: str) -> str | None:
+        """Name the `obs` column that a filter removed, if its kernel has one."""
+        return kernel_column(self.cells, self.sifted(key).kernel)
 
     def bases(self) -> tuple[list[str], list[str]]:
         """List the `obsm` entries that are maps of the cells, best first, then the others."""
@@ -84,8 +91,8 @@ class Reader:
         kept = self._scatters
         if ("before", key) not in kept:
             run = self.sifted(key)
-            after = self._layout(run.after)
-            before = self._layout(run.before, rows=~np.isnan(after[:, 0]), genes=run.genes)
+            after = self._layout(run.output)
+            before = self._layout(run.require_input(self.cells), rows=~np.isnan(after[:, 0]))
             kept["after", key] = Scatter(after, "After SiFT")
             kept["before", key] = Scatter(before, "Before SiFT")
         return kept["before", key], kept["after", key]
@@ -98,7 +105,7 @@ class Reader:
         if color in columns:
             return Color(color)
         try:
-            column = find_genes(self.cells.var_names, str(color))[0]
+            column = self.cells.genes().find(str(color))[0]
         except InputError:
             known = [*columns, *self.cells.var_names]
             raise not_found("obs column or gene", color, known) from None
@@ -120,9 +127,12 @@ class Reader:
     def colorings_before_and_after(self, key: str, color: Color | None) -> list[Coloring]:
         """Colour both sides: a gene by its values before the filter, then after it."""
         run = self.sifted(key)
-        if color is None or not color.is_gene or not run.holds(color.name):
+        if color is None or not color.is_gene or not _holds(run, color.name):
             return 2 * [self.coloring(color)]
-        return [self._gene(values, color.name, ()) for values in (run.before, run.after)]
+        return [
+            self._gene(values, color.name, ())
+            for values in (run.require_input(self.cells), run.output)
+        ]
 
     def gene_layers(self) -> list[str]:
         """List what holds genes beside `X`: the layers, and filters of chosen genes."""
@@ -130,20 +140,20 @@ class Reader:
         chosen = [key for key in runs if self.sifted(key).genes is not None]
         return list(dict.fromkeys([*self.cells.keys("layers"), *chosen]))
 
-    def values(self, layer: str | None) -> Values:
+    def values(self, layer: str | None) -> MatrixRef:
         """Find the genes of `X`, a layer or a filter, and whether to normalise them."""
         runs = self.runs()
         if layer in runs and runs[layer]["method"] == "sift":
-            return self.sifted(layer).after
+            return self.sifted(layer).output
         # Where a run was told whether these are counts, show them as it saw them.
         told: Normalize = "auto"
         for run in runs.values():
             params = run["params"]
             if params.get("layer") == layer and params.get("normalize") in (True, False):
                 told = bool(params["normalize"])
-        return Values(layer=layer, normalize=told)
+        return MatrixRef.of(layer, normalize=told)
 
-    def normalizes(self, values: Values) -> bool:
+    def normalizes(self, values: MatrixRef) -> bool:
         """Tell whether a matrix is shown log-normalised."""
         if values.normalize != "auto":
             return values.normalize
@@ -151,14 +161,14 @@ class Reader:
             self._gene(values, self.cells.var_names[0], ())
         return self._normalized[values]
 
-    def _gene(self, values: Values, gene: str, also: Sequence[str]) -> Coloring:
+    def _gene(self, values: MatrixRef, gene: str, also: Sequence[str]) -> Coloring:
         kept = self._genes
         if (coloring := kept.get((values, gene))) is not None:
             return coloring
-        names = self.cells.var_names if values.genes is None else values.genes
+        names = GeneIndex(values.genes or ()) if values.obsm else self.cells.genes(values.layer)
         wanted = list(dict.fromkeys([*(name for name in also if name in names), gene]))
-        columns = [find_genes(names, name)[0] for name in wanted]
-        with by_rows(self.cells, values.matrix(self.cells), self.executor) as stored:
+        columns = [names.find(name)[0] for name in wanted]
+        with readable(self.cells, values, self.executor) as stored:
             read, normalized = read_genes(stored, columns, values.normalize, self.executor)
         self._normalized[values] = normalized
         unit = values.layer or values.obsm or ("log-normalised" if normalized else "as stored")
@@ -179,7 +189,7 @@ class Reader:
         stored = self.cells.matrix(obsm=key)
         if stored.shape[1] < 2:
             raise InputError(f"obsm[{key!r}] has one column, but a map of the cells needs two.")
-        with by_rows(self.cells, stored, self.executor) as rows:
+        with readable(self.cells, MatrixRef.of(obsm=key), self.executor) as rows:
             first_two = Expression(rows, normalize=False).select(columns=[0, 1])
             parts = [dense(first_two.read(block)) for block in rows.blocks(self.executor)]
         return Scatter(np.vstack(parts), key)
@@ -188,17 +198,20 @@ class Reader:
         others = self.bases()[1]
         if "X_pca" in others or (others and not self.cells.has_x):
             key = "X_pca" if "X_pca" in others else others[0]
-            return Scatter(self._layout(Values(obsm=key, normalize=False)), f"UMAP of {key}")
+            return Scatter(self._layout(MatrixRef.of(obsm=key)), f"UMAP of {key}")
         return Scatter(self._layout(self.values(None)), "UMAP")
 
-    def _layout(
-        self, values: Values, rows: Any = None, genes: Sequence[str] | None = None
-    ) -> NDArray[np.float32]:
-        with by_rows(self.cells, values.matrix(self.cells), self.executor) as stored:
-            columns = None if genes is None else find_genes(self.cells.var_names, genes)
+    def _layout(self, values: MatrixRef, rows: Any = None) -> NDArray[np.float32]:
+        with readable(self.cells, values, self.executor) as stored:
+            columns = values.columns(self.cells)
             chosen = Expression(stored, self.normalizes(values)).select(rows=rows, columns=columns)
             coordinates = np.full((stored.shape[0], 2), np.nan, dtype=np.float32)
             coordinates[slice(None) if rows is None else rows] = compute_layout(
                 chosen, self.executor
             )
         return coordinates
+
+
+def _holds(run: SiftResult, gene: str) -> bool:
+    """Tell whether a run filtered this gene."""
+    return run.output.obsm is None or gene in (run.genes or ())

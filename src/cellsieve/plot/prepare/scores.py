@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...labeling import stored_design
-from ...labeling.design import find_levels
-from ...labeling.tables import LABELS, count_interval
+from ...results import LABELS, HiddenResult, find_levels
+from ...stats import count_interval
 from ...store import Cells
 from .colors import LABEL_COLORS, ORANGE, Coloring, color_categories
 from .words import comparison_names
 
 CONTROL_COLOR, CASE_COLOR = LABEL_COLORS["control"], ORANGE
 QUANTILES = {"lowest": 0.05, "lower": 0.25, "median": 0.5, "upper": 0.75, "highest": 0.95}
-MOST_GROUPS = 30
+MAX_GROUPS = 30
 # With more samples than this, their names would print over each other.
-MOST_NAMED = 26
+MAX_NAMED = 26
 CRITERIA = {"aic": "Gain in AIC", "ks": "KS distance", "de": "Genes that differ"}
 
 
@@ -49,12 +48,10 @@ class Scores:
     """The tables and the per-cell scores of the HiDDEN run under `key`."""
 
     def __init__(self, cells: Cells, key: str) -> None:
-        self.key, self.record = key, cells.result(key, "hidden")
-        self.summary = self.record["summary"].reset_index(drop=True)
+        self.key, self.result = key, HiddenResult.open(cells, key)
+        self.summary, self.design = self.result.summary, self.result.design.table
         self.names = comparison_names(self.summary)
-        self.design = stored_design(cells, key)
-        self.scores = cells.obs(f"{key}_score").to_numpy(dtype=np.float64)
-        self.labels = pd.Categorical(cells.obs(f"{key}_label"), LABELS).codes
+        self.scores, self.labels = self.result.scores, self.result.labels.codes
 
     def position(self, group: str | None = None, level: str | None = None) -> int:
         """Find a comparison in `summary`; where several fit, the one with the clearest effect."""
@@ -64,10 +61,10 @@ class Scores:
     def fractions(self) -> pd.DataFrame:
         """Give each comparison's affected fraction; of very many, the most significant."""
         table = self.summary.assign(name=self.names)
-        return table.sort_values("p_value", kind="stable").head(MOST_GROUPS).sort_index()
+        return table.sort_values("p_value", kind="stable").head(MAX_GROUPS).sort_index()
 
 
-class Comparison:
+class ComparisonScores:
     """One case level of one group, against its controls."""
 
     def __init__(self, run: Scores, position: int) -> None:
@@ -75,10 +72,8 @@ class Comparison:
         self.row = run.summary.iloc[position]
         self.group, self.level = self.row["group"], self.row["level"]
         self.threshold = float(self.row["threshold"])
-        design = run.design
-        in_group = design["group"].isin([self.group])
-        self.controls = np.flatnonzero(in_group & design["is_control"])
-        self.cases = np.flatnonzero(in_group & design["level"].isin([self.level]))
+        cells = run.result.design.comparison(self.group, self.level)
+        self.controls, self.cases = cells.controls, cells.cases
 
     @property
     def control_name(self) -> str:
@@ -108,7 +103,7 @@ class Comparison:
         table = (
             table.assign(n_cells=scores.size()).reset_index().astype(dict.fromkeys(keys[1:], str))
         )
-        stored = self.run.record["samples"]
+        stored = self.run.result.samples
         stored = stored.loc[stored["group"] == self.group, ["level", "sample", "threshold"]]
         table = table.merge(stored.astype(dict.fromkeys(keys[1:], str)), how="left")
         table["color"] = np.where(table["is_control"], CONTROL_COLOR, CASE_COLOR)
@@ -143,7 +138,7 @@ class Comparison:
     @cached_property
     def scan(self) -> pd.DataFrame:
         """The criterion at each number of components: one curve, or one for each `sample`."""
-        scan = self.run.record["scan"]
+        scan = self.run.result.scan
         return scan[(scan["group"] == self.group) & (scan["level"] == self.level)]
 
     @property

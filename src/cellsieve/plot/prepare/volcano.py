@@ -8,16 +8,16 @@ import pandas as pd
 from ...compute import Executor
 from ...genes import markers, stored_markers
 from ...store import Cells
-from .colors import BLUE, GREY, RED
+from .colors import BLUE, GRAY, RED
 
-KINDS = {"not significant": GREY, "lower": BLUE, "higher": RED, "new": "#009e73"}
+KINDS = {"not significant": GRAY, "lower": BLUE, "higher": RED, "new": "#009e73"}
 KIND_NAMES = {
     "higher": "Higher in affected cells",
     "lower": "Lower",
     "new": "Missed by the original labels",
 }
 Y_TITLE = "−log₁₀ adjusted p"
-MOST_NAMED = 10
+MAX_NAMED = 10
 # The room that a letter and a line take, as shares of the plot's width and height.
 _LETTER, _LINE = 0.022, 0.05
 
@@ -60,7 +60,7 @@ def find_markers(cells: Cells, key: str, executor: Executor) -> Markers | None:
     return read_markers(cells, key)
 
 
-def volcano_points(genes: pd.DataFrame, most_named: int = MOST_NAMED) -> pd.DataFrame:
+def volcano_points(genes: pd.DataFrame, most_named: int = MAX_NAMED) -> pd.DataFrame:
     """Add each gene's `x`, `height`, `kind`, `color` and `named`, in drawing order."""
     points = genes[np.isfinite(genes["effect"]) & genes["p_adjusted"].notna()]
     kind = np.select(

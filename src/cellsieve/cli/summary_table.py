@@ -1,0 +1,72 @@
+"""The summary as text for a terminal."""
+
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..labeling import interval, percent
+
+_WIDTH = 100
+_MAX_ROWS = 40
+_HEADER = ("group", "level", "controls", "cases", "PCs", "affected", "95% interval", "adjusted p")
+_N_TEXT_COLUMNS = 2
+_AS_OPTIONS = {
+    "sample_key=None": "--cells-as-replicates",
+    'call="always"': "--call always",
+    "n_pcs='auto'": "--n-pcs auto",
+}
+
+
+def report(summary: pd.DataFrame) -> str:
+    """Write a table and the verdicts. Of a long summary, only the strongest rows are shown."""
+    shown = summary.sort_values("p_adjusted", kind="stable").head(_MAX_ROWS).sort_index()
+    rows = shown.to_dict("records")
+    table = [_HEADER, *map(_fields, rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [
+        "  ".join(
+            text.ljust(width) if index < _N_TEXT_COLUMNS else text.rjust(width)
+            for index, (text, width) in enumerate(zip(fields, widths, strict=True))
+        )
+        for fields in table
+    ]
+    lines.append("")
+    for row in rows:
+        verdict = row["verdict"]
+        for python, option in _AS_OPTIONS.items():
+            verdict = verdict.replace(python, option)
+        sentence = _printable(f"{row['group']}, {row['level']}: {verdict}")
+        lines += textwrap.wrap(sentence, _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
+    if len(summary) > len(shown):
+        lines.append(
+            f"\nThese are the {len(shown)} rows with the lowest p of {len(summary):,}; cells were "
+            f"called in {summary['called'].sum():,}. Pass --csv FILE for all of them."
+        )
+    return "\n".join(lines)
+
+
+def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
+    share = bounds = "-"
+    if row["called"]:
+        share = (">=" if row["is_lower_bound"] else "") + percent(row["fraction"])
+        bounds = interval(row)
+    elif not math.isnan(row["p_value"]):
+        share = "none"
+    return (
+        _printable(row["group"]),
+        _printable(row["level"]),
+        f"{row['n_control']:,}",
+        f"{row['n_case']:,}",
+        str(row["n_pcs"] or "-"),
+        share,
+        bounds,
+        "-" if math.isnan(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
+    )
+
+
+def _printable(text: str) -> str:
+    """A name from the data must not move the cursor or recolour the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

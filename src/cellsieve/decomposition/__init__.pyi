@@ -1,0 +1,3 @@
+from ._pca import Components as Components
+from ._pca import pca as pca
+from .embedding import embed as embed

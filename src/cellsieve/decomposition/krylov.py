@@ -1,0 +1,62 @@
+"""The leading eigenvectors of a matrix that is known only through its products."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+Matrix = NDArray[np.float32]
+
+MAX_PRODUCTS = 12
+_SPARE_COLUMNS = 4
+_MIN_WIDTH = 16
+# Stop once a product adds less than this share to every wanted eigenvalue, on average.
+_MIN_GAIN = 2e-3
+# Directions shorter than this, relative to the largest eigenvalue, are float32 rounding error.
+_NOISE = 2e-6
+
+
+def leading_eigenvectors(
+    multiply: Callable[[Matrix], Matrix], size: int, count: int, rng: np.random.Generator
+) -> tuple[NDArray[np.float64], Matrix]:
+    """Decompose a positive semi-definite matrix by block Lanczos iteration.
+
+    Each product may be a pass over the data, and this needs far fewer than subspace iteration.
+    Returns eigenvalues, largest first, and their vectors: fewer than `count` if the rank is lower.
+    """
+    width = min(max(count + _SPARE_COLUMNS, _MIN_WIDTH), size)
+    basis = np.empty((size, min(width * MAX_PRODUCTS, size)), dtype=np.float32, order="F")
+    projected = np.zeros((basis.shape[1],) * 2)
+    block = _orthonormal(rng.standard_normal((size, width), dtype=np.float32), 0)
+    used, previous = 0, np.zeros(0)
+    for _ in range(MAX_PRODUCTS):
+        start, used = used, used + block.shape[1]
+        basis[:, start:used] = block
+        known = basis[:, :used]
+        image = multiply(block)
+        overlap = known.T @ image
+        projected[:used, start:used] = overlap
+        values = linalg.eigvalsh(projected[:used, :used], lower=False)[::-1][:count]
+        floor = _NOISE * values[0]
+        values = values[values > floor]
+        if len(values) == len(previous) and np.sum(1 - previous / values) <= _MIN_GAIN * count:
+            break
+        previous = values
+        block = _orthonormal(image - known @ overlap, floor)
+        # Once is not enough in float32: what was left of the basis has just been magnified.
+        block = _orthonormal(block - known @ (known.T @ block), 0.5)[:, : basis.shape[1] - used]
+        if not block.shape[1]:
+            break
+    rotation = linalg.eigh(projected[:used, :used], lower=False)[1][:, ::-1][:, : len(values)]
+    vectors = basis[:, :used] @ rotation.astype(np.float32)
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
+    return values, vectors * np.sign(largest)
+
+
+def _orthonormal(block: Matrix, shortest: float) -> Matrix:
+    """Give an orthonormal basis of the columns, without directions shorter than `shortest`."""
+    precise = block.astype(np.float64)
+    squares, directions = np.linalg.eigh(precise.T @ precise)
+    kept = np.flatnonzero(squares > max(shortest**2, 1e-14 * squares.max(initial=0)))[::-1]
+    return np.asarray(precise @ (directions[:, kept] / np.sqrt(squares[kept])), dtype=np.float32)

@@ -1,0 +1,1 @@
+"""`K·X`, with one operator for each form of `K`."""

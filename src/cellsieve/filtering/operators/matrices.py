@@ -1,0 +1,102 @@
+"""A kernel that is given as a matrix: checking it, and making its rows sum to one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ...compute import notify
+from ...errors import InputError, count
+from ...kernels import Inputs
+from ...matrix import Matrix
+
+_ONLY_SELF = 0.99
+
+
+class RowNormalizedMatrix:
+    """Sources × targets of a matrix, each row scaled to sum to one as it is cut out."""
+
+    def __init__(self, weights: Matrix, inputs: Inputs) -> None:
+        self.is_sparse = sparse.issparse(weights)
+        matrix = sparse.csr_array(weights) if self.is_sparse else np.asarray(weights)
+        self.shape = int(inputs.source.sum()), int(inputs.target.sum())
+        whole = inputs.n_cells, inputs.n_cells
+        if matrix.shape == whole:
+            matrix = select(matrix, inputs.source, inputs.target)
+        elif matrix.shape != self.shape:
+            also = "" if self.shape == whole else f", or sources × targets, {self.shape}"
+            raise InputError(
+                f"The kernel must be cells × cells, {whole}{also}, not {matrix.shape}."
+            )
+        check_weights(matrix, "The kernel")
+        self.matrix: Matrix = matrix
+        self._totals = row_sums(matrix)
+        if n_empty := int((self._totals == 0).sum()):
+            raise InputError(
+                f"The kernel has an empty row for {count(n_empty, 'cell')}: no weight on any "
+                f"{'target' if inputs.has_target else 'cell'}, so nothing to average. Give them "
+                "neighbours, or leave them out with source=."
+            )
+        self._check_identity(inputs)
+
+    def rows(self, rows: Any) -> Matrix:
+        """Return rows of `K` in single precision."""
+        return scale_rows(self.matrix[rows], 1 / self._totals[rows])
+
+    def _check_identity(self, inputs: Inputs) -> None:
+        rows = np.flatnonzero(inputs.target[inputs.source])
+        columns = np.flatnonzero(inputs.source[inputs.target])
+        if not len(rows):
+            return
+        n_alone = int((self.matrix[rows, columns] > _ONLY_SELF * self._totals[rows]).sum())
+        problem = (
+            f"For {count(n_alone, 'cell')} the kernel is the identity: all weight is on the cell "
+            "itself, so filtering gives zeros. Widen the kernel, or set its diagonal to zero."
+        )
+        if n_alone > self.shape[0] / 2:
+            raise InputError(problem)
+        if n_alone:
+            inputs.record(n_alone=n_alone)
+            notify(problem)
+
+
+def select(
+    matrix: Matrix, rows: NDArray[np.bool_] | None, columns: NDArray[np.bool_] | None = None
+) -> Matrix:
+    """Return some rows and columns, with no copy when they are all."""
+    if rows is not None and not rows.all():
+        matrix = matrix[rows]
+    return matrix if columns is None or columns.all() else matrix[:, columns]
+
+
+def row_sums(matrix: Matrix) -> NDArray[np.float64]:
+    """Sum each row in double precision, which also keeps small integers from overflowing."""
+    if not sparse.issparse(matrix):
+        return np.asarray(matrix.sum(axis=1, dtype=np.float64))
+    sums, filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    sums[filled] = np.add.reduceat(matrix.data, matrix.indptr[:-1][filled], dtype=np.float64)
+    return sums
+
+
+def scale_rows(matrix: Matrix, factors: NDArray[np.float64]) -> Matrix:
+    """Return a float32 copy with each row multiplied by its factor."""
+    if not sparse.issparse(matrix):
+        return np.multiply(matrix, factors[:, None], out=np.empty(matrix.shape, np.float32))
+    data = (matrix.data * np.repeat(factors, np.diff(matrix.indptr))).astype(np.float32)
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def check_weights(matrix: Matrix, name: str) -> None:
+    """Refuse weights that are negative, NaN or infinite."""
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    lowest, highest = float(values.min(initial=0)), float(values.max(initial=0))
+    if not np.isfinite(lowest + highest):
+        n_broken = int((~np.isfinite(values)).sum())
+        raise InputError(f"{name} has {count(n_broken, 'NaN or infinite weight')}. Repair them.")
+    if lowest < 0:
+        n_rows = int((row_sums(matrix < 0) > 0).sum())
+        raise InputError(
+            f"{name} has negative weights, down to {lowest:.3g}, in {count(n_rows, 'row')}. "
+            "Weights are similarities: clip them at zero, or shift them."
+        )

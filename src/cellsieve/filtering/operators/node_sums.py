@@ -1,0 +1,106 @@
+"""The targets' values summed at the nodes of a grid: spreading them, and collecting them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...compute import Block, Device, array_module, check_cancelled, even_blocks, to_device, to_host
+from ...matrix import Matrix, Source, dense
+from .base import FilterProblem
+from .lattice import Lattice
+
+_ROWS_IN_CACHE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSums:
+    """For each panel, a run of bricks that fits in memory: bricks × nodes × genes, in scratch."""
+
+    lattice: Lattice
+    panels: list[NDArray[np.int64]]
+    sums: list[Any]
+    device: Device
+
+    def collect(
+        self, points: NDArray[Any], totals: NDArray[Any], own: NDArray[Any], values: Matrix
+    ) -> Any:
+        """Return the means for cells at `points`, less the weight `own` on their own `values`."""
+        values = to_device(values, self.device)
+        result = array_module(values).zeros(values.shape, np.float32)
+        for bricks, stored in zip(self.panels, self.sums, strict=True):
+            if len(near := self.lattice.beside(points, bricks)):
+                sums = to_device(stored[:], self.device)
+                for place, cells, weights in _runs(self.lattice, points, near, bricks, self.device):
+                    part = weights @ sums[place]
+                    part += result.take(cells, axis=0)
+                    result[cells] = part
+        if own.any():
+            result -= to_device(own, self.device)[:, None] * dense(values)
+        result /= to_device(totals, self.device)[:, None]
+        return result
+
+
+def spread(
+    lattice: Lattice,
+    panels: list[NDArray[np.int64]],
+    points: NDArray[Any],
+    spans: list[list[Block]],
+    problem: FilterProblem,
+) -> NodeSums:
+    """Sum the targets, which lie at `points`, at the nodes. A task is one span for one panel."""
+    scratch, device = problem.context.scratch, problem.context.device
+    task = partial(_spread_span, lattice, scratch.put(points), problem.targets, device)
+    items = [(panel, span) for panel in panels for span in spans]
+    sums, total = [], None
+    parts = problem.executor.map(task, items, label="Spreading onto the grid", device=device)
+    for number, part in enumerate(parts, 1):
+        total = part if total is None else np.add(total, part, out=total)
+        if number % len(spans) == 0:
+            sums.append(scratch.put(total))
+            total = None
+    return NodeSums(lattice, panels, sums, device)
+
+
+def _spread_span(
+    lattice: Lattice, stored: Any, targets: Source, device: Device, item: tuple[Any, list[Block]]
+) -> Any:
+    bricks, blocks = item
+    shape = len(bricks), lattice.nodes_per_brick, targets.shape[1]
+    sums = to_device(np.zeros(shape, np.float32), device)
+    for block in blocks:
+        points = stored[block.rows]
+        if len(near := lattice.beside(points, bricks)):
+            values = _dense_rows(targets, block.start + near, device)
+            runs = _runs(lattice, points[near], np.arange(len(near)), bricks, device)
+            for place, cells, weights in runs:
+                sums[place] += weights.T @ values.take(cells, axis=0)
+    return to_host(sums)
+
+
+def _dense_rows(source: Source, rows: NDArray[np.intp], device: Device) -> Any:
+    if device == "gpu" or not (source.in_memory and source.is_sparse):
+        return dense(to_device(source.take(rows), device))
+    # A strip is copied, normalised and made dense while it is in the processor's cache.
+    values = np.empty((len(rows), source.shape[1]), np.float32)
+    for strip in even_blocks(len(rows), 2 * _ROWS_IN_CACHE):
+        source.take(rows[strip.rows]).toarray(out=values[strip.rows])
+    return values
+
+
+def _runs(
+    lattice: Lattice, points: NDArray[Any], rows: Any, bricks: NDArray[np.int64], device: Device
+) -> Iterator[tuple[int, Any, Any]]:
+    """Yield a brick's place among `bricks`, a few of the `rows` that reach it, and their `φ`."""
+    contacts = lattice.contacts(points[rows])
+    for place, pairs in contacts.among(bricks):
+        check_cancelled()
+        cells = to_device(rows[contacts.cells[pairs]], device)
+        weights = to_device(lattice.weights(contacts.offsets[pairs]), device)
+        n_parts = -(-len(cells) // _ROWS_IN_CACHE) if device == "cpu" else 1
+        step = -(-len(cells) // n_parts)
+        for first in range(0, len(cells), step):
+            yield place, cells[first : first + step], weights[first : first + step]

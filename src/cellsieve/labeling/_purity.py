@@ -1,0 +1,120 @@
+"""The share of each case sample's cells that is affected, and the paper's test of it."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from ..errors import InputError, listing
+from ..results import SAMPLE_KEYS, HiddenResult, find_levels
+from ..stats import count_interval
+from ..store import Data
+
+
+def purity(
+    data: Data,
+    key: str = "hidden",
+    *,
+    stated: float | str | Mapping[Any, float] | pd.Series | None = None,
+    confidence: float = 0.95,
+) -> pd.DataFrame:
+    """Estimate the affected share of each case sample, and test it against a stated purity.
+
+    With `x` of `n` cells affected, the interval is that of Beta(x + 1, n − x + 1), widened to
+    hold x / n. It allows for counting cells, and takes the labels as right. The cells counted are
+    those that the data holds now. Nothing is written.
+
+    Parameters
+    ----------
+    data
+        An AnnData or zarr store that holds a result of `hidden`.
+    key
+        The key of that result.
+    stated
+        A purity known from elsewhere, from 0 to 1: one number, a mapping from sample to number,
+        or the name of an `obs` column. Samples that it leaves out are not tested.
+    confidence
+        The interval's level.
+
+    Returns
+    -------
+    DataFrame
+        One row for each case sample of each group: `group`, `level`, `sample`, `n_cells`,
+        `n_affected`, `purity`, `purity_low`, `purity_high`. With `stated`, also `stated`,
+        `p_value` and `p_adjusted` (Bonferroni). A small p-value means that the two disagree.
+    """
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")
+    result = HiddenResult.open(data, key)
+    samples = result.current_samples()
+    columns = [*SAMPLE_KEYS, "n_cells", "n_affected"]
+    table = samples.loc[~samples["is_control"], columns].reset_index(drop=True)
+    x, n = table["n_affected"].to_numpy(), table["n_cells"].to_numpy()
+    table["purity"] = x / n
+    table["purity_low"], table["purity_high"] = count_interval(x, n, confidence)
+    if stated is None:
+        return table
+
+    if isinstance(stated, str):
+        values = _from_column(result, stated, table)
+    elif isinstance(stated, Mapping | pd.Series):
+        values = (
+            table["sample"]
+            .astype(object)
+            .map(_by_sample(stated, result.samples["sample"].unique()))
+        )
+    elif isinstance(stated, Real):
+        values = pd.Series(stated, index=table.index)
+    else:
+        raise InputError("stated must be a number, a mapping from sample to number, or a column.")
+    table["stated"] = _as_shares(values)
+    table["p_value"] = _test(x, n, table["stated"])
+    table["p_adjusted"] = np.minimum(table["p_value"] * table["p_value"].count(), 1)
+    return table
+
+
+def _test(n_affected: ArrayLike, n_cells: ArrayLike, stated: ArrayLike) -> NDArray[Any]:
+    """Give P(|B − p₃| ≥ |p₁ − p₃|) for B ~ Beta(x₃ + 1, n − x₃ + 1), where x₃ rounds n · p₃."""
+    n, claim = np.asarray(n_cells), np.asarray(stated, dtype=np.float64)
+    expected = np.rint(claim * n)
+    shape = expected + 1, n - expected + 1
+    gap = np.abs(np.asarray(n_affected) / n - claim)
+    below = special.betainc(*shape, np.clip(claim - gap, 0, 1))
+    above = special.betaincc(*shape, np.clip(claim + gap, 0, 1))
+    return np.asarray(np.minimum(below + above, 1))
+
+
+def _by_sample(stated: Mapping[Any, float] | pd.Series, known: Any) -> dict[str, Any]:
+    names = [
+        find_levels("stated", [name], known, "the samples of the run")[0] for name in dict(stated)
+    ]
+    if len(set(names)) < len(stated):
+        raise InputError("stated names a sample twice. Give each sample one purity.")
+    return dict(zip(names, dict(stated).values(), strict=True))
+
+
+def _from_column(result: HiddenResult, name: str, table: pd.DataFrame) -> pd.Series:
+    design = result.design.table
+    design = design.assign(stated=result.holder.obs(name).astype(object))[~design["is_control"]]
+    by_sample = design.groupby(SAMPLE_KEYS, observed=True)["stated"]
+    if (varies := by_sample.nunique() > 1).any():
+        raise InputError(
+            f"A sample has one purity, but obs[{name!r}] varies within "
+            f"{listing(varies.index[varies].unique('sample'))}. Pass a mapping from sample "
+            "to purity."
+        )
+    return table[SAMPLE_KEYS].join(by_sample.first(), on=SAMPLE_KEYS)["stated"]
+
+
+def _as_shares(values: pd.Series) -> pd.Series:
+    shares = pd.to_numeric(values, errors="coerce").astype(np.float64)
+    if (wrong := values.notna() & ~shares.between(0, 1)).any():
+        raise InputError(
+            f"stated must be shares from 0 to 1, such as 0.35 for 35 %, but it holds "
+            f"{listing(values[wrong].unique(), 3)}."
+        )
+    return shares

@@ -1,0 +1,68 @@
+"""The options that say how each fit is made, checked before any work starts."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from ..errors import InputError, check_choice
+from .classifiers import check_classifier
+
+REDUCERS = ("pca", "nmf")
+SCANS = ("auto", "de", "ks")
+BINARIZERS = ("calibrated", "kmeans", "gmm")
+CALLS = ("significant", "always")
+FITS = ("per_level", "pooled", "per_sample")
+
+MAX_SCANNED = 60
+MAX_COMPONENTS = 500
+# With fewer cells than this for each component, a classifier separates any two sets of cells.
+_CELLS_PER_COMPONENT = 4
+
+
+@dataclass(frozen=True)
+class HiddenParams:
+    """What `hidden` does with the cells of one fit."""
+
+    use_rep: str | None = None
+    reduce: str = "pca"
+    n_pcs: int | str = "auto"
+    classifier: Any = "logistic"
+    binarize: str = "calibrated"
+    call: str = "significant"
+    fit: str = "per_level"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("reduce", self.reduce, REDUCERS)
+        check_choice("binarize", self.binarize, BINARIZERS)
+        check_choice("call", self.call, CALLS)
+        check_choice("fit", self.fit, FITS)
+        check_classifier(self.classifier)
+        is_number = isinstance(self.n_pcs, Integral) and not isinstance(self.n_pcs, bool)
+        is_scan = isinstance(self.n_pcs, str) and self.n_pcs in SCANS
+        if not (is_scan or (is_number and 1 <= int(self.n_pcs) <= MAX_COMPONENTS)):
+            raise InputError(
+                f"n_pcs must be 'auto', 'de', 'ks' or a whole number from 1 to {MAX_COMPONENTS}, "
+                f"not {self.n_pcs!r}."
+            )
+        if self.use_rep is not None and self.reduce != "pca":
+            raise InputError(
+                f"use_rep={self.use_rep!r} supplies the embedding, so reduce={self.reduce!r} "
+                "would do nothing. Pass one of the two."
+            )
+
+    @property
+    def fixed_pcs(self) -> int | None:
+        """The number of components, if the user gave one."""
+        return None if isinstance(self.n_pcs, str) else int(self.n_pcs)
+
+    @property
+    def reads_expression(self) -> bool:
+        """Whether anything needs the genes."""
+        return self.use_rep is None or self.n_pcs == "de"
+
+    def n_components(self, n_cells: int) -> int:
+        """Say how wide an embedding a fit of this many cells gets, at most."""
+        takes_all = self.use_rep is not None and self.n_pcs == "auto"
+        most = MAX_COMPONENTS if takes_all else MAX_SCANNED
+        return self.fixed_pcs or min(most, n_cells // _CELLS_PER_COMPONENT)

@@ -1,0 +1,96 @@
+"""Scratch copies of a source, laid out for the way in which they will be read."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute import Block, Threads
+from .context import Context
+from .pieces import Regrouped, SideBySide, Stacked
+from .row_files import write_row_files
+from .scratch import Scratch
+from .sources import ColumnMajor, MemorySource, Rows, Source, stack_rows
+
+_WHAT = "A working copy of the data"
+
+
+def cache(
+    source: Source, ctx: Context, *, access: Literal["blocks", "scattered", "columns"] = "blocks"
+) -> Source:
+    """Copy a source to scratch in one pass and bounded memory.
+
+    `"blocks"` serves many passes over all rows, and `"scattered"` reads of a few rows anywhere.
+    `"columns"` returns the transpose, whose rows are the columns of `source`.
+    """
+    if access == "scattered" and ctx.scratch.location is not None:
+        ctx.scratch.require(copy_bytes(source), _WHAT)
+        return write_row_files(source, ctx.executor, ctx.scratch.location)
+    if access == "scattered":
+        parts = ctx.threads.map(source.read, source.blocks(ctx.executor), label="Copying rows")
+        return MemorySource(stack_rows(list(parts)))
+    blocks = source.blocks(ctx.executor) or [Block(0, 0)]
+    if access == "blocks":
+        pieces, sizes = zip(*_copy(source, ctx, blocks, "Copying rows"), strict=True)
+        return Stacked(list(pieces), np.concatenate(sizes))
+    strips, widths = [], np.zeros(source.shape[1], dtype=np.int64)
+    for strip, strip_sizes in _copy(source, ctx, blocks, "Transposing", transposed=True):
+        strips.append(strip)
+        widths += strip_sizes
+    return SideBySide(strips, widths)
+
+
+def cache_in_order(source: Source, ctx: Context, order: NDArray[Any]) -> Regrouped:
+    """Copy a source so that rows close in `order` lie together. Rows keep their numbers."""
+    blocks = source.blocks(ctx.executor)
+    orders = [np.argsort(order[block.rows], kind="stable") for block in blocks]
+    pieces = [piece for piece, _ in _copy(source, ctx, blocks, "Grouping cells", orders)]
+    starts = np.array([block.start for block in blocks])
+    places = np.concatenate([at + np.argsort(own) for at, own in zip(starts, orders, strict=True)])
+    return Regrouped(pieces, starts, places, source.row_bytes())
+
+
+def by_rows(source: Source, ctx: Context) -> Source:
+    """Return a source whose rows are cheap to read: a copy only if it is stored by column."""
+    if isinstance(source, ColumnMajor):
+        return cache(source.by_column, ctx, access="columns")
+    return source
+
+
+def held(source: Source, ctx: Context) -> Source:
+    """Keep the blocks in memory for many passes, if they are used here and there is room."""
+    is_local = isinstance(ctx.executor, Threads)
+    if not is_local or source.row_bytes().sum() > ctx.executor.task_bytes // 2:
+        return source
+    return cache(source, Context(ctx.executor))
+
+
+def copy_bytes(source: Source) -> int:
+    """Return at most the size of a copy. `row_bytes` is what is read, before genes are picked."""
+    widest = (8 if source.is_sparse else 4) * (source.shape[1] + 1)
+    return int(np.minimum(source.row_bytes(), widest).sum())
+
+
+def _copy(
+    source: Source,
+    ctx: Context,
+    blocks: list[Block],
+    label: str,
+    orders: Sequence[Rows] | None = None,
+    *,
+    transposed: bool = False,
+) -> Iterator[tuple[Source, NDArray[np.int64]]]:
+    ctx.scratch.require(copy_bytes(source), _WHAT)
+    items = [(block, orders[at] if orders else None) for at, block in enumerate(blocks)]
+    return ctx.executor.map(partial(_keep, source, ctx.scratch, transposed), items, label=label)
+
+
+def _keep(
+    source: Source, scratch: Scratch, transposed: bool, item: tuple[Block, Rows | None]
+) -> tuple[Source, NDArray[np.int64]]:
+    block, order = item
+    values = source.read(block) if order is None else source.read(block)[order]
+    piece = MemorySource(values.T if transposed else values)
+    return scratch.put_rows(piece.matrix), piece.row_bytes()

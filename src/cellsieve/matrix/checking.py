@@ -1,0 +1,112 @@
+"""The first pass over a matrix: are its values sound, and are they counts?"""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import or_
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from ..compute import Block, row_blocks
+from .context import Context
+from .depth import Depths
+from .expression import Expression
+from .sources import Matrix, Rows
+from .value_range import Normalize, ValueRange
+
+_Task: TypeAlias = Callable[[Matrix], Any]
+
+
+class Tally(Protocol):
+    """A sum over the rows that is made while they are checked, to spare a pass.
+
+    Whether to normalise is known only at the end, so each block goes by its own values.
+    """
+
+    #: What a row adds to the memory of its task.
+    row_bytes: int
+    #: Set once the sum is whole, and only if every block judged right.
+    is_complete: bool
+
+    def task(self, block: Block) -> _Task:
+        """Return what a worker does with this block's values."""
+
+    def add(self, part: Any) -> None:
+        """Take what a task returned."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What some rows hold."""
+
+    values: ValueRange
+    #: The rows with NaN or infinite values.
+    broken_rows: Rows
+    checksums: list[int]
+    depths: Depths | None
+
+
+def survey_values(
+    values: Expression,
+    ctx: Context,
+    normalize: Normalize,
+    *,
+    with_checksums: bool = False,
+    with_depths: bool = False,
+    tally: Tally | None = None,
+) -> Survey:
+    """Survey the stored values of the chosen rows in one pass."""
+    task = partial(_survey, values, normalize, with_checksums, with_depths)
+    row_bytes = values.row_bytes() + (tally.row_bytes if tally else 0)
+    blocks = row_blocks(values.shape[0], row_bytes, ctx.executor)
+    items = ((block, tally.task(block) if tally else None) for block in blocks)
+    surveys = []
+    for found, part in ctx.executor.map(task, items, label="Checking values", total=len(blocks)):
+        surveys.append(found)
+        if tally and part is not None:
+            tally.add(part)
+    whole = reduce(or_, (each.values for each in surveys))
+    is_alike = all(
+        each.values.are_counts(normalize) == whole.are_counts(normalize) for each in surveys
+    )
+    if tally:
+        tally.is_complete = is_alike
+    depths = [each.depths for each in surveys if each.depths is not None]
+    return Survey(
+        whole,
+        np.concatenate([each.broken_rows for each in surveys]),
+        [checksum for each in surveys for checksum in each.checksums],
+        Depths.stack(depths) if depths else None,
+    )
+
+
+def _survey(
+    values: Expression,
+    normalize: Normalize,
+    with_checksum: bool,
+    with_depths: bool,
+    item: tuple[Block, _Task | None],
+) -> tuple[Survey, Any]:
+    block, task = item
+    stored = values.stored
+    matrix = stored.read(block) if values.rows is None else stored.take(values.rows[block.rows])
+    parts = (matrix.data, matrix.indices, matrix.indptr) if stored.is_sparse else (matrix,)
+    found = ValueRange.of(matrix)
+    broken = np.empty(0, dtype=np.intp)
+    limit = float(np.finfo(np.float32).max)
+    if not -limit <= found.lowest <= found.highest <= limit:
+        where = np.nonzero(~(np.abs(parts[0], dtype=np.float64) <= limit))[0]
+        if stored.is_sparse:
+            where = np.searchsorted(matrix.indptr, where, side="right") - 1
+        broken = np.unique(where) + block.start
+    checksum = 0
+    for part in parts if with_checksum else ():
+        checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
+    depths = Depths.of(matrix, found, normalize) if with_depths and not len(broken) else None
+    survey = Survey(found, broken, [checksum], depths)
+    if task is None or len(broken):
+        return survey, None
+    prepared = Expression(stored, found.are_counts(normalize)).prepare(matrix.astype(np.float32))
+    return survey, task(prepared)

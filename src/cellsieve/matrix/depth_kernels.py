@@ -1,0 +1,82 @@
+"""The compiled loops of `depth`, apart so that numba is imported only when they are needed."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+_LOG_BASES = (1.0, math.log(2), math.log(10))
+_MAX_SMALLEST_COUNT = 8
+# Past this count, a binomial draw is a normal one.
+_MAX_EXACT = 64
+
+
+@njit(cache=True, nogil=True)
+def recover_counts(data: Any, indptr: Any, total: Any, unit: Any, log_base: Any) -> None:
+    """Find, for each CSR row of logs, the unit of which its values are whole multiples."""
+    for row in range(len(total)):
+        values = data[indptr[row] : indptr[row + 1]]
+        smallest = np.inf
+        for value in values:
+            if 0 < value < smallest:
+                smallest = value
+        for trial in range(_MAX_SMALLEST_COUNT * len(_LOG_BASES) if smallest < np.inf else 0):
+            base = _LOG_BASES[trial % len(_LOG_BASES)]
+            step = math.expm1(smallest * base) / (1 + trial // len(_LOG_BASES))
+            counts = 0.0
+            for value in values:
+                count = math.expm1(value * base) / step
+                if not abs(count - np.rint(count)) <= 0.01 + 1e-3 * count:
+                    break
+                counts += np.rint(count)
+            else:
+                total[row], unit[row], log_base[row] = counts, step, base
+                break
+
+
+@njit(cache=True, nogil=True)
+def _uniform(state: Any) -> float:
+    """SplitMix64's output function."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float((state ^ (state >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@njit(cache=True, nogil=True)
+def thin_entries(
+    data: Any,
+    indices: Any,
+    indptr: Any,
+    cells: Any,
+    genes: Any,
+    unit: Any,
+    log_base: Any,
+    keep: Any,
+    seed: int,
+) -> None:
+    """Thin CSR rows of logs binomially, in place."""
+    golden = np.uint64(0x9E3779B97F4A7C15)
+    for row in range(len(keep)):
+        share = keep[row]
+        if share >= 1:
+            continue
+        start = np.uint64(_uniform((np.uint64(seed) * golden) ^ np.uint64(cells[row])) * 2.0**53)
+        for entry in range(indptr[row], indptr[row + 1]):
+            state = (start + (np.uint64(genes[indices[entry]]) << np.uint64(8))) * golden
+            exact = math.expm1(data[entry] * log_base[row]) / unit[row]
+            # Corrected counts are fractions, whose last part is one more, weaker trial.
+            count = int(exact + 0.02)
+            part = exact - count
+            kept = 1.0 if part > 0.02 and _uniform(state) < share * part else 0.0
+            if count > _MAX_EXACT:
+                radius = math.sqrt(-2 * math.log(1 - _uniform(state + golden)))
+                normal = radius * math.cos(2 * math.pi * _uniform(state + golden + golden))
+                kept += max(
+                    np.rint(count * share + normal * (count * share * (1 - share)) ** 0.5), 0
+                )
+            else:
+                for _ in range(count):
+                    state += golden
+                    kept += _uniform(state) < share
+            data[entry] = math.log1p(kept * unit[row] / share) / log_base[row]

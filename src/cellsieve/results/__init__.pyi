@@ -1,0 +1,17 @@
+from .design import DESIGN_OPTIONS as DESIGN_OPTIONS
+from .design import Comparison as Comparison
+from .design import Design as Design
+from .fingerprint import Fingerprint as Fingerprint
+from .hidden import HiddenResult as HiddenResult
+from .leakage import find_leakage as find_leakage
+from .levels import as_levels as as_levels
+from .levels import as_list as as_list
+from .levels import find_levels as find_levels
+from .levels import level_name as level_name
+from .sift import SiftResult as SiftResult
+from .sift import kernel_names as kernel_names
+from .tables import LABELS as LABELS
+from .tables import SAMPLE_KEYS as SAMPLE_KEYS
+from .tables import label_column as label_column
+from .tables import labeled_share as labeled_share
+from .tables import sample_table as sample_table

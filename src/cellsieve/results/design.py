@@ -1,0 +1,252 @@
+"""Who is compared with whom, and which cells are not independent of one another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..errors import InputError, count
+from ..stats import Codes, Floats, Mask, dense_codes, group_sums, one_hot, spans
+from .levels import as_levels, matching_levels
+
+ONE_GROUP = "all"
+DESIGN_OPTIONS = ("condition", "control", "sample_key", "groupby", "pair_key", "strata_key")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One case level against the controls of its strata, in one group: a row of the summary.
+
+    `cases` and `controls` are rising rows. `skip_reason` says why it cannot be fitted, if so.
+    """
+
+    group: str
+    level: str
+    cases: NDArray[np.intp] = field(repr=False)
+    controls: NDArray[np.intp] = field(repr=False)
+    skip_reason: str = ""
+
+    @property
+    def rows(self) -> NDArray[np.intp]:
+        """Both arms, in the order of the data."""
+        return np.sort(np.concatenate([self.controls, self.cases]))
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A study's design, or that of some of its cells. Each array has one value a cell.
+
+    Parameters
+    ----------
+    is_case
+        Whether the cell comes from a case sample.
+    sample
+        Integer codes. `None` says that cells are the replicates. A code in both arms is a pair.
+    pair
+        The donor, where paired samples have codes of their own. Negative where there is none.
+    stratum
+        Cells are compared only within their stratum.
+    covariates
+        What to allow for: categorical columns are labels, and the others amounts.
+    table
+        The names behind a whole study: `is_control` and the categoricals `group`, `level`,
+        `sample`, `pair` and `stratum`. A blank or unused annotation is missing.
+    """
+
+    is_case: Mask
+    sample: Codes | None = None
+    pair: Codes | None = None
+    stratum: Codes | None = None
+    covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+
+    @classmethod
+    def read(
+        cls,
+        column: Callable[[str], Any],
+        *,
+        condition: str,
+        control: Any,
+        sample_key: str | None,
+        groupby: str | None,
+        pair_key: str | None,
+        strata_key: str | None,
+    ) -> "Design":
+        """Build a study's design from the `obs` columns that `column` reads."""
+        if pair_key is not None and sample_key is None:
+            raise InputError(
+                "pair_key says which samples share a donor, so it needs a sample_key. If each "
+                f"donor has one sample in each arm, pass sample_key={pair_key!r} alone."
+            )
+        level = as_levels(column(condition))
+
+        def levels_of(key: str | None, otherwise: pd.Categorical) -> pd.Categorical:
+            return otherwise if key is None else as_levels(column(key))
+
+        nothing = pd.Categorical.from_codes(np.full(len(level), -1), pd.Index([], dtype=object))
+        one_group = pd.Categorical.from_codes(np.zeros(len(level), dtype=np.int8), [ONE_GROUP])
+        sample = levels_of(sample_key, level)
+        if pair_key is None and sample_key is not None:
+            n_levels = pd.Series(level).groupby(sample, observed=False).nunique()
+            pair = sample.set_categories(sample.categories[n_levels.to_numpy() > 1])
+        else:
+            pair = levels_of(pair_key, nothing)
+        table = {
+            "group": levels_of(groupby, one_group),
+            "level": level,
+            "sample": sample,
+            "is_control": level.isin(matching_levels(control, level.categories)),
+            "pair": pair,
+            "stratum": levels_of(strata_key, nothing),
+        }
+        return cls.of_table(pd.DataFrame(table), has_samples=sample_key is not None)
+
+    @classmethod
+    def of_table(cls, table: pd.DataFrame, *, has_samples: bool) -> "Design":
+        """Number the names. A sample is one value of its column within one level."""
+        level, sample, pair, stratum = (
+            table[name].cat.codes.to_numpy() for name in ("level", "sample", "pair", "stratum")
+        )
+        sample = level.astype(np.int64) * len(table["sample"].cat.categories) + sample
+        is_case = (level >= 0) & ~table["is_control"].to_numpy()
+        return cls(is_case, sample if has_samples else None, *_if_used(pair, stratum), table=table)
+
+    def __len__(self) -> int:
+        return len(self.is_case)
+
+    def codes(self, name: str) -> NDArray[np.int64]:
+        """Give the integer codes of a column of `table`, with −1 for missing."""
+        return np.asarray(self.table[name].cat.codes, dtype=np.int64)
+
+    def restricted(self, chosen: Mask) -> "Design":
+        """Give the same study with the other cells' annotations missing."""
+        table = self.table.copy()
+        for name in table.columns.drop("is_control"):
+            table[name] = table[name].where(chosen).cat.remove_unused_categories()
+        table["is_control"] &= chosen
+        kept = Design.of_table(table, has_samples=self.has_samples)
+        return replace(kept, covariates=self.covariates)
+
+    def subset(self, rows: Any) -> "Design":
+        """Give the design of some cells, without their names."""
+        sample, pair, stratum = (
+            None if each is None else each[rows] for each in (self.sample, self.pair, self.stratum)
+        )
+        covariates = self.covariates.iloc[rows] if self.covariates.size else self.covariates
+        return Design(self.is_case[rows], sample, *_if_used(pair, stratum), covariates)
+
+    def comparison(self, group: str, level: str) -> Comparison:
+        """Pair a case level of a group with the controls of its own strata."""
+        nobody = np.empty(0, dtype=np.intp)
+        cases = self._cases_of.get((group, level), nobody)
+        controls = self._controls_of.get(group, nobody)
+        if self.stratum is not None and len(cases) and len(controls):
+            matched = cases[np.isin(self.stratum[cases], self.stratum[controls])]
+            if not len(matched):
+                reason = "its case cells share no stratum with a control cell"
+                return Comparison(group, level, cases, controls, reason)
+            cases, controls = matched, self.in_strata_of(matched, controls)
+        return Comparison(group, level, cases, controls)
+
+    def in_strata_of(self, cases: NDArray[np.intp], controls: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Keep the controls that share a stratum with one of these cases."""
+        if self.stratum is None:
+            return controls
+        matched = np.isin(self.stratum[controls], self.stratum[cases])
+        # The thousand guides of a screen then share one array of controls.
+        return controls if matched.all() else controls[matched]
+
+    @cached_property
+    def _cases_of(self) -> dict[Any, NDArray[np.intp]]:
+        return dict(self.table.groupby(["group", "level"], observed=True).indices)
+
+    @cached_property
+    def _controls_of(self) -> dict[Any, NDArray[np.intp]]:
+        groups = self.table["group"].where(self.table["is_control"])
+        return dict(groups.groupby(groups, observed=True).indices)
+
+    def check_comparable(self) -> None:
+        """Refuse a design with an empty arm, or with case cells that have no controls."""
+        n_case = int(self.is_case.sum())
+        if not 0 < n_case < len(self):
+            raise InputError(
+                f"A comparison needs cells in both arms, not {count(n_case, 'case cell')} "
+                f"and {count(len(self) - n_case, 'control cell')}."
+            )
+        if n_alone := int(self.stratum_sizes[self.stratum_sizes[:, 0] == 0, 1].sum()):
+            raise InputError(
+                f"No control cell shares a stratum with {count(n_alone, 'case cell')}. "
+                "Leave them out, or use wider strata."
+            )
+
+    @cached_property
+    def covariate_matrix(self) -> sparse.csr_array:
+        """Cells × terms: a column for each label that occurs, and each amount as a z-score."""
+        terms = [sparse.csr_array((len(self), 0))]
+        for _, column in self.covariates.items():
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                terms.append(one_hot(column.cat.codes.to_numpy()))
+            elif (spread := column.std(ddof=0)) > 0:
+                scores = ((column - column.mean()) / spread).fillna(0).to_numpy(np.float64)
+                terms.append(sparse.csr_array(scores[:, None]))
+        return sparse.csr_array(sparse.hstack(terms))
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether samples, not cells, are the replicates."""
+        return self.sample is not None or self.pair is not None
+
+    @cached_property
+    def donors(self) -> Codes:
+        """The cells that are held out together: a pair, an unpaired sample, or a single cell."""
+        own = np.arange(len(self.is_case)) if self.sample is None else dense_codes(self.sample)
+        if self.pair is None:
+            return own
+        return dense_codes(np.where(self.pair >= 0, self.pair.astype(np.int64), -1 - own))
+
+    @cached_property
+    def replicates(self) -> Codes:
+        """A donor's cells in one arm: several samples of one donor count once."""
+        return dense_codes(2 * self.donors + self.is_case)
+
+    @cached_property
+    def strata(self) -> Codes:
+        """Strata numbered from 0."""
+        if self.stratum is None:
+            return np.zeros(len(self.is_case), dtype=np.intp)
+        return dense_codes(self.stratum)
+
+    @cached_property
+    def stratum_sizes(self) -> Codes:
+        """Cells in each stratum (rows) and arm (control, case)."""
+        slots = 2 * (self.strata.max() + 1)
+        return np.bincount(2 * self.strata + self.is_case, minlength=slots).reshape(-1, 2)
+
+    @cached_property
+    def matched_weights(self) -> Floats:
+        """Weights that sum to 1 in each arm and spread controls over strata as the cases are."""
+        n_control, n_case = self.stratum_sizes.T
+        per_control = n_case / n_control
+        return np.asarray(np.where(self.is_case, 1, per_control[self.strata]) / n_case.sum())
+
+    def stratum_means(self, embedding: NDArray[Any], cells: Mask) -> Floats:
+        """Average the chosen cells of each stratum."""
+        n_strata = len(self.stratum_sizes)
+        sums = np.zeros((n_strata, embedding.shape[1]))
+        for span in spans(len(embedding)):
+            chosen = cells[span]
+            values = embedding[span][chosen].astype(np.float64)
+            sums += group_sums(values, self.strata[span][chosen], n_strata)
+        return sums / np.bincount(self.strata[cells], minlength=n_strata)[:, None]
+
+
+def _if_used(pair: Codes | None, stratum: Codes | None) -> tuple[Codes | None, Codes | None]:
+    """Drop pairs where no cell has one, and strata where there is only one."""
+    has_pairs = pair is not None and pair.max(initial=-1) >= 0
+    has_strata = stratum is not None and (stratum != stratum[:1]).any()
+    return pair if has_pairs else None, stratum if has_strata else None

@@ -1,0 +1,172 @@
+"""A finished run of `hidden`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError, count, listing
+from ..stats import Floats
+from .base import Result
+from .covariates import read_covariates
+from .design import DESIGN_OPTIONS, Comparison, Design
+from .levels import respelled
+from .tables import LABELS, SAMPLE_KEYS, sample_table
+
+
+class HiddenResult(Result):
+    """Each cell's score and label, the tables that sum them up, and the design behind them.
+
+    Cells may have been removed or reordered since the run. Values of cells are in today's order.
+    """
+
+    method = "hidden"
+
+    @staticmethod
+    def field(key: str, name: str) -> str:
+        """Name the `obs` column or `obsm` entry in which the run `key` keeps something."""
+        return f"{key}_{name}"
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row for each group and case level."""
+        return self._table("summary")
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """One row for each sample of each group, as the run counted it."""
+        return self._table("samples")
+
+    @property
+    def scan(self) -> pd.DataFrame:
+        """The criterion at each number of components."""
+        return self._table("scan")
+
+    @cached_property
+    def scores(self) -> Floats:
+        """NaN for a cell that was left out."""
+        return np.asarray(self._column("score").to_numpy(dtype=np.float64))
+
+    @cached_property
+    def labels(self) -> pd.Categorical:
+        """One of `LABELS`; missing for a cell that was left out."""
+        return pd.Categorical(self._column("label"), LABELS)
+
+    @cached_property
+    def affected(self) -> NDArray[np.bool_]:
+        return np.asarray(self.labels == "affected")
+
+    @cached_property
+    def probabilities(self) -> Floats | None:
+        """Each cell's chance of being affected; None where the method gives none."""
+        if not self._wrote("probability"):
+            return None
+        return np.asarray(self._column("probability").to_numpy(dtype=np.float64))
+
+    @cached_property
+    def states(self) -> NDArray[np.intp]:
+        """The response that each affected cell shows, numbered from 1; 0 for the other cells."""
+        if not self._wrote("state"):
+            return self.affected.astype(np.intp)
+        numbers = pd.to_numeric(self._column("state").astype(object)).fillna(0)
+        return np.asarray(numbers, dtype=np.intp) * self.affected
+
+    @cached_property
+    def design(self) -> Design:
+        """The run's design, spelt as in its tables. Cells that were left out are missing."""
+        options: dict[str, Any] = {name: self.params.get(name) for name in DESIGN_OPTIONS}
+        options["control"] = self.samples["level"][self.samples["is_control"]].unique()
+        table = Design.read(self.holder.obs, **options).restricted(self.labels.codes >= 0).table
+        for name in SAMPLE_KEYS:
+            spelled, names = table[name].cat.categories, self.samples[name].unique()
+            table[name] = table[name].cat.rename_categories(respelled(spelled, names))
+        self._check_cells(table)
+        design = Design.of_table(table, has_samples=options["sample_key"] is not None)
+        return replace(design, covariates=read_covariates(self.holder.obs, self._covariates()))
+
+    def comparisons(self) -> Iterator[Comparison]:
+        """Yield the cells behind each row of the summary."""
+        for group, level in self.summary[["group", "level"]].itertuples(index=False):
+            yield self.comparison(group, level)
+
+    def comparison(self, group: str, level: str) -> Comparison:
+        """Give one row's cells, with only the controls that its own model has scored."""
+        found = self.design.comparison(group, level)
+        if (own := self._own_scores(level)) is None:
+            return found
+        return replace(found, controls=found.controls[np.isin(found.controls, own.indices)])
+
+    def design_of(self, comparison: Comparison) -> Design:
+        """Give the design of `comparison.rows`, with the covariates that it was adjusted for."""
+        design = self.design.subset(comparison.rows)
+        return replace(design, covariates=design.covariates[self._covariates(comparison)])
+
+    def scores_of(self, comparison: Comparison) -> Floats:
+        """Give the scores of `comparison.rows`, all from this level's own model."""
+        rows = comparison.rows
+        scores = self.scores[rows]
+        if (own := self._own_scores(comparison.level)) is not None:
+            is_used = np.isin(own.indices, rows)
+            scores[np.searchsorted(rows, own.indices[is_used])] = own.data[is_used]
+        return scores
+
+    def current_samples(self) -> pd.DataFrame:
+        """Count `samples` again on the cells that the data holds now."""
+        table = self.design.table[SAMPLE_KEYS].astype(object)
+        stored = self.samples.astype(dict.fromkeys(SAMPLE_KEYS, object))
+        thresholds = table.merge(stored, how="left", on=SAMPLE_KEYS)["threshold"].to_numpy()
+        return sample_table(self.design.table, self.scores, thresholds, self.affected)
+
+    def _table(self, name: str) -> pd.DataFrame:
+        return pd.DataFrame(self.record[name]).reset_index(drop=True)
+
+    def _wrote(self, name: str) -> bool:
+        return f"obs/{self.field(self.key, name)}" in self.fields
+
+    def _column(self, name: str) -> pd.Series:
+        column = self.field(self.key, name)
+        if column not in self.holder.keys("obs"):
+            raise self.stale(f"obs[{column!r}], which it wrote, has been removed")
+        return self.holder.obs(column)
+
+    def _covariates(self, comparison: Comparison | None = None) -> list[str]:
+        if "adjustments" not in self.record:
+            return []
+        table = self.record["adjustments"]
+        if comparison is not None:
+            table = table[
+                (table["group"] == comparison.group) & (table["level"] == comparison.level)
+            ]
+        return list(dict.fromkeys(map(str, table["covariate"])))
+
+    def _own_scores(self, level: str) -> Any:
+        """Where levels were fitted apart, a control's stored score is a mean over their models."""
+        column = self._control_columns.get(level)
+        return None if column is None else self._control_scores[:, [column]]
+
+    @cached_property
+    def _control_columns(self) -> dict[str, int]:
+        return {level: at for at, level in enumerate(self.record.get("control_score_levels", ()))}
+
+    @cached_property
+    def _control_scores(self) -> Any:
+        return self.holder.obsm(self.field(self.key, "control_scores")).tocsc()
+
+    def _check_cells(self, table: pd.DataFrame) -> None:
+        """Refuse annotations that would put a cell in another sample or arm than the run did."""
+        found = table[self.labels.codes >= 0].groupby(SAMPLE_KEYS, observed=True, dropna=False)
+        keys = self.samples[SAMPLE_KEYS].itertuples(index=False, name=None)
+        recorded = dict(zip(keys, self.samples["n_cells"], strict=True))
+        n_strays = sum(max(size - recorded.get(name, 0), 0) for name, size in found.size().items())
+        n_strays = max(n_strays, int((table["is_control"] != (self.labels == "control")).sum()))
+        if n_strays:
+            used = [self.params.get(name) for name in ("condition", "sample_key", "groupby")]
+            raise InputError(
+                f"obs has changed since the run {self.key!r}: {count(n_strays, 'cell')} no longer "
+                f"match its columns {listing(filter(None, used))}. Restore them, or run hidden "
+                "again."
+            )

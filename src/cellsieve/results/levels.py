@@ -1,0 +1,63 @@
+"""The levels of a design's columns, as text, and finding those that the user names."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError, listing, near_matches
+
+
+def as_levels(values: Any) -> pd.Categorical:
+    """Turn a column into text levels, joining those that differ in letter case or outer spaces.
+
+    Each level keeps its place in the column's order and takes its most common spelling.
+    """
+    raw = pd.Categorical(values).remove_unused_categories()
+    names = pd.Series([level_name(value) for value in raw.categories], dtype=object)
+    folded = names.str.casefold()
+    merged, _ = pd.factorize(folded.where(folded != ""))
+    uses = pd.Series(np.bincount(raw.codes[raw.codes >= 0], minlength=len(names)))
+    commonest = uses[merged >= 0].groupby(merged[merged >= 0]).idxmax()
+    spellings = pd.Index(names[commonest].tolist(), dtype=object)
+    return pd.Categorical.from_codes(np.append(merged, -1)[raw.codes], spellings)
+
+
+def level_name(value: Any) -> str:
+    """Write a value as its level. A missing cell makes whole numbers floats, so 1.0 is "1"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    return str(value).strip()
+
+
+def as_list(wanted: Any) -> list[Any]:
+    """Take one value, several or None as a list."""
+    if wanted is None:
+        return []
+    return list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+
+
+def matching_levels(wanted: Any, levels: Iterable[str]) -> list[str]:
+    """Pick the levels that one or several values name."""
+    folded = {level_name(value).casefold() for value in as_list(wanted)}
+    return [level for level in levels if level.casefold() in folded]
+
+
+def find_levels(option: str, wanted: Any, levels: Iterable[str], where: str) -> list[str]:
+    """Pick the levels that an option names, and refuse a name that is not there."""
+    levels = list(levels)
+    for value in as_list(wanted):
+        if not matching_levels(value, levels):
+            near = near_matches(value, levels)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise InputError(
+                f"{option}={value!r} is not in {where}.{hint} It has: {listing(levels)}."
+            )
+    return matching_levels(wanted, levels)
+
+
+def respelled(levels: Iterable[str], known: Iterable[str]) -> list[str]:
+    """Spell each level as the known level that it matches, if one does."""
+    spelling = {name.casefold(): name for name in known}
+    return [spelling.get(level.casefold(), level) for level in levels]

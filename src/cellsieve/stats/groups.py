@@ -1,0 +1,73 @@
+"""Sums, codes and ranks by group."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+_ROWS_AT_ONCE = 8192
+
+
+def spans(n_rows: int) -> Iterator[slice]:
+    """Cut rows into pieces whose float64 copies are small."""
+    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, n_rows, _ROWS_AT_ONCE))
+
+
+def dense_codes(values: NDArray[Any]) -> Codes:
+    """Number the distinct values 0, 1, 2, ... in sorted order."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def group_sums(x: Any, group: Codes, n_groups: int, weights: Any = None) -> Floats:
+    """Sum the dense or sparse rows of each group in float64: groups × columns."""
+    weights = np.ones(len(group)) if weights is None else np.asarray(weights, dtype=np.float64)
+    if not sparse.issparse(x):
+        parts = weights, group, np.arange(len(group) + 1)
+        return np.asarray(sparse.csc_array(parts, shape=(n_groups, len(group))) @ x)
+    # With rows renumbered by their group, making the matrix dense adds up the duplicates.
+    x = x.tocsc()
+    summed = x.data * weights[x.indices], group[x.indices], x.indptr
+    return np.asarray(sparse.csc_array(summed, shape=(n_groups, x.shape[1])).toarray())
+
+
+def group_means(x: Any, group: Codes) -> Floats:
+    """Average the rows of each of the groups 0, 1, 2, ...: groups × columns."""
+    sizes = np.bincount(group)
+    return group_sums(x, group, len(sizes)) / np.maximum(sizes, 1)[:, None]
+
+
+def one_hot(labels: NDArray[Any]) -> sparse.csr_array:
+    """Return rows × distinct labels, with a one for each row's own."""
+    own = dense_codes(labels)
+    return sparse.csr_array((np.ones(len(own)), own, np.arange(len(own) + 1)))
+
+
+def combine_codes(*columns: Codes | NDArray[np.bool_]) -> Codes:
+    """Number the combinations of codes (−1 or more) that occur, from 0."""
+    combined = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        joint = combined * (int(column.max()) + 2) + column + 1
+        combined = np.unique(joint, return_inverse=True)[1]
+    return combined.astype(np.int32)
+
+
+def shuffled_ranks(group: Codes, rng: np.random.Generator) -> Codes:
+    """Number the rows of each group 0, 1, 2, ... in random order."""
+    order = np.argsort(group + rng.random(len(group)))
+    sizes = np.bincount(group)
+    ranks = np.empty(len(group), dtype=np.intp)
+    ranks[order] = np.arange(len(group)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks
+
+
+def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    """Give the values under which these shares of the weight lie."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order]) - weights[order] / 2
+    return np.asarray(np.interp(shares * weights.sum(), below, values[order]))
