@@ -5,23 +5,23 @@ from typing import Any
 
 import click
 
+from ..labeling import CHOICES
 from . import options
 
-_SCANS = ("auto", "de", "ks")
 
-
-def _choice(*choices: str) -> dict[str, Any]:
+def _choice(option: str) -> dict[str, Any]:
     """The settings of an option whose default is its first choice."""
+    choices = list(CHOICES[option])
     kind = click.Choice(choices, case_sensitive=False)
     return {"type": kind, "default": choices[0], "show_default": True}
 
 
 def _number_or_scan(_context: click.Context, _option: click.Parameter, text: str) -> int | str:
     text = text.strip().lower()
-    if text in _SCANS:
+    if text in CHOICES["n_pcs"]:
         return text
     if not text.isdecimal():
-        raise click.BadParameter(f"give a whole number, or one of {', '.join(_SCANS)}.")
+        raise click.BadParameter(f"give a whole number, or one of {', '.join(CHOICES['n_pcs'])}.")
     return int(text)
 
 
@@ -79,7 +79,7 @@ def _stating_the_design(command: options.Command) -> options.Command:
 @click.option("--mask-obs", metavar="COLUMN", help="Use only the cells that are true here.")
 @click.option("--mask-var", metavar="COLUMN", help="Embed only the genes that are true here.")
 @options.normalize_option
-@click.option("--reduce", **_choice("pca", "nmf"), help="How to embed the cells.")
+@click.option("--reduce", **_choice("reduce"), help="How to embed the cells.")
 @click.option(
     "--n-pcs",
     metavar="[auto|de|ks|N]",
@@ -89,21 +89,21 @@ def _stating_the_design(command: options.Command) -> options.Command:
     help="How many components to use. de and ks are the paper's scans, for the most marker "
     "genes and for the best separated scores.",
 )
-@click.option("--classifier", **_choice("logistic", "svm"), help="What scores the cells.")
+@click.option("--classifier", **_choice("classifier"), help="What scores the cells.")
 @click.option(
     "--binarize",
-    **_choice("calibrated", "kmeans", "gmm"),
+    **_choice("binarize"),
     help="calibrated labels the estimated affected share. kmeans and gmm are the paper's, and "
     "split the case cells in two.",
 )
 @click.option(
     "--call",
-    **_choice("significant", "always"),
+    **_choice("call"),
     help="Call cells affected only where an effect is shown, or regardless.",
 )
 @click.option(
     "--fit",
-    **_choice("per_level", "pooled", "per_sample"),
+    **_choice("fit"),
     help="Fit each case level against the controls, all levels at once, or one sample at a time.",
 )
 @click.option(

@@ -1,3 +1,4 @@
 from ._pca import Components as Components
 from ._pca import pca as pca
 from .embedding import embed as embed
+from .krylov import leading_eigenvectors as leading_eigenvectors

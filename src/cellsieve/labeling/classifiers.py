@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..stats import fit_logistic
+from .choices import CHOICES
 
 Scorer = Callable[[NDArray[Any]], NDArray[np.float64]]
 
-CLASSIFIERS = ("logistic", "svm")
 # liblinear copies its input at 16 bytes a value, and 60 weights need no more cells than this.
 _MAX_SVM_CELLS = 200_000
 
 
 def check_classifier(classifier: Any) -> None:
     """Refuse anything but a known name or a scikit-learn classifier that gives graded output."""
-    if isinstance(classifier, str) and classifier in CLASSIFIERS:
+    if isinstance(classifier, str) and classifier in CHOICES["classifier"]:
         return
     if isinstance(classifier, type):
         raise InputError(f"classifier must be an instance: pass {classifier.__name__}().")

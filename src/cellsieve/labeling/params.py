@@ -5,13 +5,8 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import InputError, check_choice
+from .choices import CHOICES
 from .classifiers import check_classifier
-
-REDUCERS = ("pca", "nmf")
-SCANS = ("auto", "de", "ks")
-BINARIZERS = ("calibrated", "kmeans", "gmm")
-CALLS = ("significant", "always")
-FITS = ("per_level", "pooled", "per_sample")
 
 MAX_SCANNED = 60
 MAX_COMPONENTS = 500
@@ -33,13 +28,11 @@ class HiddenParams:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_choice("reduce", self.reduce, REDUCERS)
-        check_choice("binarize", self.binarize, BINARIZERS)
-        check_choice("call", self.call, CALLS)
-        check_choice("fit", self.fit, FITS)
+        for option in ("reduce", "binarize", "call", "fit"):
+            check_choice(option, getattr(self, option), CHOICES[option])
         check_classifier(self.classifier)
         is_number = isinstance(self.n_pcs, Integral) and not isinstance(self.n_pcs, bool)
-        is_scan = isinstance(self.n_pcs, str) and self.n_pcs in SCANS
+        is_scan = isinstance(self.n_pcs, str) and self.n_pcs in CHOICES["n_pcs"]
         if not (is_scan or (is_number and 1 <= int(self.n_pcs) <= MAX_COMPONENTS)):
             raise InputError(
                 f"n_pcs must be 'auto', 'de', 'ks' or a whole number from 1 to {MAX_COMPONENTS}, "

@@ -8,6 +8,8 @@ from .checking import Tally as Tally
 from .checking import survey_values as survey_values
 from .context import Context as Context
 from .depth import Depths as Depths
+from .depth import equalizing_shares as equalizing_shares
+from .depth import thin as thin
 from .expression import COUNTS_PER_CELL as COUNTS_PER_CELL
 from .expression import Expression as Expression
 from .expression import log_normalize as log_normalize
@@ -15,6 +17,8 @@ from .passes import map_rows as map_rows
 from .passes import sum_blocks as sum_blocks
 from .pieces import Regrouped as Regrouped
 from .pieces import Stacked as Stacked
+from .products import times as times
+from .products import transposed_times as transposed_times
 from .row_files import drop_mirrors as drop_mirrors
 from .scratch import Scratch as Scratch
 from .sources import ColumnMajor as ColumnMajor

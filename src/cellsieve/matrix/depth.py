@@ -14,6 +14,7 @@ from .value_range import Normalize, ValueRange
 
 # With fewer cells than this share showing whole counts, the logs are of something else.
 _MIN_RECOVERED = 0.9
+_QUANTILES = np.linspace(0.1, 0.9, 9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,3 +77,17 @@ def thin(
     thin_entries(rows.data, indices, indptr, cells, genes, depths.unit, depths.log_base, keep, seed)
     rows.eliminate_zeros()
     return rows.asformat(values.format) if sparse.issparse(values) else rows.toarray()
+
+
+def equalizing_shares(total: NDArray[Any], is_case: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Give the share of each cell's counts to keep so that both arms have the same depths.
+
+    A cell goes down to the shallower arm's depth at its own quantile.
+    """
+    keep, known = np.ones(len(total)), np.isfinite(total) & (total > 0)
+    arms = known & is_case, known & ~is_case
+    if all(arm.any() for arm in arms):
+        depths = [np.quantile(total[arm], _QUANTILES) for arm in arms]
+        for arm, own in zip(arms, depths, strict=True):
+            keep[arm] = np.interp(total[arm], own, np.minimum(*depths) / own)
+    return keep

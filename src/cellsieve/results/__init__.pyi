@@ -1,6 +1,8 @@
+from .base import Result as Result
 from .design import DESIGN_OPTIONS as DESIGN_OPTIONS
 from .design import Comparison as Comparison
 from .design import Design as Design
+from .fingerprint import Change as Change
 from .fingerprint import Fingerprint as Fingerprint
 from .hidden import HiddenResult as HiddenResult
 from .leakage import find_leakage as find_leakage
@@ -10,6 +12,7 @@ from .levels import find_levels as find_levels
 from .levels import level_name as level_name
 from .sift import SiftResult as SiftResult
 from .sift import kernel_names as kernel_names
+from .sift import nested_kernels as nested_kernels
 from .tables import LABELS as LABELS
 from .tables import SAMPLE_KEYS as SAMPLE_KEYS
 from .tables import label_column as label_column

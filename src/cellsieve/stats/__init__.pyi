@@ -3,6 +3,7 @@ from .groups import Floats as Floats
 from .groups import Mask as Mask
 from .groups import combine_codes as combine_codes
 from .groups import dense_codes as dense_codes
+from .groups import group_means as group_means
 from .groups import group_sums as group_sums
 from .groups import one_hot as one_hot
 from .groups import shuffled_ranks as shuffled_ranks

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cellsieve.errors import InputError, count
+from cellsieve.labeling import CHOICES
 
 from .. import guesses
 from ..forms.fields import Checks, Choice, Field, Options
@@ -13,21 +14,14 @@ from . import shared_fields
 from .base import MethodPanel
 from .hidden_runs import HiddenRuns
 
+
+def _choices(option: str) -> Options:
+    return [(name, value) for value, name in CHOICES[option].items()]
+
+
 _COMPONENTS: Options = [
-    ("As many as help", "auto"),
-    ("The paper’s scan: most marker genes", "de"),
-    ("The paper’s scan: best separated scores", "ks"),
+    *_choices("n_pcs"),
     *((str(number), number) for number in (2, 5, 10, 15, 20, 30, 40, 50, 60)),
-]
-_FITS: Options = [
-    ("Each case level against the controls", "per_level"),
-    ("All case levels together", "pooled"),
-    ("One case sample at a time", "per_sample"),
-]
-_BINARIZERS: Options = [
-    ("Estimate the affected share", "calibrated"),
-    ("The paper’s k-means", "kmeans"),
-    ("The paper’s Gaussian mixture", "gmm"),
 ]
 
 
@@ -98,7 +92,7 @@ class HiddenPanel(MethodPanel):
         def optional_column() -> Options:
             return [("None", None), *catalog.label_options()]
 
-        self._fit = Choice("Fit", "How several case levels share a model.", _FITS)
+        self._fit = Choice("Fit", "How several case levels share a model.", _choices("fit"))
         self._known_case = Checks(
             "Known cases",
             "Levels that join every fit, such as advanced disease.",
@@ -123,23 +117,23 @@ class HiddenPanel(MethodPanel):
             "reduce": Choice(
                 "Summarise genes by",
                 "Thousands of genes become a few components.",
-                [("Principal components", "pca"), ("Non-negative factors", "nmf")],
+                _choices("reduce"),
             ),
             "n_pcs": Choice("Components", "More see finer effects, and more noise.", _COMPONENTS),
             "classifier": Choice(
                 "Classifier",
                 "The model that scores how case-like a cell is.",
-                [("Logistic regression", "logistic"), ("Support vector machine", "svm")],
+                _choices("classifier"),
             ),
             "binarize": Choice(
                 "From scores to labels",
                 "The paper’s rules split the cases in two, effect or not.",
-                _BINARIZERS,
+                _choices("binarize"),
             ),
             "call": Choice(
                 "Call cells affected",
                 "Calls without a significant effect may be noise.",
-                [("Only where an effect is shown", "significant"), ("Always", "always")],
+                _choices("call"),
             ),
             "fit": self._fit,
             "known_case": self._known_case,

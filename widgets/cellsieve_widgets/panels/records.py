@@ -7,6 +7,7 @@ import numpy as np
 
 from cellsieve import kernels
 from cellsieve.errors import InputError, listing
+from cellsieve.labeling import CHOICES
 from cellsieve.store import plain
 
 from ..calls import Variable
@@ -14,7 +15,6 @@ from ..catalog import Catalog, Cohort
 
 _CELL_MASKS = ("mask_obs", "source", "target")
 _DIGEST = "<array of shape"
-_NAMED_CLASSIFIERS = ("logistic", "svm")
 
 
 def arguments_of(record: Mapping[str, Any], catalog: Catalog) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def _argument(name: str, value: Any, catalog: Catalog) -> Any:
             return kernels.rebuild(value)
         except InputError:
             return Variable(name)
-    if name == "classifier" and value not in _NAMED_CLASSIFIERS:
+    if name == "classifier" and value not in CHOICES["classifier"]:
         return Variable(name)
     if isinstance(value, str) and value.startswith(_DIGEST):
         return (name in _CELL_MASKS and _cohort_with(value, catalog)) or Variable(name)
