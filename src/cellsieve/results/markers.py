@@ -1,0 +1,104 @@
+"""A finished run of `markers`."""
+
+from functools import cached_property
+from typing import Any, Self
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from ..store import Cells
+from .base import Result
+from .fingerprint import Change
+from .hidden import HiddenResult
+
+
+class MarkersResult(Result):
+    """The tested genes of each comparison and state, and whether they still hold."""
+
+    method = "markers"
+
+    #: The columns that tell one test from another. State 0 is all case cells, where none is called.
+    keys = ("group", "level", "state")
+
+    @staticmethod
+    def default_key(hidden_key: str) -> str:
+        """Name the markers of a `hidden` run."""
+        return f"{hidden_key}_markers"
+
+    @classmethod
+    def of_run(cls, cells: Cells, hidden_key: str) -> Self | None:
+        """Open the markers stored under a `hidden` run's default key, if there are any."""
+        record = cells.own_record(key := cls.default_key(hidden_key))
+        if record is None or record["method"] != cls.method:
+            return None
+        return cls(cells, key, record)
+
+    @staticmethod
+    def digest(labels: HiddenResult) -> int:
+        """Sum up the cells' scores and states, in whatever order they come."""
+        hashes = pd.util.hash_array(_scores(labels)) * (2 * labels.states + 1).astype(np.uint64)
+        return int(hashes.sum() >> np.uint64(1))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each test and gene."""
+        return _with_states(self.record["table"], 1)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row for each test: its counts, or why it was `not_tested`."""
+        summary = self.record["summary"]
+        return _with_states(summary, np.sign(summary["n_affected"].to_numpy()))
+
+    @property
+    def effect_unit(self) -> str:
+        return str(self.record["effect_unit"])
+
+    @property
+    def alpha(self) -> float:
+        """The adjusted p-value under which a gene is `significant`."""
+        return float(self.params["alpha"])
+
+    def genes_of(self, position: int) -> pd.DataFrame:
+        """Give the genes of one row of `summary`, highest score first."""
+        return self.table.iloc[self._rows.get(tuple(self.summary.loc[position, [*self.keys]]), [])]
+
+    def outdated(self) -> str:
+        """Say what has happened to the labels since; nothing if they stand, or are elsewhere."""
+        key = self.params["key"]
+        if self.holder.own_record(key) is None:
+            return ""
+        labels = HiddenResult.open(self.holder, key)
+        if "labels_digest" in self.record:
+            is_same = self.record["labels_digest"] == self.digest(labels)
+        else:  # Format version 1 summed the cells up in their order.
+            checksum = crc32(labels.affected.tobytes(), crc32(_scores(labels).tobytes()))
+            is_same = self.record["labels_checksum"] == checksum
+        if is_same:
+            return ""
+        if self.fingerprint is not None and self.fingerprint.n_cells != self.holder.n_obs:
+            return f"the data had {self.fingerprint.n_cells:,} cells and has {self.holder.n_obs:,}"
+        return f"the labels of {key!r} have changed"
+
+    def input_note(self) -> str:
+        """Say so if the matrix that was tested now holds other values."""
+        if not self.input.is_in(self.holder) or self.input_change(self.holder)[0] != Change.VALUES:
+            return ""
+        return f"{self.input} {Change.VALUES.value} since; the markers are those of its old values."
+
+    @cached_property
+    def _rows(self) -> dict[Any, Any]:
+        return dict(self.table.groupby([*self.keys], observed=True).indices)
+
+
+def _scores(labels: HiddenResult) -> Any:
+    return np.nan_to_num(labels.scores.astype(np.float32), nan=-1)
+
+
+def _with_states(stored: pd.DataFrame, states: Any) -> pd.DataFrame:
+    """Format version 1 knew one state."""
+    table = stored.reset_index(drop=True)
+    if "state" not in table:
+        table.insert(2, "state", states)
+    return table
