@@ -1,0 +1,5 @@
+"""Results for other people: exports, the report, and the code that repeats a run."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

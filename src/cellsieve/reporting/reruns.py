@@ -1,0 +1,82 @@
+"""Turn the record of a run back into the call that repeats it."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .. import kernels
+from ..errors import InputError
+from ..labeling import CHOICES, relabeled
+from ..store import Cells, plain
+from .calls import Cohort, Script, Variable
+
+_CELL_MASKS = ("mask_obs", "source", "target")
+_DIGEST = "<array of shape"
+
+
+def arguments_of(
+    record: Mapping[str, Any], cells: Cells, cohorts: Iterable[Cohort] = ()
+) -> dict[str, Any]:
+    """Return a run's arguments. One that the record cannot hold becomes a `Variable`.
+
+    A record keeps only the digest of a mask, which is enough to recognise it among `cohorts`.
+    """
+    cohorts = list(cohorts)
+    params = {**record["params"], "key_added": record["key"]}
+    return {name: _argument(name, value, cells, cohorts) for name, value in params.items()}
+
+
+def add_rerun(
+    script: Script, record: Mapping[str, Any], arguments: Mapping[str, Any], **more: Variable
+) -> None:
+    """Add the call that made `record`, and those that have changed its thresholds since."""
+    for value in arguments.values():
+        if isinstance(value, Variable):
+            script.comment(f"Define {value.name} as you did then.")
+    method = str(record["method"])
+    function = getattr(import_module("cellsieve"), method)
+    _, first, *rest = inspect.signature(function).parameters.values()
+    keywords = {
+        each.name: arguments[each.name]
+        for each in (first, *rest)
+        if each.name in arguments and arguments[each.name] != each.default
+    }
+    is_positional = first.name in keywords and first.kind is not first.KEYWORD_ONLY
+    positional = [keywords.pop(first.name)] if is_positional else []
+    script.call(f"cs.{method}", *positional, **keywords, **more)
+    if method == "hidden":
+        summary = record["summary"]
+        n_tests = int(summary["p_value"].notna().sum())
+        for row in summary.to_dict("records"):
+            if row["verdict"] == relabeled(row, n_tests):
+                script.take("cellsieve.labeling", "relabel")
+                where = {name: row[name] for name in ("threshold", "group", "level")}
+                script.call("relabel", record["key"], **where)
+
+
+def _argument(name: str, value: Any, cells: Cells, cohorts: list[Cohort]) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if name == "kernel":
+        try:
+            return kernels.rebuild(value)
+        except InputError:
+            return Variable(name)
+    if name == "classifier" and value not in CHOICES["classifier"]:
+        return Variable(name)
+    if isinstance(value, str) and value.startswith(_DIGEST):
+        return (name in _CELL_MASKS and _cohort_with(value, cells, cohorts)) or Variable(name)
+    return value
+
+
+def _cohort_with(digest: str, cells: Cells, cohorts: list[Cohort]) -> Cohort | None:
+    column = None
+    for cohort in cohorts:
+        if column is None or column.name != cohort.column:
+            column = cells.obs(cohort.column)
+        if plain(column.isin(cohort.values)) == digest:
+            return cohort
+    return None
