@@ -3,6 +3,7 @@ import gzip
 import anndata
 import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
 from scipy import sparse
 from scipy.io import mmwrite
@@ -91,3 +92,14 @@ def barcodes(n_cells):
 
 def gene_features(*names):
     return [(f"ID_{name}", name, "Gene Expression") for name in names]
+
+
+def write_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path

@@ -47,7 +47,7 @@ def other_hdf5(_):
         ("bad.csv.gz", lambda whole: gzip.compress(b"gene,a\nACTB,1\n")[:-9], "cut short"),
         ("bad.csv", lambda whole: whole[4:], "not a text file"),
         ("bad.rds", lambda whole: whole, "R object"),
-        ("bad.xlsx", lambda whole: whole, "as CSV"),
+        ("bad.xlsx", lambda whole: whole, "damaged"),
         ("absent.h5ad", None, "no file or folder"),
         (".", None, "neither a zarr store nor a Cell Ranger folder"),
     ],

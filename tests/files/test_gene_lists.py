@@ -1,9 +1,12 @@
 import gzip
+from datetime import datetime
 
 import pytest
 
 from cellsieve.errors import InputError
 from cellsieve.files import parse_gene_list, read_gene_list, read_text
+from cellsieve.store import GeneIndex
+from tests.files.helpers import write_workbook
 
 GENES = ["MKI67", "TOP2A", "HLA-DRA"]
 
@@ -33,10 +36,48 @@ GENES = ["MKI67", "TOP2A", "HLA-DRA"]
         "gene,n\nMKI67,1\nTOP2A,1\nHLA-DRA,1\nTotal,3",
         '"MKI67\nTOP2A\nHLA-DRA',
         "genes,MKI67,TOP2A,HLA-DRA",
+        "Cycle markers: MKI67, TOP2A,\nand HLA-DRA.",
+        "Marker genes MKI67, TOP2A\nHLA-DRA",
+        "S phase: MKI67\nG2M:\nTOP2A\nOthers: HLA-DRA",
+        "(MKI67, [TOP2A] & “HLA-DRA”).",
+        "MKI67: proliferation\nTOP2A (mitosis)\nHLA-DRA",
+        's.genes <- c("MKI67", "TOP2A", "HLA-DRA")',
+        "[MKI67, TOP2A, HLA-DRA]",
+        "Table 2\nMKI67,1.5\nTOP2A,-2\nHLA-DRA,1e-3",
     ],
 )
-def test_a_list_as_people_write_it(text):
-    assert parse_gene_list(text) == GENES
+@pytest.mark.parametrize("known", [None, GeneIndex([*GENES, "SET", "WAS"])], ids=["alone", "known"])
+def test_a_list_as_people_write_it(text, known):
+    assert parse_gene_list(text, known=known) == GENES
+
+
+@pytest.mark.parametrize(
+    ("text", "genes"),
+    [
+        ("MKI67 TOP2A marker genes\nPCNA", ["MKI67", "TOP2A", "PCNA"]),
+        ("The set that was used has MKI67 in it\nWAS, SET", ["MKI67", "WAS", "SET"]),
+        ("genes, MKI67, TOP2A\nWAS, SET, PCNA", ["MKI67", "TOP2A", "WAS", "SET", "PCNA"]),
+        ("mki67 set was\nTOP2A", ["mki67", "set", "was", "TOP2A"]),
+        ("Su(H), (l(2)gl), Mod., si:ch211.", ["Su(H)", "l(2)gl", "Mod.", "si:ch211"]),
+    ],
+)
+def test_the_datas_genes_decide(text, genes):
+    known = GeneIndex(["MKI67", "TOP2A", "SET", "WAS", "Mod."])
+    assert parse_gene_list(text, known=known) == genes
+
+
+def test_a_workbook(tmp_path, messages):
+    path = write_workbook(
+        tmp_path / "genes.xlsx",
+        empty=[],
+        cycle=[["Table S1"], [], [None, "Gene", "p"], *([None, gene, 0.5] for gene in GENES)],
+        other=[["ACTB"]],
+    )
+    assert read_gene_list(path) == GENES
+    assert "read the sheet 'cycle', and not 'other'" in messages[0]
+    write_workbook(path, cycle=[["MKI67"], [datetime(2021, 9, 2)]])
+    with pytest.raises(InputError, match="into dates: '2021-09-02'"):
+        read_gene_list(path)
 
 
 @pytest.mark.parametrize("genes", [["glul", "alb", "cyp2e1"], ["4288", "7153"], ["IDS", "Oct4"]])
@@ -69,7 +110,8 @@ def test_compressed(tmp_path):
         (b"gene\n\n", "no gene names"),
         (b"MKI67\n2-Sep\n", "into dates: '2-Sep'"),
         (b"MKI67\n01/03/2024\n", "into dates"),
-        (b"PK\x03\x04\x14\x00\x00\x00", "save the sheet as CSV"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "not a text file"),
+        (b"MKI67\n2021-09-02 00:00:00\n", "into dates"),
     ],
 )
 def test_bad_lists_name_the_cause(tmp_path, content, cause):

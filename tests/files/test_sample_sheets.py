@@ -1,8 +1,9 @@
+import openpyxl
 import pandas as pd
 import pytest
 
 import cellsieve as cs
-from tests.files.helpers import converted, small
+from tests.files.helpers import converted, small, write_workbook
 
 CLEAN = "sample,condition,dose\nS2,sick,1.5\nS1,well,0\n"
 
@@ -38,6 +39,18 @@ def test_a_sheet_as_people_save_it(tmp_path, text):
         "condition": ["well", "sick", "sick"],
         "dose": [0, 1.5, 1.5],
     }
+
+
+def test_a_workbook(tmp_path):
+    rows = [["Study 4"], [], ["Sample", "dose", "note"], [8, 1.125, "a; b, c"], [7, 2, None]]
+    sheet = write_workbook(tmp_path / "sheet.xlsx", samples=rows)
+    book = openpyxl.load_workbook(sheet)
+    for cells in ("A1:C1", "C4:C5"):
+        book.active.merge_cells(cells)
+    book.save(sheet)
+    obs = cs.read({"7": small(1), "8": small(1)}, samples=sheet).obs
+    assert obs["dose"].tolist() == [2, 1.125]
+    assert obs["note"].tolist() == ["a; b, c"] * 2
 
 
 def test_only_sure_numbers_become_numbers(tmp_path, messages):

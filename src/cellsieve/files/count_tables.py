@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -17,7 +18,16 @@ from .contents import Contents, refuse_repeats, unique_genes
 from .matrices import in_memory
 from .orientation import genes_are_rows
 from .paths import reading
-from .text import MISSING, Row, find_separator, is_date, is_number, open_text, split_rows
+from .text import (
+    MISSING,
+    Row,
+    find_separator,
+    is_comment,
+    is_date,
+    is_number,
+    read_lines,
+    split_rows,
+)
 from .values import NumberParser, typed
 
 _HEAD_LINES = 40
@@ -49,7 +59,7 @@ class _Plan:
 
 def read_count_table(path: str, rows: str | None) -> Contents:
     """Read a table of genes by cells or cells by genes. Columns of text become annotations."""
-    with reading(path), open_text(path) as stream:
+    with reading(path), closing(read_lines(path)) as stream:
         head = list(islice(stream, _HEAD_LINES))
         separator = find_separator(head) or " "
         plan = _plan(path, list(split_rows(head, separator)), separator)
@@ -75,7 +85,7 @@ def read_count_table(path: str, rows: str | None) -> Contents:
 
 def _plan(path: str, head: list[Row], separator: str) -> _Plan:
     """Find the header below any title, and tell columns of names from columns of numbers."""
-    head = [row for row in head if not _is_comment(row)]
+    head = [row for row in head if not is_comment(row)]
     widest = Counter(len(row.filled) for row in head if len(row.filled) > 1).most_common(1)
     # The header may lack the corner, and a title has far fewer fields.
     table = [row for row in head if widest and 2 * len(row.filled) > widest[0][0]]
@@ -108,10 +118,6 @@ def _plan(path: str, head: list[Row], separator: str) -> _Plan:
     if all(map(is_number, names)) and (not is_corner or len(set(names)) < len(names)):
         raise InputError(f"{path} has no header. Put the cell or gene names on its first line.")
     return _Plan(path, separator, header.line, headings, labels, numbers)
-
-
-def _is_comment(row: Row) -> bool:
-    return re.match(r"#+( |$)|sep=", row.fields[0]) is not None
 
 
 def _not_a_table(path: str) -> InputError:

@@ -12,6 +12,7 @@ from .count_tables import read_count_table
 from .destination import is_unfinished
 from .paths import reading
 from .stored import ZARR_ROOTS, Container, zipped_root
+from .workbooks import WORKBOOK
 
 # Where Cell Ranger and STARsolo put the cells, below the folder that a user is likely to name.
 _INSIDE = (
@@ -23,7 +24,6 @@ _FROM_R = "is an R object. Export it from R as .h5ad (anndataR, zellkonverter) a
 _OTHER_FORMATS = {
     r"\.(rds|rda|rdata|robj|qs|h5seurat)(\.gz)?": _FROM_R,
     r"\.loom(\.gz)?": "is a loom file. Save it as .h5ad with anndata.io.read_loom and pass that",
-    r"\.(xlsx?|ods)": "is a workbook. Save the sheet as CSV and pass that",
     r"\.(tar(\.\w+)?|tgz|7z|rar)": "is an archive. Unpack it and pass what is inside",
     r"\.(h5|h5ad)\.(gz|bz2|xz)": "is compressed as a whole. Unpack it (gunzip) and pass the result",
 }
@@ -76,6 +76,8 @@ def _read_file(path: str, genome: str | None, rows: str | None) -> Contents:
     for ending, advice in _OTHER_FORMATS.items():
         if re.search(f"{ending}$", path, re.IGNORECASE):
             raise InputError(f"{path} {advice}.")
+    if WORKBOOK.search(path):
+        return read_count_table(path, rows)
     if start == _HDF5:
         container = Container(path, "hdf5")
         with container.open() as root:

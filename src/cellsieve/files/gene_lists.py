@@ -3,6 +3,8 @@
 import csv
 import os
 import re
+from collections.abc import Container
+from itertools import dropwhile
 
 from ..errors import InputError, listing
 from .text import Row, find_separator, is_date, is_number, read_text, split_rows
@@ -13,28 +15,41 @@ _HEADINGS = (
     *("marker", "markergene", "feature", "name", "genelist", "geneid", "ensemblgeneid"),
     *("ensemblid", "ensembl", "id", "x"),
 )
-_TITLE_WORD = re.compile(r"\b(genes?|markers?|list|signature|table|sheet)\b|:$", re.IGNORECASE)
+_TITLE_WORD = re.compile(r"\b(genes?|markers?|list|signature|table|sheet)\b", re.IGNORECASE)
 # Comments, Markdown fences and bullets, and a spreadsheet's sum.
 _NOT_A_NAME = re.compile(r"\s#(\s.*|$)|^\s*(#|```|total\b).*|^\s*([-*•]|\d+[.)])\s", re.IGNORECASE)
+_IN_CODE = re.compile(r"^([\w.]+\s*(?:<-|=)\s*)?(c?\(|\[|\{)(\s*[\"'].*)[)\]}]$", re.DOTALL)
 _MAX_TITLE_ROWS = 10
+_FILLER = frozenset(["and", "or", "etc", "e.g", "i.e"])
+_QUOTES = "\"'‘’“”«»`*"  # noqa: RUF001
+# "Pericentral markers: Glul", but not "HGNC:132" or "si:ch211".
+_LABEL = re.compile(r"^([^:]*[^\s:])\s?:(\s+|$)")
 
 
-def read_gene_list(path: str | os.PathLike[str]) -> list[str]:
-    """Read gene names from a text, CSV or TSV file.
+def read_gene_list(
+    path: str | os.PathLike[str], *, known: Container[str] | None = None
+) -> list[str]:
+    """Read gene names from a text, CSV, TSV or Excel file.
 
     Parameters
     ----------
     path
         The file. `parse_gene_list` describes what it may hold.
+    known
+        As in `parse_gene_list`.
 
     Returns
     -------
     list of str
         The names in the file's order, each once.
+
+    Examples
+    --------
+    >>> read_gene_list("cell_cycle.xlsx", known=adata.var_names)  # doctest: +SKIP
     """
     text = read_text(path)
     try:
-        genes = parse_gene_list(text)
+        genes = parse_gene_list(text, known=known)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if not genes:
@@ -42,7 +57,7 @@ def read_gene_list(path: str | os.PathLike[str]) -> list[str]:
     return genes
 
 
-def parse_gene_list(text: str) -> list[str]:
+def parse_gene_list(text: str, *, known: Container[str] | None = None) -> list[str]:
     """Split typed or pasted text into gene names.
 
     Names may be separated by lines, commas, semicolons, tabs or spaces, and may be quoted or in a
@@ -53,13 +68,22 @@ def parse_gene_list(text: str) -> list[str]:
     ----------
     text
         The list.
+    known
+        The data's own genes. They decide which words of a title or a sentence are genes, and
+        whether a bracket or a full stop is part of a name. Other names in the list are returned
+        too, so that they can be reported as missing.
 
     Returns
     -------
     list of str
         The names in order, each once. Empty if the text has none.
+
+    Examples
+    --------
+    >>> parse_gene_list("Pericentral markers: Glul, Cyp2e1 and Oat.")
+    ['Glul', 'Cyp2e1', 'Oat']
     """
-    text = re.sub(r"^(c?\(|\[)(.*)[)\]]$", r"\2", text.strip("\ufeff \r\n"), flags=re.DOTALL)
+    text = _IN_CODE.sub(r"\3", text.strip("\ufeff \r\n"))
     lines = [_NOT_A_NAME.sub("", line) + "\n" for line in text.splitlines()]
     try:
         rows = list(split_rows(lines, find_separator(lines[:200]) or "\t"))
@@ -67,19 +91,19 @@ def parse_gene_list(text: str) -> list[str]:
         raise InputError(
             "A quote is never closed, or a line is far too long for a name."
         ) from error
-    entries = _headed_column(rows)
+    rows = [row for row in rows if not row.fields[0].startswith("sep=")]
+    entries = _headed_column(rows, known)
     if entries is None:
-        entries = _unheaded_entries(_without_title(rows))
+        entries = _named_column(rows) or _without_prose(rows, known)
     if dates := [entry for entry in entries if is_date(entry)]:
         raise InputError(
             f"A spreadsheet has turned gene names such as SEPT2 or MARCH1 into dates: "
             f"{listing(dates)}. Format the column as text and type them again."
         )
-    names = (word.strip("\"'‘’“”") for entry in entries for word in re.split(r"[\s,;|]+", entry))  # noqa: RUF001
-    return list(dict.fromkeys(name for name in names if name))
+    return list(dict.fromkeys(name for entry in entries for name in _words(entry, known)))
 
 
-def _headed_column(rows: list[Row]) -> list[str] | None:
+def _headed_column(rows: list[Row], known: Container[str] | None) -> list[str] | None:
     for position, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         # Plurals count, but IDS is a gene.
         headings = [re.sub(r"[^a-z0-9]|(?<=...)s$", "", field.casefold()) for field in row.fields]
@@ -88,6 +112,9 @@ def _headed_column(rows: list[Row]) -> list[str] | None:
         # A one-letter or two-letter heading further down is more likely a gene.
         if heading is None or (position and len(heading) < 3):
             continue
+        # "Genes, MKI67, TOP2A" goes on in the next line, and heads no column.
+        if known is not None and any(field in known for field in row.filled if not field.isalpha()):
+            return None
         # R leaves the row names without a heading.
         shift = bool(body) and all(len(below.fields) == len(headings) + 1 for below in body)
         column = headings.index(heading) + shift
@@ -97,27 +124,74 @@ def _headed_column(rows: list[Row]) -> list[str] | None:
     return None
 
 
-def _without_title(rows: list[Row]) -> list[Row]:
-    """Drop opening lines of prose. A doubtful line stays, and is then reported as unknown genes."""
-    last = rows[-1].filled[0] if rows else ""
+def _named_column(rows: list[Row]) -> list[str] | None:
+    """Return the one column of names from a table of numbers, below any title."""
+    width = len(rows[-1].filled) if rows else 0
+    rows = list(dropwhile(lambda row: len(row.filled) < min(2, width), rows))
+    if len(rows) < 2 or len({len(row.fields) for row in rows}) > 1:
+        return None
+    columns = list(zip(*(row.fields for row in rows), strict=True))
+    named = [c for c in columns if not all(is_number(f) or f in ("", "NA") for f in c[1:])]
+    numeric = [column for column in columns if column not in named and any(column[1:])]
+    if len(named) != 1 or not numeric:
+        return None
+    has_header = not all(is_number(column[0]) for column in numeric)
+    return list(named[0][has_header:])
 
-    def is_prose(row: Row) -> bool:
-        words = " ".join(row.filled).split()
-        plain = any(word.isalpha() and word.islower() for word in words) and not last.islower()
-        is_phrase = len(row.filled) == 1 and len(words) > 1
-        return bool(_TITLE_WORD.search(" ".join(words))) or (is_phrase and plain)
 
-    while len(rows) > 1 and (is_prose(rows[0]) or rows[0].fields[0].startswith("sep=")):
-        rows = rows[1:]
-    return rows
+def _without_prose(rows: list[Row], known: Container[str] | None) -> list[str]:
+    """Drop titles, labels and remarks. A doubtful word stays, to be reported as unknown."""
+    # Where the genes are in lower case, that is no sign of prose.
+    last = _words(" ".join(rows[-1].filled).rpartition(": ")[2], known) if rows else []
+    in_lower_case = " ".join(last).islower() and (known is None or any(w in known for w in last))
+
+    def is_plain(word: str) -> bool:
+        if _TITLE_WORD.fullmatch(word):
+            return True
+        return word.isalpha() and word.islower() and not in_lower_case
+
+    def is_known(word: str) -> bool:
+        return known is not None and word in known
+
+    entries = []
+    for position, row in enumerate(rows):
+        fields = row.filled
+        if label := _LABEL.match(fields[0]):
+            rest = _words(" ".join([fields[0][label.end() :], *fields[1:]]), known)
+            # "MKI67: proliferation" has its gene before the colon, and "T cells: CD3E" after it.
+            names = [word for word in rest if not is_plain(word)]
+            is_gene = is_known(label[1]) or (known is None and rest and not names)
+            fields = [label[1], *filter(is_known, names)] if is_gene else names
+        for field in fields:
+            words = _words(field, known)
+            # A lone word in lower case is a name, and "set" or "was" in a phrase is not SET or WAS.
+            is_prose = any(map(is_plain, words)) and (words[1:] or _TITLE_WORD.match(words[0]))
+            if not is_prose or (all(map(is_known, words)) and not _TITLE_WORD.search(field)):
+                entries.append(field)
+            elif known is not None:
+                entries += [word for word in words if is_known(word) and not is_plain(word)]
+            elif fields[1:] or position == len(rows) - 1 or entries:
+                after = max(at for at, word in enumerate(words) if is_plain(word)) + 1
+                entries += words[after:] or [w for w in words[:1] if not is_plain(w) and entries]
+    return entries
 
 
-def _unheaded_entries(rows: list[Row]) -> list[str]:
-    if len(rows) > 1 and len({len(row.fields) for row in rows}) == 1:
-        columns = list(zip(*(row.fields for row in rows), strict=True))
-        named = [c for c in columns if not all(is_number(f) or f in ("", "NA") for f in c[1:])]
-        numeric = [column for column in columns if column not in named and any(column)]
-        if len(named) == 1 and numeric:
-            has_header = not all(is_number(column[0]) for column in numeric)
-            return list(named[0][has_header:])
-    return [field for row in rows for field in row.filled]
+def _words(entry: str, known: Container[str] | None) -> list[str]:
+    words = (_bare(word, known) for word in re.split(r"[\s,;|]+", entry))
+    return [word for word in words if word and word not in _FILLER]
+
+
+def _bare(word: str, known: Container[str] | None) -> str:
+    """Take a sentence's punctuation off a name, and leave its own: `l(2)gl`, `Su(H)`."""
+    while word and not (known is not None and word in known):
+        shorter = word.strip(_QUOTES).rstrip(".:!?…")
+        for opening, closing in ("()", "[]", "{}"):
+            excess = shorter.count(opening) - shorter.count(closing)
+            if shorter.startswith(opening) and (excess > 0 or shorter.endswith(closing)):
+                shorter = shorter[1:]
+            elif excess < 0:
+                shorter = shorter.removesuffix(closing)
+        if shorter == word:
+            break
+        word = shorter
+    return word if any(map(str.isalnum, word)) else ""

@@ -32,8 +32,6 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
         raise InputError(f"{path} is a folder, and a file is needed.") from error
     except PermissionError as error:
         raise InputError(f"You do not have permission to read {path}.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} mixes text encodings. Save it again as UTF-8.") from error
     except Exception as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise

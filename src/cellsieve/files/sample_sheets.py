@@ -12,7 +12,7 @@ from ..errors import InputError, listing, near_matches
 from ..names import fold
 from .contents import refuse_repeats
 from .paths import reading
-from .text import Row, find_separator, read_text, split_rows
+from .text import Row, find_separator, is_comment, read_text, split_rows
 from .values import typed
 
 _SAMPLE_HEADING = re.compile(r"sample[ _.]?(id|name)?|(donor|library)[ _.]?id", re.IGNORECASE)
@@ -26,7 +26,7 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
     lines = read_text(source).splitlines(keepends=True)
     with reading(source):
         rows = list(split_rows(lines, find_separator(lines[:200]) or "\t"))
-    rows = _from_header([row for row in rows if not re.match(r"#\s|sep=", row.fields[0])])
+    rows = _from_header([row for row in rows if not is_comment(row)])
     if len(rows) < 2 or len(rows[0].fields) < 2:
         raise InputError(
             f"{source} is not a sample sheet: that has a line of column names, such as "

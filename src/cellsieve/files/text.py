@@ -1,29 +1,28 @@
 """Text files as people and spreadsheets save them."""
 
 import csv
-import io
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple, TextIO
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import charset_normalizer
 
 from ..errors import InputError
 from .paths import open_bytes, reading
+from .workbooks import WORKBOOK, sheet_lines
 
 MAX_CHARACTERS = 200_000_000
 MISSING = frozenset(["", "na", "n/a", "nan", "#n/a", "null"])
 _SEPARATORS = "\t;,|"
-_SAMPLE_BYTES = 1 << 20
-# In order of trust: any bytes pass for Windows text.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_PIECE_BYTES = 32 << 20
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = re.compile(
-    rf"\d\d?[-. ] ?{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d\d|\d{{1,4}}([-/.])\d\d?\4\d{{1,4}}",
+    rf"\d\d?[-. ] ?{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d\d|\d{{1,4}}([-/.])\d\d?\4\d{{1,4}}"
+    r"([ T]\d\d?:\d\d[\d:.]*( ?[AP]M|Z)?)?",
     re.IGNORECASE,
 )
 
@@ -40,31 +39,40 @@ class Row(NamedTuple):
         return [field for field in self.fields if field]
 
 
-@contextmanager
-def open_text(path: str | os.PathLike[str]) -> Iterator[TextIO]:
-    """Open a text file, compressed or not, to stream it."""
-    with open_bytes(path) as stream:
-        sample = stream.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:  # It may end in half a character.
-        sample = sample.rstrip(bytes(range(128, 256)))
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None or "\0" in str(match):
-        raise InputError(
-            f"{path} is not a text file. If it is a workbook, save the sheet as CSV and pass that."
-        )
-    encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
-    with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding=encoding) as text:
-        yield text
+def read_lines(path: str | os.PathLike[str]) -> Generator[str]:
+    """Stream the lines of a text file, compressed or not, or of a workbook's sheet as CSV."""
+    if WORKBOOK.search(os.fspath(path)):
+        yield from sheet_lines(path)
+        return
+    with reading(path), open_bytes(path) as stream:
+        # A count table can be larger than memory.
+        while piece := stream.read(_PIECE_BYTES) + stream.readline():
+            yield from map(re.Match.group, _LINE.finditer(_decode(piece, path)))
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """Return the whole of a list or sheet saved as UTF-8, UTF-16 or Windows text."""
-    with reading(path), open_text(path) as stream:
-        text = stream.read(MAX_CHARACTERS + 1)
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{path} is over {MAX_CHARACTERS // 10**6} MB: is it the right file?")
-    return text
+    """Return the whole of a list or sheet saved as UTF-8, UTF-16, Windows text or a workbook."""
+    lines, size = [], 0
+    for line in read_lines(path):
+        lines.append(line)
+        if (size := size + len(line)) > MAX_CHARACTERS:
+            raise InputError(f"{path} is over {MAX_CHARACTERS // 10**6} MB: is it the right file?")
+    return "".join(lines)
+
+
+def _decode(content: bytes, path: object) -> str:
+    # Gene names are no prose, so the library's judgement of what reads well is turned off.
+    match = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in str(match):
+        raise InputError(f"{path} is not a text file. Save it as CSV in UTF-8, and pass that.")
+    return str(match)
 
 
 def find_separator(lines: Sequence[str]) -> str | None:
@@ -86,6 +94,11 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
         row = Row(reader.line_num, [field.strip() for field in fields])
         if any(row.fields):
             yield row
+
+
+def is_comment(row: Row) -> bool:
+    """Tell whether a row is a remark, or Excel's line that names the separator."""
+    return re.match(r"#+(\s|$)|sep=", row.fields[0]) is not None
 
 
 def is_number(text: str) -> bool:
