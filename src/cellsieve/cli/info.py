@@ -7,7 +7,7 @@ import click
 import pandas as pd
 
 from ..errors import count, listing
-from ..store import Cells, open_cells, unfinished_keys
+from ..store import Cells, GeneIndex, open_cells, unfinished_keys
 
 _MAX_LEVELS = 6
 
@@ -29,7 +29,9 @@ def _describe(cells: Cells) -> Iterator[str]:
     yield f"{cells.location}: {count(cells.n_obs, 'cell')} × {count(cells.n_vars, 'gene')}"
     storage = "none" if not cells.has_x else "sparse" if cells.matrix().is_sparse else "dense"
     yield f"X: {storage}"
-    yield f"Genes: {listing(cells.var_names, 4)}"
+    yield from _describe_genes(cells.genes())
+    if cells.is_raw("raw"):
+        yield f"raw: {count(len(cells.genes('raw')), 'gene')}; read it with --layer raw"
     for slot in ("layers", "obsm", "obsp", "var"):
         if keys := cells.keys(slot):
             yield f"{slot}: {listing(keys, len(keys))}"
@@ -49,6 +51,14 @@ def _describe(cells: Cells) -> Iterator[str]:
             f"Unfinished: {listing(unfinished)}. Run the same command to resume, or delete the "
             "store's .cellsieve folder to free the space."
         )
+
+
+def _describe_genes(genes: GeneIndex) -> Iterator[str]:
+    yield f"Genes: {listing(genes.names, 4)}"
+    if not genes.symbols.equals(genes.names):
+        yield f"Symbols: {listing(genes.symbols, 4)}"
+    if not genes.is_gene.all():
+        yield f"Not genes, and not in a cell's total: {listing(genes.symbols[~genes.is_gene], 4)}"
 
 
 def _describe_column(values: pd.Series) -> str:

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from ..errors import not_found
+
+if TYPE_CHECKING:
+    from ..store import Cells, Mask
 
 Command = Callable[..., Any]
 
@@ -19,7 +24,9 @@ normalize_option = click.option(
     help="true: scale to 10,000 counts a cell and take logs. false: use the values as stored. "
     "auto: normalise them if they are counts.",
 )
-layer_option = click.option("--layer", metavar="NAME", help="Read this layer in place of X.")
+layer_option = click.option(
+    "--layer", metavar="NAME", help="Read this layer, or raw, in place of X."
+)
 out_option = click.option(
     "--out", metavar="STORE", help="Write the result to this new zarr store, not into DATA."
 )
@@ -44,6 +51,30 @@ def key_added_option(default: str) -> Callable[[Command], Command]:
         show_default=True,
         help="The name of the result. A rerun replaces its own result and nothing else.",
     )
+
+
+def parse_cells(cells: "Cells", text: str | None) -> "Mask | None":
+    """Read a choice of cells: a boolean column's name, or COLUMN=VALUE[,VALUE]."""
+    if text is None or "=" not in text or text in cells.keys("obs"):
+        return text
+
+    import numpy as np
+
+    from ..results import level_name
+
+    name, _, wanted = (part.strip() for part in text.partition("="))
+    codes, values = cells.obs(name).factorize()
+    known = list(map(level_name, values))
+    # A whole number may be typed as it prints, with its ".0".
+    spellings = [{level, str(value)} for level, value in zip(known, values, strict=True)]
+    levels = [wanted] if wanted in known else [level.strip() for level in wanted.split(",")]
+    chosen = []
+    for level in levels:
+        found = [code for code, names in enumerate(spellings) if level in names]
+        if not found:
+            raise not_found(f"{name} value", level, known)
+        chosen += found
+    return np.isin(codes, chosen)
 
 
 def executor_options(command: Command) -> Command:

@@ -5,6 +5,7 @@ from .caching import copy_bytes as copy_bytes
 from .caching import held as held
 from .checking import Survey as Survey
 from .checking import Tally as Tally
+from .checking import sample_genes as sample_genes
 from .checking import survey_values as survey_values
 from .context import Context as Context
 from .depth import Depths as Depths

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
 from typing import Any, Protocol, TypeAlias
@@ -13,10 +13,11 @@ from ..compute import Block, row_blocks
 from .context import Context
 from .depth import Depths
 from .expression import Expression
-from .sources import Matrix, Rows
+from .sources import Matrix, Rows, stack_rows
 from .value_range import Normalize, ValueRange
 
 _Task: TypeAlias = Callable[[Matrix], Any]
+_N_RUNS, _RUN_CELLS = 4, 100
 
 
 class Tally(Protocol):
@@ -101,12 +102,20 @@ def _survey(
         if stored.is_sparse:
             where = np.searchsorted(matrix.indptr, where, side="right") - 1
         broken = np.unique(where) + block.start
+    genes = values.only_genes(matrix)
+    found = found if genes is matrix else ValueRange.of(genes)
     checksum = 0
     for part in parts if with_checksum else ():
         checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
-    depths = Depths.of(matrix, found, normalize) if with_depths and not len(broken) else None
+    depths = Depths.of(genes, found, normalize) if with_depths and not len(broken) else None
     survey = Survey(found, broken, [checksum], depths)
     if task is None or len(broken):
         return survey, None
-    prepared = Expression(stored, found.are_counts(normalize)).prepare(matrix.astype(np.float32))
-    return survey, task(prepared)
+    reading = replace(values, normalize=found.are_counts(normalize), columns=None)
+    return survey, task(reading.prepare(matrix.astype(np.float32)))
+
+
+def sample_genes(values: Expression) -> Matrix:
+    """Read the genes of a few runs of the chosen cells, the same however the rows are cut."""
+    parts = np.array_split(np.arange(values.shape[0]), min(_N_RUNS, values.shape[0]))
+    return values.only_genes(stack_rows([values.take(part[:_RUN_CELLS]) for part in parts]))

@@ -29,6 +29,8 @@ class Expression(Source):
     signed: bool = False
     rows: Rows | None = None
     columns: Rows | None = None
+    #: The stored columns that are genes, if others are not. Only these make a cell's total.
+    genes: Rows | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -68,9 +70,18 @@ class Expression(Source):
         """Turn a float32 copy of stored rows into what `read` gives."""
         if self.is_sparse:
             values.sum_duplicates()
-        if self.normalize:
+        if self.normalize and self.genes is not None:
+            # Antibodies may be centred already, beside genes that are counts.
+            entries = values.data if self.is_sparse else values
+            np.maximum(entries, 0, out=entries)
+            log_normalize(values, self.only_genes(values).sum(axis=1, dtype=np.float64))
+        elif self.normalize:
             log_normalize(values)
         return values if self.columns is None else values[:, self.columns]
+
+    def only_genes(self, values: Matrix) -> Matrix:
+        """Drop antibodies, guides and other features from stored rows."""
+        return values if self.genes is None else values[:, self.genes]
 
 
 def _narrow(current: Rows | None, wanted: Any) -> Rows | None:
@@ -87,7 +98,7 @@ def _narrow(current: Rows | None, wanted: Any) -> Rows | None:
 def log_normalize(counts: Matrix, totals: NDArray[Any] | None = None) -> None:
     """Scale float rows to 10,000 counts and take log1p, in place. An empty cell stays zero.
 
-    `totals` are the cells' counts over all genes, where dense `counts` hold only some of them.
+    `totals` are the cells' counts over all genes, where `counts` hold other columns than those.
     """
     n_rows = counts.shape[0]
     for strip in even_blocks(n_rows, max(1, _STRIP_ENTRIES * n_rows // max(1, counts.size))):
@@ -95,7 +106,11 @@ def log_normalize(counts: Matrix, totals: NDArray[Any] | None = None) -> None:
             starts = counts.indptr[strip.start : strip.stop + 1]
             entries, lengths = counts.data[starts[0] : starts[-1]], np.diff(starts)
             # Summed pairwise, so single precision is enough, at a fifth of the time.
-            sums = np.add.reduceat(entries, starts[:-1][lengths > 0] - starts[0])
+            sums = (
+                np.add.reduceat(entries, starts[:-1][lengths > 0] - starts[0])
+                if totals is None
+                else totals[strip.rows][lengths > 0]
+            )
             entries *= np.repeat(_factors(sums, counts.dtype), lengths[lengths > 0])
         else:
             entries = counts[strip.rows]

@@ -1,5 +1,6 @@
 """The range of a matrix's values, which tells counts from logs and from residuals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from ..errors import InputError
 from .sources import Matrix
+from .unlogged import unlogged_sign
 
 Normalize: TypeAlias = bool | Literal["auto"]
 
@@ -45,17 +47,23 @@ class ValueRange:
         """Say whether to log-normalise these values, given the user's `normalize`."""
         return not self.signed and (self.whole if normalize == "auto" else bool(normalize))
 
-    def check(self, name: str, normalize: Normalize) -> None:
-        """Refuse values that `normalize` does not suit, or that leave it open."""
+    def check(self, name: str, normalize: Normalize, sample: Callable[[], Matrix]) -> None:
+        """Refuse values that `normalize` does not suit, or that leave it open.
+
+        `sample` reads some cells, if it takes their shape to tell fractional counts from logs.
+        """
         if normalize is True and self.signed:
             raise InputError(
                 f"normalize=True needs counts, but {name} has negative values (down to "
                 f"{self.lowest:.3g}), so it is already scaled or filtered. Pass normalize=False, "
                 "or a layer of counts."
             )
-        if normalize == "auto" and not (self.signed or self.whole) and self.highest > _LARGEST_LOG:
+        if normalize != "auto" or self.signed or self.whole:
+            return
+        is_large = self.highest > _LARGEST_LOG
+        if sign := "are too large to be logs" if is_large else unlogged_sign(sample()):
             raise InputError(
-                f"{name} has fractions up to {self.highest:,.1f}: not counts, and too large to be "
-                "logs (corrected counts or TPM?). Pass normalize=True to log-normalise them, or "
-                "normalize=False to use them as stored."
+                f"{name} has fractions up to {self.highest:,.1f} that {sign}: neither plain counts "
+                "nor logs (corrected counts or TPM?). Pass normalize=True to log-normalise them, "
+                "or normalize=False to use them as stored."
             )

@@ -18,6 +18,7 @@ from .records import plain as plain
 from .run import Run as Run
 from .selection import Mask as Mask
 from .selection import cell_mask as cell_mask
+from .selection import embedded_genes as embedded_genes
 from .selection import gene_mask as gene_mask
 from .sinks import Sink as Sink
 from .starting import start_run as start_run

@@ -12,7 +12,10 @@ from ..compute import Location
 from ..errors import InputError, listing, not_found
 from ..matrix import Rows, Source
 from .gene_index import GeneIndex
+from .missing_values import with_missing_values
+from .reads import Reads
 from .records import check_readable
+from .var_columns import describes_genes
 
 Slot: TypeAlias = Literal["obs", "var", "layers", "obsm", "obsp", "uns"]
 
@@ -27,6 +30,8 @@ class Cells(ABC):
 
     def __init__(self) -> None:
         self._digests: dict[str, str] = {}
+        self._genes: dict[bool, GeneIndex] = {}
+        self.reads = Reads()
 
     @property
     @abstractmethod
@@ -48,6 +53,11 @@ class Cells(ABC):
     @abstractmethod
     def has_x(self) -> bool: ...
 
+    @property
+    @abstractmethod
+    def raw_var(self) -> pd.DataFrame | None:
+        """The genes of `raw.X`; None if the data has no `raw`."""
+
     @abstractmethod
     def keys(self, slot: Slot) -> list[str]:
         """List the columns of `obs` or `var`, or the entries of another slot."""
@@ -66,21 +76,61 @@ class Cells(ABC):
     def _record(self, key: str) -> dict[str, Any] | None:
         """Return `uns[key]` if cellsieve wrote it, without loading a user's large entry."""
 
+    def layers(self) -> list[str]:
+        """List what `layer=` can name: the layers, and "raw" for `raw.X`."""
+        return self.keys("layers") + ["raw"] * self.is_raw("raw")
+
+    def is_raw(self, layer: str | None) -> bool:
+        """Say whether `layer` names `raw.X`, which has genes of its own."""
+        return layer == "raw" and "raw" not in self.keys("layers") and self.raw_var is not None
+
     def genes(self, layer: str | None = None) -> GeneIndex:
         """Return the genes of `X` or of a layer."""
-        return GeneIndex(self.var_names)
+        raw = self._raw_var_of(layer)
+        is_raw = raw is not None
+        # An AnnData may be edited at any time.
+        if self.location is None or is_raw not in self._genes:
+            keys = filter(describes_genes, self.var_keys(layer))
+            var = {key: with_missing_values(self.var(key, layer)) for key in keys}
+            self._genes[is_raw] = GeneIndex(self.var_names if raw is None else raw.index, var)
+        return self._genes[is_raw]
 
     def obs_names_at(self, rows: Rows) -> list[str]:
         """Return the names of a few cells."""
         return list(map(str, self.obs_names[rows]))
 
     def obs(self, name: str) -> pd.Series:
-        """Return a column of `obs`, indexed by position, so that no cell names are read."""
+        """Return a column of `obs`, indexed by position, so that no cell names are read.
+
+        R's "NA" and its missing integer are missing values.
+        """
+        return with_missing_values(self.stored_obs(name))
+
+    def stored_obs(self, name: str) -> pd.Series:
+        """Return a column of `obs` just as it is stored, to be copied."""
         return pd.Series(self._read("obs", name), name=name)
 
-    def var(self, name: str) -> pd.Series:
-        """Return a column of `var`, indexed by position."""
-        return pd.Series(self._read("var", name), name=name)
+    def var_keys(self, layer: str | None = None) -> list[str]:
+        """List the columns that describe the genes of `X` or of a layer."""
+        if (raw := self._raw_var_of(layer)) is None:
+            return self.keys("var")
+        shared = self.var_names.is_unique and raw.index.isin(self.var_names).any()
+        return list(dict.fromkeys([*map(str, raw.columns), *(self.keys("var") if shared else ())]))
+
+    def var(self, name: str, layer: str | None = None) -> pd.Series:
+        """Return a column of `var` for the genes of `X` or of a layer, indexed by position.
+
+        Where `raw` lacks the column, its genes take their values in `var` by name.
+        """
+        if (raw := self._raw_var_of(layer)) is None:
+            return pd.Series(self._read("var", name), name=name)
+        if name not in self.var_keys(layer):
+            raise not_found("var column", name, self.var_keys(layer))
+        if name in raw:
+            return raw[name].reset_index(drop=True)
+        column = self.var(name).set_axis(self.var_names)
+        fill = {"fill_value": False} if column.dtype.kind == "b" else {}
+        return column.reindex(raw.index, **fill).reset_index(drop=True)
 
     def obsm(self, key: str) -> Any:
         """Return a whole `obsm` entry as stored: dense, sparse or a DataFrame."""
@@ -104,10 +154,10 @@ class Cells(ABC):
         if chosen:
             slot, key = chosen[0]
             self._require(slot, key)
-            return self._matrix(slot, key, f"{slot}[{key!r}]")
+            return self._matrix(slot, key, "raw" if self.is_raw(layer) else f"{slot}[{key!r}]")
         if not self.has_x:
             raise InputError(
-                f"The data has no X. Name a layer ({listing(self.keys('layers'))}) or an "
+                f"The data has no X. Name a layer ({listing(self.layers())}) or an "
                 f"embedding ({listing(self.keys('obsm'))}) to work on."
             )
         return self._matrix(None, "X", "X")
@@ -148,10 +198,14 @@ class Cells(ABC):
         """A digest of everything read so far."""
         return dict(sorted(self._digests.items()))
 
+    def _raw_var_of(self, layer: str | None) -> pd.DataFrame | None:
+        return self.raw_var if self.is_raw(layer) else None
+
     def _require(self, slot: Slot, key: str) -> None:
-        known = self.keys(slot)
+        known = self.layers() if slot == "layers" else self.keys(slot)
         if not isinstance(key, str) or key not in known:
             raise not_found(_NOUNS.get(slot, f"{slot} entry"), key, known)
+        self.reads.note(f"{slot}/{key}")
 
     def _read(self, slot: Slot, key: str) -> Any:
         self._require(slot, key)

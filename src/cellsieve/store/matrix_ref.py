@@ -3,6 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
+import numpy as np
+
+from ..compute import notify
 from ..errors import InputError, check_choice, count, listing
 from ..matrix import (
     Context,
@@ -14,8 +17,10 @@ from ..matrix import (
     Survey,
     Tally,
     by_rows,
+    sample_genes,
     survey_values,
 )
+from .better_input import better_input
 from .cells import Cells
 
 
@@ -44,6 +49,8 @@ class MatrixRef:
         return cls("X" if layer is None else "layers", layer, normalize=normalize)
 
     def __str__(self) -> str:
+        if self.layer == "raw":  # raw.X, or a layer of that name.
+            return "raw"
         return "X" if self.key is None else f"{self.slot}[{self.key!r}]"
 
     @property
@@ -61,7 +68,9 @@ class MatrixRef:
 
     def is_in(self, cells: Cells) -> bool:
         """Say whether the data holds it."""
-        return cells.has_x if self.slot == "X" else self.key in cells.keys(self.slot)
+        if self.slot == "X":
+            return cells.has_x
+        return self.key in (cells.layers() if self.slot == "layers" else cells.keys(self.slot))
 
     def stored(self, cells: Cells) -> Source:
         """Return it as stored, unread and with all its columns."""
@@ -72,6 +81,12 @@ class MatrixRef:
         if self.genes is None or self.slot == "obsm":
             return None
         return cells.genes(self.layer).positions(self.genes)
+
+    def gene_columns(self, cells: Cells) -> Rows | None:
+        """Return the stored columns that are genes, if others are antibodies, guides or such."""
+        if self.slot == "obsm" or (is_gene := cells.genes(self.layer).is_gene).all():
+            return None
+        return np.flatnonzero(is_gene)
 
     def open(
         self,
@@ -100,7 +115,8 @@ class MatrixRef:
     def _open(
         self, cells: Cells, ctx: Context, rows: Any, leave_out: str, **options: Any
     ) -> tuple[Expression, Survey]:
-        values = Expression(by_rows(self.stored(cells), ctx), normalize=False).select(rows=rows)
+        stored = by_rows(self.stored(cells), ctx)
+        values = Expression(stored, False, genes=self.gene_columns(cells)).select(rows=rows)
         if 0 in values.shape:
             n_cells, n_genes = values.shape
             raise InputError(
@@ -117,6 +133,8 @@ class MatrixRef:
                 f"Repair them, or leave those cells out with {leave_out}."
             )
         found = survey.values
-        found.check(str(self), self.normalize)
+        found.check(str(self), self.normalize, lambda: sample_genes(values))
+        if self.slot == "X" and (notice := better_input(cells, is_scaled=found.signed)):
+            notify(notice)
         values = replace(values, normalize=found.are_counts(self.normalize), signed=found.signed)
         return values.select(columns=self.columns(cells)), survey

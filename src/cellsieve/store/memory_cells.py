@@ -16,6 +16,11 @@ class MemoryCells(Cells):
 
     def __init__(self, adata: AnnData) -> None:
         super().__init__()
+        if not all(isinstance(frame, pd.DataFrame) for frame in (adata.obs, adata.var)):
+            raise InputError(
+                "This AnnData is lazy, as read_lazy makes it. Pass the path of its zarr store, "
+                "which is read block by block, or call .to_memory() on it."
+            )
         self.adata = adata
 
     @property
@@ -32,7 +37,12 @@ class MemoryCells(Cells):
 
     @property
     def has_x(self) -> bool:
-        return self.adata.X is not None
+        # Asking a backed view for its X would read it.
+        return "X" in self.adata.file if self.adata.isbacked else self.adata.X is not None
+
+    @property
+    def raw_var(self) -> pd.DataFrame | None:
+        return None if self.adata.raw is None else self.adata.raw.var
 
     def keys(self, slot: Slot) -> list[str]:
         # anndata 0.13 lists X among the layers, as None.
@@ -48,11 +58,25 @@ class MemoryCells(Cells):
             return value
         if isinstance(value, pd.DataFrame):
             raise InputError(f"{slot} has several columns named {key!r}. Rename all but one.")
-        return value.reset_index(drop=True).copy()
+        return _without_arrow(value.reset_index(drop=True).copy())
 
     def _matrix(self, slot: Slot | None, key: str, name: str) -> Source:
+        if slot == "layers" and self.is_raw(key):
+            return as_source(self.adata.raw.X, name)
         return as_source(self.adata.X if slot is None else self._element(slot, key), name)
 
     def _record(self, key: str) -> dict[str, Any] | None:
         entry = self.adata.uns[key]
         return dict(entry) if is_record(entry) else None
+
+
+def _without_arrow(column: pd.Series) -> pd.Series:
+    """Give an Arrow column one of pandas' own types, which NumPy and anndata know."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.categories
+        if isinstance(levels.dtype, pd.ArrowDtype):
+            return column.cat.rename_categories(levels.tolist())
+    elif isinstance(column.dtype, pd.ArrowDtype):
+        values = pd.Series(column.to_numpy(object, na_value=None), name=column.name)
+        return values.convert_dtypes() if values.hasnans else values.infer_objects()
+    return column

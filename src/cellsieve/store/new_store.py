@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,10 +34,16 @@ def check_destination(out: Location, cells: Cells) -> None:
 
 @contextmanager
 def new_store(
-    out: Location, cells: Cells, key: str, fields: list[str], genes: NDArray[np.bool_] | None
+    out: Location,
+    cells: Cells,
+    key: str,
+    fields: list[str],
+    genes: NDArray[np.bool_] | None,
+    layer: str | None,
 ) -> Iterator[None]:
     """Create the store, or keep the one that an earlier run made. The caller holds its lock."""
-    var = _frame(cells, "var")
+    columns = {name: cells.var(name, layer).values for name in cells.var_keys(layer)}
+    var = pd.DataFrame(columns, index=cells.genes(layer).names)
     var = var if genes is None else var[genes]
     if not _is_unfinished(out):
         earlier = ZarrCells(out)
@@ -51,7 +57,9 @@ def new_store(
     # The data may hold a result under this key already, which the new one stands in for.
     record = cells.own_record(key)
     replaced = {*fields, *(record["fields"] if record else ())}
-    obs = _frame(cells, "obs")
+    obs = pd.DataFrame(
+        {name: cells.stored_obs(name).values for name in cells.keys("obs")}, index=cells.obs_names
+    )
     embeddings = [name for name in cells.keys("obsm") if f"obsm/{name}" not in replaced]
     try:
         _create(
@@ -101,11 +109,6 @@ def _taken(out: Location) -> InputError:
     return InputError(
         f"{out} already exists and holds other data. Give out= a new path, or remove it yourself."
     )
-
-
-def _frame(cells: Cells, slot: Literal["obs", "var"]) -> pd.DataFrame:
-    read, names = (cells.obs, cells.obs_names) if slot == "obs" else (cells.var, cells.var_names)
-    return pd.DataFrame({name: read(name).values for name in cells.keys(slot)}, index=names)
 
 
 def _is_narrow(cells: Cells, name: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from ..compute import notify
 from ..errors import InputError, count
 from .cells import Cells
 
@@ -31,10 +32,23 @@ def gene_mask(
         return None
     genes = cells.genes(layer)
     if isinstance(mask, str):
-        return _boolean(cells.var(mask), len(genes), f"{option}={mask!r}", "gene")
+        return _boolean(cells.var(mask, layer), len(genes), f"{option}={mask!r}", "gene")
     if np.ndim(mask) == 1 and pd.api.types.infer_dtype(list(mask)) == "string":
         return np.isin(np.arange(len(genes)), genes.find(mask))
     return _boolean(_aligned(mask, lambda: genes.names, option), len(genes), option, "gene")
+
+
+def embedded_genes(
+    cells: Cells, mask: Any, option: str = "mask_var", *, layer: str | None = None
+) -> NDArray[np.bool_] | None:
+    """As `gene_mask`, less antibodies, guides and other features, unless only those are chosen."""
+    chosen, is_gene = gene_mask(cells, mask, option, layer=layer), cells.genes(layer).is_gene
+    genes = is_gene if chosen is None else chosen & is_gene
+    n_others = int((len(is_gene) if chosen is None else chosen.sum()) - genes.sum())
+    if not n_others or not genes.any():
+        return chosen
+    notify(f"Left out {count(n_others, 'feature')} that var marks as not genes.")
+    return genes
 
 
 def _aligned(mask: Any, read_names: Callable[[], pd.Index], option: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import Location
-from ..errors import StoreError
+from ..errors import InputError, StoreError
 from ..matrix import Context
 from . import commit
 from .cells import Cells
@@ -35,17 +35,24 @@ def start_run(
     context: Context,
     out: str | os.PathLike[str] | None = None,
     out_genes: NDArray[np.bool_] | None = None,
+    out_layer: str | None = None,
 ) -> Iterator[Run]:
     """Hold the data for one run, which changes nothing until it commits.
 
     `fields` are the paths that the run will write, such as "layers/sift", so that a clash is
     refused before the work. With `out`, the result goes to a new store that has the cells' `obs`,
-    `var` (the rows `out_genes`) and embeddings; there the field "X" can be written too.
+    the `var` of `out_layer` (the rows `out_genes`) and embeddings; there the field "X" can be
+    written too.
     """
     check_key(key)
     fields = list(fields)
     request = Request(cells, method, key, params, context)
     if out is None and isinstance(cells, MemoryCells):
+        if cells.adata.is_view and cells.adata.isbacked:
+            raise InputError(
+                "A view of a backed AnnData cannot take a result. Call .to_memory() on it, pass "
+                "out= with the path of a new store, or pass the whole AnnData and a mask of cells."
+            )
         replaceable_fields(cells, method, key, fields)
         yield MemoryRun(request, cells)
         return
@@ -61,7 +68,7 @@ def start_run(
         check_workers_see(lock.file, context.executor)
         commit.carry_out_journal(store)
         if out is not None:
-            stack.enter_context(new_store(store, cells, key, fields, out_genes))
+            stack.enter_context(new_store(store, cells, key, fields, out_genes, out_layer))
         destination = ZarrCells(store)
         replaceable_fields(destination, method, key, fields)
         run = ZarrRun(request, destination, lock)

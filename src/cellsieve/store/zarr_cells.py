@@ -121,6 +121,14 @@ class ZarrCells(Cells):
     def has_x(self) -> bool:
         return "X" in self.root
 
+    @cached_property
+    def raw_var(self) -> pd.DataFrame | None:
+        raw = self.root.get("raw")
+        # anndata writes a missing raw as an empty array.
+        if not isinstance(raw, zarr.Group) or "X" not in raw or "var" not in raw:
+            return None
+        return cast(pd.DataFrame, read_elem(raw["var"]))
+
     def keys(self, slot: Slot) -> list[str]:
         group = self.root.get(slot)
         if group is None:
@@ -153,7 +161,8 @@ class ZarrCells(Cells):
         return value
 
     def _matrix(self, slot: Slot | None, key: str, name: str) -> Source:
-        node = self.root[key if slot is None else f"{slot}/{key}"]
+        path = key if slot is None else f"{slot}/{key}"
+        node = self.root["raw/X" if slot == "layers" and self.is_raw(key) else path]
         encoding = node.attrs.get("encoding-type")
         if encoding in ("csr_matrix", "csc_matrix"):
             check_chunks_present(self.location, node)
