@@ -56,7 +56,7 @@ def by_rows(source: Source, ctx: Context) -> Source:
     """Return a source whose rows are cheap to read: a copy only if it is stored by column."""
     if isinstance(source, ColumnMajor):
         return cache(source.by_column, ctx, access="columns")
-    return source
+    return source.for_passes(ctx)
 
 
 def held(source: Source, ctx: Context) -> Source:

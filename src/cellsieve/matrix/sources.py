@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from scipy import sparse
 
 from ..compute import LARGEST_BLOCK_BYTES, Block, Executor, Threads, row_blocks
 from ..errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from .context import Context
 
 #: A NumPy array or a SciPy `csr_array`.
 Matrix: TypeAlias = Any
@@ -46,6 +49,15 @@ class Source(ABC):
     def in_memory(self) -> bool:
         """Whether any rows can be taken cheaply."""
         return False
+
+    @property
+    def scans(self) -> bool:
+        """Whether reading any rows may cost a pass over the data, so that one `take` beats many."""
+        return False
+
+    def for_passes(self, ctx: "Context") -> "Source":
+        """Return it ready to be read block by block, which a computed matrix prepares for."""
+        return self
 
     @abstractmethod
     def read(self, block: Block) -> Matrix:
@@ -183,6 +195,10 @@ class ColumnMajor(Source):
 
     @property
     def is_sparse(self) -> bool:
+        return True
+
+    @property
+    def scans(self) -> bool:
         return True
 
     def read(self, block: Block) -> Matrix:
