@@ -49,7 +49,7 @@ def loop_against_product(adata):
     encoding = Encoding.choose(gene_ranges(adata.X), exact=False)
     points = adata.obsm["X_cov"]
     tiles = GpuTiles(
-        points, MemorySource(adata.X), encoding, length_scale=1, manhattan=False, most_columns=SIDE
+        points, MemorySource(adata.X), encoding, length_scale=1, manhattan=False, max_columns=SIDE
     )
     strip = points[:SIDE], np.full(len(points[:SIDE]), -1)
     tiles.means(*strip)

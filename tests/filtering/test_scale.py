@@ -13,6 +13,7 @@ import cellsieve as cs
 from cellsieve.compute import Location
 from cellsieve.kernels import Distance, Knn, Mapping, Precomputed
 from cellsieve.matrix.sources import CsrSource, MemorySource
+from cellsieve.store.zarr_cells import StoredArray
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close, expected
 from tests.filtering.stores import write_store
@@ -34,7 +35,7 @@ def reads(monkeypatch):
     lengths, read = [], CsrSource.read
 
     def counted(source, block):
-        if not isinstance(source.data, np.ndarray):
+        if isinstance(source.data, StoredArray):
             lengths.append(len(block))
         return read(source, block)
 
@@ -86,7 +87,7 @@ def test_knn_fetches_its_scratch_from_an_object_store_once(adata, bucket, monkey
     fetched, read = Counter(), Location.read
 
     def counted(location, *span):
-        fetched[location.url] += "/scratch/" in location.url
+        fetched[location.url] += "/scratch/" in location.url and not span
         return read(location, *span)
 
     monkeypatch.setattr(Location, "read", counted)

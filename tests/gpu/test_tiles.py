@@ -138,8 +138,8 @@ def test_a_full_card_is_an_error_that_names_the_cpu(emulated):
 @given(
     st.integers(10**8, 10**11), st.integers(8, 40_000), st.integers(1, 100), st.integers(1, 9000)
 )
-def test_a_plan_fits_the_card(free, n_genes, n_dimensions, most_columns):
-    shape = Shape(n_genes, n_dimensions, 2, most_columns)
+def test_a_plan_fits_the_card(free, n_genes, n_dimensions, max_columns):
+    shape = Shape(n_genes, n_dimensions, 2, max_columns)
     plan = plan_tiles(free, shape)
     kept = plan.n_resident * plan.columns * (2 * n_genes + 8 * n_dimensions)
     assert kept + plan.rows * (2 * plan.columns + 4 * n_genes) < free

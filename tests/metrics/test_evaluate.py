@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import cellsieve as cs
+from cellsieve.filtering import draw_rows
 from cellsieve.kernels import Distance, Knn, Mapping, Precomputed
-from cellsieve.metrics.sampling import draw_rows
 from cellsieve.store.zarr_cells import StoredArray
 
 

@@ -76,14 +76,13 @@ def command(data: str, source: str | None, target: str | None, **values: Any) ->
 
     written = values["out"] or data
     result = SiftResult.open(written, values["key_added"])
-    record, field = result.record, result.output
-    click.echo(f"Wrote {field} for {count(cells.n_obs, 'cell')} to {written}.")
-    if "length_scale" in record:
-        click.echo(f"Length scale: {record['length_scale']:g}.")
-    if "neighbor_recall" in record:
-        click.echo(f"Approximate search found {record['neighbor_recall']:.0%} of true neighbours.")
-    if "checked_error" in record:
-        click.echo(f"Largest error of the grid on checked cells: {record['checked_error']:.1e}.")
+    click.echo(f"Wrote {result.output} for {count(cells.n_obs, 'cell')} to {written}.")
+    if result.length_scale is not None:
+        click.echo(f"Length scale: {result.length_scale:g}.")
+    if result.neighbor_recall is not None:
+        click.echo(f"Approximate search found {result.neighbor_recall:.0%} of true neighbours.")
+    if result.checked_error is not None:
+        click.echo(f"Largest error of the grid on checked cells: {result.checked_error:.1e}.")
 
 
 def _mask(cells: "Cells", text: str | None) -> "Mask | None":

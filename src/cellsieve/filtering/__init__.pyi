@@ -1,4 +1,6 @@
 from ._sift import sift as sift
-from .sample import KernelSample as KernelSample
-from .sample import kernel_sample as kernel_sample
+from .kernel_samples import KernelSample as KernelSample
+from .kernel_samples import kernel_sample as kernel_sample
+from .sampling import draw_rows as draw_rows
+from .sampling import take_rows as take_rows
 from .settings import check_kernel as check_kernel

@@ -7,13 +7,13 @@ import numpy as np
 
 from ..compute import Executor, Seed, require_memory, resolve_device, resolve_executor, resolve_seed
 from ..errors import InputError, check_choice
-from ..kernels import Inputs, Kernel, States, describe
+from ..kernels import Inputs, Kernel, describe
 from ..matrix import Context, Normalize
 from ..results import Fingerprint
-from ..store import Data, Mask, MatrixRef, cell_mask, gene_mask, open_cells, start_run
-from .operators.base import FilterProblem
-from .operators.states import StateSums
-from .residuals import shift, subtract
+from ..store import Data, Mask, MatrixRef, Run, Sink, cell_mask, gene_mask, open_cells, start_run
+from ._residuals import Residuals, Shifted, pseudocount_of
+from .binding import BoundKernel, FilterProblem
+from .operators.gather import free_mirrors
 from .settings import check_kernel, checked_weights, packed_masks
 
 
@@ -152,21 +152,39 @@ def sift(
         )
         weights = checked_weights(kernel, inputs)
         cells.remember("K", (weights, inputs.source, inputs.target, genes))
-        sums = StateSums(weights, inputs, genes, shape[1]) if isinstance(weights, States) else None
-        tally = sums if sums and sums.fits_check else None
-        sides = (
-            inputs.expression(rows, obsm, tally=tally) for rows in (inputs.source, inputs.target)
+        columns = None if genes is None else np.flatnonzero(genes)
+        problem = FilterProblem(
+            inputs, obsm, columns, shape[1], lambda extra: run.reserve(what, result_bytes + extra)
         )
-        problem = FilterProblem(inputs, *(side.select(columns=genes) for side in sides))
-        sink = subtract(sums or weights, problem, run, what, result_bytes)
-        if pseudocount:
-            sink = shift(sink, problem, run)
+        bound = problem.bind(weights)
+        sink = _write(bound, inputs, run, pseudocount=pseudocount)
 
-        inputs.record(normalized=problem.sources.normalize, device=context.device, n_cells=shape[0])
+        inputs.record(form=bound.operator.form, **bound.means.facts)
+        inputs.record(normalized=bound.sources.normalize, device=context.device, n_cells=shape[0])
         inputs.record(**packed_masks(source=(source, masks[0]), target=(target, masks[1])))
         if genes is not None:
-            inputs.record(genes=cells.var_names[genes].to_numpy(object))
-        read = MatrixRef.of(layer, obsm, problem.sources.normalize)
+            inputs.record(genes=cells.genes(layer).names[genes].to_numpy(object))
+        read = MatrixRef.of(layer, obsm, bound.sources.normalize)
         used = np.flatnonzero(inputs.source)
         inputs.record(fingerprint=Fingerprint.take(cells, read, used, inputs.annotations).record())
         run.commit({field: sink}, inputs.facts)
+
+
+def _write(bound: BoundKernel, inputs: Inputs, run: Run, *, pseudocount: bool) -> Sink:
+    """Stage the dense result."""
+    ctx, filtered = run.context, None if inputs.source.all() else np.flatnonzero(inputs.source)
+    residuals = Residuals(bound.sources, bound.means, filtered, inputs.n_cells)
+    block_rows = bound.operator.block_rows(inputs.n_cells, bound.targets, ctx.executor)
+    sink = run.stage("residuals", residuals.shape, block_rows)
+    try:
+        sink.fill(residuals.read, label="Filtering", device=ctx.device)
+    finally:
+        free_mirrors(ctx)
+    if not pseudocount:
+        return sink
+    # Into a second copy: in place, a block that is tried again would be shifted twice.
+    constant = pseudocount_of(sink.source(), sink.blocks, ctx.executor)
+    inputs.record(pseudocount=constant)
+    shifted = run.stage("shifted", sink.shape, len(sink.blocks[0]))
+    shifted.fill(Shifted(sink.source(), constant).read, label="Adding the pseudocount")
+    return shifted

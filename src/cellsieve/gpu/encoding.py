@@ -10,7 +10,7 @@ from ..matrix import Matrix, dense
 
 # Rounding moves a value by up to 1/8192 of its gene's range, and the weights move a mean by about
 # as much again. This range keeps both within 2e-3, and covers log1p of 10,000 counts.
-WIDEST_HALF_RANGE = 10
+MAX_HALF_RANGE = 10
 # Tensor cores are quickest on rows of a multiple of this many values.
 ALIGNMENT = 8
 
@@ -32,7 +32,7 @@ class Encoding:
     def choose(cls, ranges: NDArray[np.float32], *, exact: bool) -> Self:
         """Take half precision where it is accurate enough, from stacked `gene_ranges`."""
         lowest, highest = ranges.min(axis=0), ranges.max(axis=0)
-        if exact or (highest - lowest).max() > WIDEST_HALF_RANGE:
+        if exact or (highest - lowest).max() > MAX_HALF_RANGE:
             return cls(np.zeros_like(lowest), np.ones_like(lowest), half=False)
         radius = np.where(highest > lowest, (highest - lowest) / 2, 1).astype(np.float32)
         return cls((highest + lowest) / 2, radius, half=True)

@@ -8,7 +8,7 @@ from .encoding import ALIGNMENT
 #: Threads that read and upload tiles. Each keeps up to three in flight.
 READERS = 2
 
-_LARGEST_SIDE = 8192
+_MAX_SIDE = 8192
 _USABLE_SHARE = 0.8
 
 
@@ -29,7 +29,7 @@ class Shape:
     n_dimensions: int
     item_bytes: int
     #: The most targets that one read may hold in main memory.
-    most_columns: int
+    max_columns: int
 
     def tile_bytes(self, columns: int) -> int:
         return columns * (self.n_genes * self.item_bytes + 8 * self.n_dimensions)
@@ -44,8 +44,8 @@ class Shape:
 def plan_tiles(free_bytes: int, shape: Shape) -> TilePlan:
     """Take the largest tiles that fit, and keep as many targets as the rest of the memory holds."""
     budget = int(free_bytes * _USABLE_SHARE)
-    widest = max(ALIGNMENT, shape.most_columns // ALIGNMENT * ALIGNMENT)
-    side = _LARGEST_SIDE
+    widest = max(ALIGNMENT, shape.max_columns // ALIGNMENT * ALIGNMENT)
+    side = _MAX_SIDE
     while (working := shape.working_bytes(side, min(side, widest))) > budget:
         side //= 2
         if side < ALIGNMENT:

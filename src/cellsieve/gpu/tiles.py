@@ -35,12 +35,12 @@ class GpuTiles:
         *,
         length_scale: float,
         manhattan: bool,
-        most_columns: int,
+        max_columns: int,
     ) -> None:
         self._points, self._values, self._encoding = points, values, encoding
         self._length_scale, self._manhattan = length_scale, manhattan
-        self._shape = Shape(encoding.width, points.shape[1], encoding.dtype.itemsize, most_columns)
-        self._card: Any = None
+        self._shape = Shape(encoding.width, points.shape[1], encoding.dtype.itemsize, max_columns)
+        self._device: Any = None
         self._budget: int | None = None
         self._resident: list[tuple[Block, Any, Any]] = []
 
@@ -48,9 +48,9 @@ class GpuTiles:
         """Average the targets for each point, leaving out its `own` target (or −1)."""
         result = np.empty((len(points), self._values.shape[1]), np.float32)
         with _COMPUTING, current_monitor().for_tasks():
-            self._card = self._card or CudaDevice()
+            self._device = self._device or CudaDevice()
             if self._budget is None:
-                self._budget = self._card.free_bytes()
+                self._budget = self._device.free_bytes()
             done = 0
             while done < len(points):
                 plan = plan_tiles(self._budget, self._shape)
@@ -59,15 +59,15 @@ class GpuTiles:
                     result[rows] = self._strip(points[rows], own[rows], plan)
                     done += plan.rows
                 except MemoryError:  # Another program took memory since it was planned.
-                    self._card.wait()
+                    self._device.wait()
                     self._resident.clear()
-                    self._budget = min(self._budget // 2, self._card.free_bytes())
+                    self._budget = min(self._budget // 2, self._device.free_bytes())
         return result
 
     def _strip(self, points: NDArray[Any], own: NDArray[Any], plan: TilePlan) -> Any:
-        card, encoding, n_rows = self._card, self._encoding, len(points)
-        xp = card.xp
-        places, selves = card.upload(self._scaled(points)), card.upload(own.astype(np.int64))
+        device, encoding, n_rows = self._device, self._encoding, len(points)
+        xp = device.xp
+        places, selves = device.upload(self._scaled(points)), device.upload(own.astype(np.int64))
         peaks, totals = xp.full(n_rows, _NO_PEAK, np.float64), xp.zeros(n_rows, np.float64)
         sums = xp.zeros((n_rows, encoding.width), np.float32)
         buffer = xp.empty(n_rows * plan.columns, encoding.dtype)
@@ -82,22 +82,22 @@ class GpuTiles:
                 sizes = (n_rows, len(block), points.shape[1], encoding.width)
                 numbers = map(np.int32, (*sizes, self._manhattan, encoding.half))
                 arrays = (places, targets, selves, peaks, totals, sums, weights)
-                card.launch(n_rows, (*arrays, np.int64(block.start), *numbers))
-                card.add_product(sums, weights, values)
+                device.launch(n_rows, (*arrays, np.int64(block.start), *numbers))
+                device.add_product(sums, weights, values)
                 if number >= plan.n_resident:
-                    card.wait()  # The next upload may reuse this tile's memory.
+                    device.wait()  # The next upload may reuse this tile's memory.
                 elif number >= len(kept):
                     self._resident.append((block, targets, values))
         sums /= totals.astype(np.float32)[:, None]
-        return card.download(encoding.decode(sums, xp))
+        return device.download(encoding.decode(sums, xp))
 
     def _load(self, block: Block) -> tuple[Block, Any, Any]:
-        card, stored = self._card, self._values.read(block)
+        device, stored = self._device, self._values.read(block)
         points = np.ascontiguousarray(self._scaled(self._points[block.rows]).T)
-        with card.copying():
-            values = self._encoding.encode(dense(card.upload(stored)), card.xp)
-            targets = card.upload(points)
-            card.wait()
+        with device.copying():
+            values = self._encoding.encode(dense(device.upload(stored)), device.xp)
+            targets = device.upload(points)
+            device.wait()
         return block, targets, values
 
     def _scaled(self, points: NDArray[Any]) -> NDArray[np.float64]:

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 if TYPE_CHECKING:
+    from ..matrix import Matrix
     from .inputs import Inputs
 
 Metric = Literal["euclidean", "manhattan"]
-Matrix: TypeAlias = NDArray[Any] | sparse.sparray | sparse.spmatrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class States:
         Cells × states, dense or sparse, and not negative.
     """
 
-    membership: Matrix
+    membership: "Matrix"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Decay:
 
 
 #: A matrix is cells × cells. Its rows need not sum to one.
-Weights: TypeAlias = Matrix | States | Decay
+Weights: TypeAlias = NDArray[Any] | sparse.sparray | sparse.spmatrix | States | Decay
 
 
 @runtime_checkable

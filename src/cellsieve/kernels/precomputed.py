@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..errors import InputError
-from .forms import Matrix
+from .forms import Weights
 from .inputs import Inputs
 
 
@@ -37,6 +37,7 @@ class Precomputed:
                 f"given {self.matrix.dtype} values of shape {self.matrix.shape}."
             )
 
-    def weights(self, inputs: Inputs) -> Matrix:
+    def weights(self, inputs: Inputs) -> Weights:
         """Return the matrix."""
-        return inputs.obsp(self.matrix) if isinstance(self.matrix, str) else self.matrix
+        matrix: Weights = inputs.obsp(self.matrix) if isinstance(self.matrix, str) else self.matrix
+        return matrix

@@ -9,13 +9,13 @@ import pandas as pd
 
 from ..compute import Executor, notify, resolve_executor, seeded
 from ..errors import InputError
-from ..filtering import check_kernel, sift
+from ..filtering import check_kernel, draw_rows, sift
 from ..kernels import Kernel, Precomputed, describe, options
 from ..matrix import Normalize
 from ..results import kernel_names
 from ..store import Data, Mask, cell_mask, gene_mask, open_cells
 from .baseline import Baseline, centered
-from .sampling import SampledCells, draw_rows, sample_size
+from .sampling import SampledCells, sample_size
 from .signals import Names, names_of
 
 _TRIAL = "cellsieve_compare_trial"

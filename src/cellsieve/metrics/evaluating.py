@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from ..compute import Block, Executor, resolve_executor, seeded
 from ..errors import InputError
+from ..filtering import draw_rows
 from ..matrix import dense
 from ..results import SiftResult, kernel_names
 from ..store import Cells, Data, open_cells
 from .baseline import Baseline, centered
-from .sampling import SampledCells, draw_rows, sample_size
+from .sampling import SampledCells, sample_size
 from .signals import Names, names_of
 from .verdicts import Evaluation
 

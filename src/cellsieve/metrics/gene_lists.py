@@ -8,10 +8,11 @@ from anndata import AnnData
 
 from ..compute import Block, Threads, seeded
 from ..errors import InputError, check_choice, check_whole
+from ..filtering import draw_rows
 from ..genes import Overlap, overlap
 from ..matrix import Context, Normalize, dense
 from ..store import Data, MatrixRef, open_cells
-from .sampling import SampledCells, draw_rows, sample_size
+from .sampling import SampledCells, sample_size
 
 
 class Recovery(NamedTuple):

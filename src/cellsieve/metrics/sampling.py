@@ -1,4 +1,4 @@
-"""A sample of the cells that costs little to read, however large the store."""
+"""A sample of the cells, as data that a method can run on."""
 
 from numbers import Integral
 from typing import Any, Literal
@@ -6,18 +6,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
 from ..compute import Block, Executor, require_memory
 from ..errors import InputError
-from ..matrix import ColumnMajor, MemorySource, Rows, Source, as_source, stack_rows
+from ..filtering import take_rows
+from ..matrix import Rows, Source, as_source
 from ..store import Cells, MemoryCells, Slot
 
 MIN_CELLS = 10
 _USUAL_CELLS = 5000
 _USUAL_VALUES = 60_000_000
-# Scattered rows would touch every chunk of a store, so a sample is this many runs of neighbours.
-_RUNS = 100
 # The values before and after, and two working copies, in float32.
 _BYTES_A_VALUE = 16
 
@@ -35,22 +33,6 @@ def sample_size(n_cells: int | None, n_available: int, n_columns: int) -> int:
         _BYTES_A_VALUE * size * n_columns, f"A sample of {size:,} cells", "Lower n_cells."
     )
     return size
-
-
-def draw_rows(
-    mask: NDArray[np.bool_] | None, n_obs: int, size: int, rng: np.random.Generator
-) -> Rows:
-    """Draw `size` of the cells in `mask`, as one short run from each of many equal stretches."""
-    rows = np.arange(n_obs) if mask is None else np.flatnonzero(mask)
-    if len(rows) <= size:
-        return rows
-    n_runs = min(_RUNS, size)
-    lengths = map(len, np.array_split(np.arange(size), n_runs))
-    runs = []
-    for stretch, length in zip(np.array_split(rows, n_runs), lengths, strict=True):
-        start = rng.integers(len(stretch) - length + 1)
-        runs.append(stretch[start : start + length])
-    return np.concatenate(runs)
 
 
 class SampledCells(MemoryCells):
@@ -92,19 +74,10 @@ class SampledCells(MemoryCells):
     def _matrix(self, slot: Slot | None, key: str, name: str) -> Source:
         if (slot, key) not in self._matrices:
             option = {} if slot is None else {slot.removesuffix("s"): key}
-            values = self._take(self._whole.matrix(**option))
+            values = take_rows(self._whole.matrix(**option), self._rows, self._executor)
             values = values[:, self._rows] if slot == "obsp" else values
             self._matrices[slot, key] = as_source(values, name)
         return self._matrices[slot, key]
 
     def _record(self, key: str) -> dict[str, Any] | None:
         return self._whole.own_record(key)
-
-    def _take(self, source: Source) -> Any:
-        if isinstance(source, MemorySource | ColumnMajor):
-            return source.take(self._rows)
-        # Sources and targets are drawn apart, so there may be twice as many runs.
-        gaps = np.diff(self._rows)
-        widest = np.sort(np.argsort(gaps, kind="stable")[-2 * _RUNS :])
-        runs = np.split(self._rows, widest[gaps[widest] > 1] + 1)
-        return stack_rows(list(self._executor.map(source.take, runs, label="Reading a sample")))

@@ -22,7 +22,7 @@ SUBTRACTED = "the kernel's signal"
 # As in `Mapping`, a few distinct numbers are the names of groups.
 _MAX_LEVELS = 15
 _KNOTS = 8
-_WIDEST_CURVED = 3
+_MAX_CURVED_COLUMNS = 3
 _MAX_COLUMNS = 50
 _MAX_PROGRAMS = 10
 _VARIABLE_GENES = 2000
@@ -99,20 +99,20 @@ def _of_column(name: str, column: pd.Series) -> Signal:
 
 def _of_embedding(name: str, points: Values, rng: np.random.Generator) -> Signal:
     known = np.isfinite(points).all(axis=1)
-    most = max(1, min(_MAX_COLUMNS, int(known.sum()) // _CELLS_A_COLUMN))
+    limit = max(1, min(_MAX_COLUMNS, int(known.sum()) // _CELLS_A_COLUMN))
     if not known.any():
         return Signal.of_columns(name, points)
     columns = center(points[known])
-    if columns.shape[1] > most:
-        columns = components(columns, most, rng)
-    elif columns.shape[1] <= _WIDEST_CURVED:
+    if columns.shape[1] > limit:
+        columns = components(columns, limit, rng)
+    elif columns.shape[1] <= _MAX_CURVED_COLUMNS:
         # A map or a circle: expression is a curved surface over it.
         terms = [
             columns[:, axes].prod(axis=1)
             for degree in (1, 2, 3)
             for axes in combinations_with_replacement(range(columns.shape[1]), degree)
         ]
-        columns = np.column_stack(terms[:most])
+        columns = np.column_stack(terms[:limit])
     whole = np.full((len(points), columns.shape[1]), np.nan)
     whole[known] = columns
     return Signal.of_columns(name, whole)
@@ -122,8 +122,8 @@ def subtracted_signal(before: Values, after: Values, rng: np.random.Generator) -
     """Take the main patterns of `K·X` as the signal of a kernel that names none."""
     genes = _variable(before)
     averaged = before[:, genes] - after[:, genes]
-    most = max(1, min(_MAX_COLUMNS, len(before) // _CELLS_A_COLUMN, len(genes) // 2))
-    return Signal.of_columns(SUBTRACTED, shared_components(averaged, most, rng))
+    limit = max(1, min(_MAX_COLUMNS, len(before) // _CELLS_A_COLUMN, len(genes) // 2))
+    return Signal.of_columns(SUBTRACTED, shared_components(averaged, limit, rng))
 
 
 def other_structure(before: Values, removed: list[Signal], rng: np.random.Generator) -> Signal:
@@ -133,8 +133,8 @@ def other_structure(before: Values, removed: list[Signal], rng: np.random.Genera
     for _ in range(_BACKFITS if len(removed) > 1 else 1):
         for signal in removed:
             signal.subtract_from(rest)
-    most = max(1, min(_MAX_PROGRAMS, len(before) // _CELLS_A_COLUMN))
-    return Signal.of_columns(REST, components(center(rest), most, rng))
+    limit = max(1, min(_MAX_PROGRAMS, len(before) // _CELLS_A_COLUMN))
+    return Signal.of_columns(REST, components(center(rest), limit, rng))
 
 
 def _variable(centered: Values) -> Any:

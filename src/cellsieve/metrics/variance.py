@@ -102,15 +102,15 @@ def _squares(values: Values) -> float:
     return float(np.einsum("ij,ij->", values, values, dtype=np.float64))
 
 
-def components(centered: Values, most: int, rng: np.random.Generator) -> Values:
+def components(centered: Values, limit: int, rng: np.random.Generator) -> Values:
     """Return the cells' coordinates on the leading principal components."""
     ctx = Context(seed=int(rng.integers(2**31)))
-    return pca(MemorySource(centered.astype(np.float32, copy=False)), most, ctx).coordinates
+    return pca(MemorySource(centered.astype(np.float32, copy=False)), limit, ctx).coordinates
 
 
-def shared_components(centered: Values, most: int, rng: np.random.Generator) -> Values:
+def shared_components(centered: Values, limit: int, rng: np.random.Generator) -> Values:
     """Return the first component, and the next ones while they beat those of shuffled columns."""
-    found = components(centered, most, rng)
-    chance = variances(components(rng.permuted(centered, axis=0), most, rng))[: found.shape[1]]
+    found = components(centered, limit, rng)
+    chance = variances(components(rng.permuted(centered, axis=0), limit, rng))[: found.shape[1]]
     n_beating = np.logical_and.accumulate(variances(found)[: len(chance)] > chance).sum()
     return found[:, : max(1, n_beating)]

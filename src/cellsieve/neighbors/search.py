@@ -18,7 +18,7 @@ LABEL = "Finding neighbours"
 _TREE_DIMENSIONS = 6
 _QUERIES = 128
 _TARGETS = 1 << 15
-_CARD_QUERIES = 1 << 15
+_GPU_QUERIES = 1 << 15
 _RECALL = 0.97
 _PROBES = 512
 _FAR = 1e30
@@ -53,11 +53,11 @@ def knn(
             return tree.query(queries[groups[group]], k=range(1, k + 1))[1]
 
     elif device == "gpu":
-        groups = _runs(len(queries), _CARD_QUERIES)
-        on_card = _card_search(queries, targets, k)
+        groups = _runs(len(queries), _GPU_QUERIES)
+        on_gpu = _gpu_search(queries, targets, k)
 
         def search(group: int) -> Any:
-            return on_card(queries[groups[group]])
+            return on_gpu(queries[groups[group]])
 
     elif exact or len(targets) < 16 * max(k, _QUERIES):
         groups = _runs(len(queries), 8 * _QUERIES)
@@ -82,12 +82,12 @@ def knn(
     return found, recall
 
 
-def _card_search(queries: NDArray[Any], targets: NDArray[Any], k: int) -> Callable[[Any], Any]:
+def _gpu_search(queries: NDArray[Any], targets: NDArray[Any], k: int) -> Callable[[Any], Any]:
     """Return the quicker exact search on this card: by tiles, or by KeOps."""
     tiles = partial(closest, targets=targets, k=k, device="gpu", dtype=np.float64)
     by_keops = partial(keops.nearest, targets=targets, k=k, backend="GPU")
     race = len(queries) * len(targets) >= racing.PAIRS_WORTH_A_RACE and keops.installed()
-    wins = race and racing.second_wins(tiles, by_keops, (queries[:_CARD_QUERIES],))
+    wins = race and racing.second_wins(tiles, by_keops, (queries[:_GPU_QUERIES],))
     return by_keops if wins else tiles
 
 

@@ -26,6 +26,21 @@ class SiftResult(Result):
         return description
 
     @property
+    def length_scale(self) -> float | None:
+        """The length scale of a `Distance`, given or chosen."""
+        return self._number("length_scale")
+
+    @property
+    def neighbor_recall(self) -> float | None:
+        """The share of true neighbours found, if the search was approximate."""
+        return self._number("neighbor_recall")
+
+    @property
+    def checked_error(self) -> float | None:
+        """The largest error on the checked cells, if a grid was used."""
+        return self._number("checked_error")
+
+    @property
     def reads_genes(self) -> bool:
         """Whether the kernel's weights may depend on the input's values."""
         return any(
@@ -75,6 +90,9 @@ class SiftResult(Result):
         """Refuse data in which what the kernel read has changed."""
         if self.fingerprint and (changed := self.fingerprint.changed_annotations(self.holder)):
             raise self.stale(f"its kernel read {changed[0]}, which is gone or holds other values")
+
+    def _number(self, name: str) -> float | None:
+        return float(self.record[name]) if name in self.record else None
 
     def _mask(self, name: str) -> NDArray[np.bool_] | None:
         if f"{name}_bits" not in self.record:

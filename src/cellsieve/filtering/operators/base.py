@@ -1,94 +1,126 @@
-"""What every way of computing `K·X` has in common."""
+"""What every form of `K` has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...compute import Block, Executor, even_blocks
-from ...kernels import Inputs
-from ...matrix import Context, Expression, Matrix
+from ...matrix import Context, Matrix, MemorySource, Rows, Scratch, Source, map_rows
 
-#: Runs on a worker: a block's piece of `K` and its own rows of `X` give its dense rows of `K·X`.
-Multiply: TypeAlias = Callable[[Any, Matrix], Any]
-
-# One core's pace, for the plan and for choosing between two forms.
-SECONDS_PER_MULTIPLY_ADD = 3e-11
-SECONDS_PER_BYTE = 1e-9
+#: A dense float32 matrix of few columns, held in this process.
+Narrow: TypeAlias = NDArray[np.float32]
 
 _MAX_ROWS = 1 << 14
 _MIN_ROWS = 256
 
 
-@dataclass(frozen=True, eq=False)
-class FilterProblem:
-    """The two sides of `K`: its rows are the cells of `sources`, its columns those of `targets`."""
-
-    inputs: Inputs
-    sources: Expression
-    targets: Expression
-
-    @property
-    def context(self) -> Context:
-        return self.inputs.context
-
-    @property
-    def executor(self) -> Executor:
-        return self.inputs.context.executor
-
-    @property
-    def n_genes(self) -> int:
-        return self.sources.shape[1]
-
-    @cached_property
-    def stored_row_bytes(self) -> float:
-        """The mean size of a row as it is read, before genes are picked."""
-        return float(self.targets.row_bytes().mean())
-
-    def own_columns(self) -> NDArray[np.intp]:
-        """Return each source cell's position among the targets, or −1."""
-        return np.where(self.inputs.target, np.cumsum(self.inputs.target) - 1, -1)[
-            self.inputs.source
-        ]
-
-    def block_rows(self, *, extra_row_bytes: int = 0, size: int = 1) -> int:
-        """Return how many dense rows go in a block of `size` times the usual bytes."""
-        fitting = self._fitting(size, extra_row_bytes)
-        n_rows, n_workers = self.inputs.n_cells, self.executor.n_workers
-        # Whole rounds of equal blocks, so that no worker idles at the end.
-        rounds = max(4, -(-n_rows // (n_workers * min(fitting, _MAX_ROWS))))
-        return min(fitting, max(_MIN_ROWS, -(-n_rows // (rounds * n_workers))))
-
-    def target_blocks(self, size: int = 1) -> list[Block]:
-        """Cut the targets into blocks that may be made dense."""
-        return even_blocks(self.targets.shape[0], size * min(self._fitting(), _MAX_ROWS // 4))
-
-    def _fitting(self, size: int = 1, extra_row_bytes: int = 0) -> int:
-        row_bytes = max(4 * self.n_genes, self.stored_row_bytes) + extra_row_bytes
-        return max(1, int(size * self.executor.block_bytes / row_bytes))
-
-
 class KernelOperator(ABC):
-    """`K·X` for one form of `K`. Making one checks the input and estimates; `prepare` works."""
+    """`K`, sources × targets, with rows that sum to one.
 
-    #: The name under which `uns` records it.
-    form: str
-    #: One core's time for the product itself, without reading and writing the rows.
-    seconds: float = 0
-    scratch_bytes: int = 0
-    block_rows: int
+    Operators are dataclasses of arrays, and their fields are what a lazy result stores.
+    """
+
+    @property
+    @abstractmethod
+    def form(self) -> str:
+        """The name under which `uns` records it."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
 
     @abstractmethod
-    def prepare(self) -> Multiply | None:
-        """Make the passes that all blocks share. None says that this form is not accurate here."""
+    def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> "ComputedRows":
+        """Return the rows of `K·targets`, after the passes that all of them share.
+
+        With `copy`, the targets may be copied to scratch, which pays when most rows will be read.
+        """
 
     @abstractmethod
-    def piece(self, rows: Block) -> Any:
-        """Cut out what these source rows need of `K`. It travels with their task."""
+    def transposed_times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        """Return `Kᵀ·narrow`, on the CPU."""
 
-    def close(self) -> None:  # noqa: B027
-        """Free what workers have kept between blocks."""
+    def times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        """Return `K·narrow`, on the CPU."""
+        ctx = Context(ctx.executor)
+        means = self.bind(MemorySource(narrow), ctx, copy=False)
+        return map_rows(means, _itself, ctx, width=narrow.shape[1], label="Averaging")
+
+    def block_rows(self, n_rows: int, targets: Source, executor: Executor) -> int:
+        """Return how many of `n_rows` rows to compute at once."""
+        return dense_block_rows(n_rows, targets, executor)
+
+    def scratch_bytes(self, targets: Source, executor: Executor) -> int:
+        """Return the space that `bind` takes."""
+        return 0
+
+
+def _itself(block: Matrix) -> tuple[Matrix]:
+    return (block,)
+
+
+class ComputedRows(Source):
+    """Dense float32 rows that are computed as they are asked for. The reader may write to them."""
+
+    #: What was chosen or measured on the way, for the record of the run.
+    facts: Mapping[str, Any] = MappingProxyType({})
+
+    @property
+    def is_sparse(self) -> bool:
+        return False
+
+    @abstractmethod
+    def take(self, rows: Rows) -> Matrix: ...
+
+    def read(self, block: Block) -> Matrix:
+        if not len(block):
+            return np.empty((0, self.shape[1]), np.float32)
+        return self.take(np.arange(block.start, block.stop))
+
+
+class RowArrays:
+    """Arrays with a row for each cell, kept where every worker can read them."""
+
+    def __init__(self, scratch: Scratch, *arrays: NDArray[Any]) -> None:
+        self._shapes = [array.shape[1:] for array in arrays]
+        self._parts = [scratch.put_rows(array.reshape(len(array), -1)) for array in arrays]
+
+    def __len__(self) -> int:
+        return self._parts[0].shape[0]
+
+    def take(self, rows: Rows) -> list[NDArray[Any]]:
+        """Return these rising rows of each array."""
+        parts = zip(self._parts, self._shapes, strict=True)
+        return [rows_of(part, rows).reshape(len(rows), *shape) for part, shape in parts]
+
+
+def rows_of(source: Source, rows: Rows) -> Matrix:
+    """Return rising rows, without the copy that `take` makes of a run."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+        return source.read(Block(int(rows[0]), int(rows[-1]) + 1))
+    return source.take(rows)
+
+
+def dense_block_rows(
+    n_rows: int, values: Source, executor: Executor, *, size: int = 1, extra_row_bytes: int = 0
+) -> int:
+    """Return how many dense rows go in a block of `size` times the usual bytes."""
+    fitting, n_workers = _fitting(values, executor, size, extra_row_bytes), executor.n_workers
+    # Whole rounds of equal blocks, so that no worker idles at the end.
+    rounds = max(4, -(-n_rows // (n_workers * min(fitting, _MAX_ROWS))))
+    return min(fitting, max(_MIN_ROWS, -(-n_rows // (rounds * n_workers))))
+
+
+def dense_blocks(values: Source, executor: Executor, size: int = 1) -> list[Block]:
+    """Cut rows into blocks that may be made dense."""
+    return even_blocks(values.shape[0], size * min(_fitting(values, executor), _MAX_ROWS // 4))
+
+
+def _fitting(values: Source, executor: Executor, size: int = 1, extra_row_bytes: int = 0) -> int:
+    # A row is read whole before genes are picked, so it may be the larger of the two.
+    row_bytes = max(4 * values.shape[1], float(values.row_bytes().mean())) + extra_row_bytes
+    return max(1, int(size * executor.block_bytes / row_bytes))

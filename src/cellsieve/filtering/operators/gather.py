@@ -1,73 +1,109 @@
 """`K·X` for a matrix `K`: a sparse one gathers the rows it names, a dense one streams them all."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ...compute import Block, Device, array_module, check_cancelled, to_device
-from ...matrix import Matrix, MemorySource, Source, cache, copy_bytes, dense, drop_mirrors
-from .base import (
-    SECONDS_PER_BYTE,
-    SECONDS_PER_MULTIPLY_ADD,
-    FilterProblem,
-    KernelOperator,
-    Multiply,
+from ...compute import Block, Device, Executor, array_module, check_cancelled, to_device
+from ...matrix import (
+    Context,
+    Matrix,
+    MemorySource,
+    Rows,
+    Source,
+    cache,
+    copy_bytes,
+    dense,
+    drop_mirrors,
+    times,
+    transposed_times,
 )
-from .matrices import RowNormalizedMatrix
+from .base import ComputedRows, KernelOperator, Narrow, dense_block_rows, dense_blocks, rows_of
 
-_SECONDS_PER_READ = 1.5e-6
 # Gathered rows are multiplied this many entries at a time, which stays in the processor's cache.
 _ENTRIES = 1 << 17
 
 
-def matrix_operator(weights: Matrix, problem: FilterProblem) -> KernelOperator:
-    """Choose between gathering and streaming."""
-    kernel = RowNormalizedMatrix(weights, problem.inputs)
-    n_sources, n_targets = kernel.shape
-    few = kernel.matrix.size / n_sources < max(200, 0.03 * n_targets)
-    return (SparseOperator if kernel.is_sparse and few else DenseOperator)(kernel, problem)
+@dataclass(frozen=True, eq=False)
+class MatrixOperator(KernelOperator):
+    """`K` as a dense or sparse float32 matrix."""
+
+    matrix: Matrix
+
+    @property
+    def form(self) -> str:
+        n_sources, n_targets = self.shape
+        few = self.matrix.size / n_sources < max(200, 0.03 * n_targets)
+        return "sparse" if sparse.issparse(self.matrix) and few else "dense"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[0], self.matrix.shape[1]
+
+    def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> ComputedRows:
+        weights = ctx.scratch.put_rows(self.matrix)
+        if self.form == "dense":
+            return _Streamed(weights, targets, dense_blocks(targets, ctx.executor), ctx.device)
+        readable = cache(targets, ctx, access="scattered") if copy else targets
+        return Gathered(weights, readable, gathered_rows(targets, ctx.executor))
+
+    def times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        return np.asarray(times(self.matrix, narrow))
+
+    def transposed_times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        return np.asarray(transposed_times(self.matrix, narrow))
+
+    def block_rows(self, n_rows: int, targets: Source, executor: Executor) -> int:
+        if self.form == "sparse":
+            return super().block_rows(n_rows, targets, executor)
+        weight_bytes = 4 * self.shape[1]
+        return dense_block_rows(n_rows, targets, executor, size=2, extra_row_bytes=weight_bytes)
+
+    def scratch_bytes(self, targets: Source, executor: Executor) -> int:
+        return copy_bytes(targets) if self.form == "sparse" else 0
 
 
-class SparseOperator(KernelOperator):
-    form = "sparse"
-
-    def __init__(self, kernel: RowNormalizedMatrix, problem: FilterProblem) -> None:
-        self._kernel, self._problem = kernel, problem
-        self.scratch_bytes = copy_bytes(problem.targets)
-        self._row_bytes = self.scratch_bytes / kernel.shape[1]
-        self.block_rows = problem.block_rows()
-        self.seconds = kernel.matrix.nnz * (_SECONDS_PER_READ + self._row_bytes * SECONDS_PER_BYTE)
-
-    def prepare(self) -> Multiply:
-        problem = self._problem
-        targets = cache(problem.targets, problem.context, access="scattered")
-        n_gathered = max(1, int(problem.executor.block_bytes / 2 / self._row_bytes))
-        return partial(_gather_and_multiply, targets, n_gathered)
-
-    def piece(self, rows: Block) -> Matrix:
-        return self._kernel.rows(rows.rows)
-
-    def close(self) -> None:
-        folder = self._problem.context.scratch.location
-        if folder is not None and not folder.is_local:
-            drop_mirrors()
-            self._problem.executor.on_workers(drop_mirrors)
+def gathered_rows(targets: Source, executor: Executor) -> int:
+    """Return how many scattered rows a task may hold at once."""
+    return max(1, int(executor.block_bytes / 2 / (copy_bytes(targets) / targets.shape[0])))
 
 
-def _gather_and_multiply(targets: Source, n_gathered: int, weights: Matrix, _: Matrix) -> Any:
-    result = np.zeros((weights.shape[0], targets.shape[1]), np.float32)
-    if isinstance(targets, MemorySource):
-        _add_product(result, weights, targets.matrix)
+def free_mirrors(ctx: Context) -> None:
+    """Free the workers' local copies of targets whose scratch space is an object store."""
+    folder = ctx.scratch.location
+    if folder is not None and not folder.is_local:
+        drop_mirrors()
+        ctx.executor.on_workers(drop_mirrors)
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered(ComputedRows):
+    """Sparse `weights` times `targets`, of which only the rows that have weight are read."""
+
+    weights: Source
+    targets: Source
+    n_gathered: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[0], self.targets.shape[1]
+
+    def take(self, rows: Rows) -> Matrix:
+        weights = rows_of(self.weights, rows)
+        result = np.zeros((len(rows), self.shape[1]), np.float32)
+        if isinstance(self.targets, MemorySource):
+            _add_product(result, weights, self.targets.matrix)
+            return result
+        for first in range(0, weights.nnz, self.n_gathered):
+            check_cancelled()
+            some, part = _entries(weights, first, first + self.n_gathered)
+            needed, columns = np.unique(part.indices, return_inverse=True)
+            shape = part.shape[0], len(needed)
+            compact = sparse.csr_array((part.data, columns, part.indptr), shape)
+            _add_product(result[some], compact, self.targets.take(needed))
         return result
-    for first in range(0, weights.nnz, n_gathered):
-        check_cancelled()
-        rows, part = _entries(weights, first, first + n_gathered)
-        needed, columns = np.unique(part.indices, return_inverse=True)
-        compact = sparse.csr_array((part.data, columns, part.indptr), (part.shape[0], len(needed)))
-        _add_product(result[rows], compact, targets.take(needed))
-    return result
 
 
 def _add_product(result: Any, weights: Matrix, values: Matrix) -> None:
@@ -94,31 +130,22 @@ def _entries(matrix: Matrix, start: int, stop: int) -> tuple[slice, Matrix]:
     return slice(first, last + 1), sparse.csr_array(parts, (len(indptr) - 1, matrix.shape[1]))
 
 
-class DenseOperator(KernelOperator):
-    form = "dense"
+@dataclass(frozen=True, eq=False)
+class _Streamed(ComputedRows):
+    weights: Source
+    targets: Source
+    target_blocks: list[Block]
+    device: Device
 
-    def __init__(self, kernel: RowNormalizedMatrix, problem: FilterProblem) -> None:
-        self._kernel, self._problem = kernel, problem
-        n_sources, n_targets = kernel.shape
-        self.block_rows = problem.block_rows(extra_row_bytes=4 * n_targets, size=2)
-        self.seconds = SECONDS_PER_MULTIPLY_ADD * n_sources * n_targets * problem.n_genes
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[0], self.targets.shape[1]
 
-    def prepare(self) -> Multiply:
-        problem = self._problem
-        return partial(
-            _stream_and_multiply, problem.targets, problem.target_blocks(), problem.context.device
-        )
-
-    def piece(self, rows: Block) -> Matrix:
-        return self._kernel.rows(rows.rows)
-
-
-def _stream_and_multiply(
-    targets: Source, blocks: list[Block], device: Device, weights: Matrix, _: Matrix
-) -> Any:
-    weights = dense(to_device(weights, device))
-    result = array_module(weights).zeros((len(weights), targets.shape[1]), np.float32)
-    for block in blocks:
-        check_cancelled()
-        result += weights[:, block.rows] @ dense(to_device(targets.read(block), device))
-    return result
+    def take(self, rows: Rows) -> Matrix:
+        weights = dense(to_device(rows_of(self.weights, rows), self.device))
+        result = array_module(weights).zeros((len(rows), self.shape[1]), np.float32)
+        for block in self.target_blocks:
+            check_cancelled()
+            values = dense(to_device(self.targets.read(block), self.device))
+            result += weights[:, block.rows] @ values
+        return result

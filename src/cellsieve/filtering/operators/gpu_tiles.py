@@ -8,46 +8,39 @@ from numpy.typing import NDArray
 
 from ...compute import Block
 from ...gpu import Encoding, GpuTiles, gene_ranges, keops, racing
-from ...kernels import Decay
-from ...matrix import Matrix, Source, dense
-from .base import FilterProblem, Multiply
-from .tiles import Targets, TileOperator
+from ...matrix import Context, Matrix, Rows, Source, dense
+from .base import ComputedRows, RowArrays
+from .tile_loop import Targets
 
 # KeOps keeps a row of the output in registers.
-_WIDEST_FOR_KEOPS = 64
-# A guess for the plan, which divides by the workers: half precision on a mid-range card.
-_CORES_IN_A_CARD = 500
+_MAX_KEOPS_COLUMNS = 64
 
 
-class GpuTileOperator(TileOperator):
-    def __init__(self, decay: Decay, problem: FilterProblem) -> None:
-        super().__init__(decay, problem)
-        self.seconds /= _CORES_IN_A_CARD
-
-    def prepare(self) -> Multiply:
-        problem, targets = self._problem, self.targets(self.readable_values())
-        values = targets.values
-        survey = partial(_ranges, values)
-        ranges = problem.executor.map(
-            survey, values.blocks(problem.executor), label="Scaling genes"
-        )
-        encoding = Encoding.choose(np.vstack(list(ranges)), exact=problem.inputs.exact)
-        problem.inputs.record(half_precision=encoding.half)
-        n_targets, width = values.shape
-        narrow = width <= _WIDEST_FOR_KEOPS and 16 * n_targets * width < problem.executor.task_bytes
-        race = narrow and len(self.points) * n_targets >= racing.PAIRS_WORTH_A_RACE
-        return _GpuMeans(targets, encoding, len(problem.target_blocks(size=2)[0]), race=race)
+def gpu_means(
+    sources: RowArrays, targets: Targets, columns: int, ctx: Context, *, exact: bool
+) -> "GpuMeans":
+    """Choose the precision in one pass. A tile has at most `columns` targets."""
+    values, executor = targets.values, ctx.executor
+    ranges = executor.map(partial(_ranges, values), values.blocks(executor), label="Scaling genes")
+    encoding = Encoding.choose(np.vstack(list(ranges)), exact=exact)
+    n_targets, width = values.shape
+    narrow = width <= _MAX_KEOPS_COLUMNS and 16 * n_targets * width < executor.task_bytes
+    race = narrow and len(sources) * n_targets >= racing.PAIRS_WORTH_A_RACE
+    return GpuMeans(sources, targets, encoding, columns, race=race)
 
 
 def _ranges(values: Source, block: Block) -> NDArray[np.float32]:
     return gene_ranges(values.read(block))
 
 
-class _GpuMeans:
+class GpuMeans(ComputedRows):
     """Lives on each worker for one pass, and with it the targets that it holds on the card."""
 
-    def __init__(self, targets: Targets, encoding: Encoding, columns: int, *, race: bool) -> None:
-        self._targets, self._race = targets, race
+    def __init__(
+        self, sources: RowArrays, targets: Targets, encoding: Encoding, columns: int, *, race: bool
+    ) -> None:
+        self.facts = {"half_precision": encoding.half}
+        self._sources, self._targets, self._race = sources, targets, race
         self._manhattan = targets.metric == "manhattan"
         self._tiles = GpuTiles(
             targets.points,
@@ -55,12 +48,16 @@ class _GpuMeans:
             encoding,
             length_scale=targets.length_scale,
             manhattan=self._manhattan,
-            most_columns=columns,
+            max_columns=columns,
         )
         self._keops_won: bool | None = None
 
-    def __call__(self, piece: tuple[Any, Any], _: Matrix) -> Any:
-        ways = self._tiles.means, self._by_keops
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._sources), self._targets.values.shape[1]
+
+    def take(self, rows: Rows) -> Matrix:
+        ways, piece = (self._tiles.means, self._by_keops), tuple(self._sources.take(rows))
         if self._keops_won is None:
             self._keops_won = self._race and keops.installed() and racing.second_wins(*ways, piece)
         return ways[self._keops_won](*piece)

@@ -1,12 +1,10 @@
 """A kernel that is given as a matrix: checking it, and making its rows sum to one."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...compute import notify
+from ...compute import notify, require_memory
 from ...errors import InputError, count
 from ...kernels import Inputs
 from ...matrix import Matrix
@@ -14,51 +12,46 @@ from ...matrix import Matrix
 _ONLY_SELF = 0.99
 
 
-class RowNormalizedMatrix:
-    """Sources × targets of a matrix, each row scaled to sum to one as it is cut out."""
-
-    def __init__(self, weights: Matrix, inputs: Inputs) -> None:
-        self.is_sparse = sparse.issparse(weights)
-        matrix = sparse.csr_array(weights) if self.is_sparse else np.asarray(weights)
-        self.shape = int(inputs.source.sum()), int(inputs.target.sum())
-        whole = inputs.n_cells, inputs.n_cells
-        if matrix.shape == whole:
-            matrix = select(matrix, inputs.source, inputs.target)
-        elif matrix.shape != self.shape:
-            also = "" if self.shape == whole else f", or sources × targets, {self.shape}"
-            raise InputError(
-                f"The kernel must be cells × cells, {whole}{also}, not {matrix.shape}."
-            )
-        check_weights(matrix, "The kernel")
-        self.matrix: Matrix = matrix
-        self._totals = row_sums(matrix)
-        if n_empty := int((self._totals == 0).sum()):
-            raise InputError(
-                f"The kernel has an empty row for {count(n_empty, 'cell')}: no weight on any "
-                f"{'target' if inputs.has_target else 'cell'}, so nothing to average. Give them "
-                "neighbours, or leave them out with source=."
-            )
-        self._check_identity(inputs)
-
-    def rows(self, rows: Any) -> Matrix:
-        """Return rows of `K` in single precision."""
-        return scale_rows(self.matrix[rows], 1 / self._totals[rows])
-
-    def _check_identity(self, inputs: Inputs) -> None:
-        rows = np.flatnonzero(inputs.target[inputs.source])
-        columns = np.flatnonzero(inputs.source[inputs.target])
-        if not len(rows):
-            return
-        n_alone = int((self.matrix[rows, columns] > _ONLY_SELF * self._totals[rows]).sum())
-        problem = (
-            f"For {count(n_alone, 'cell')} the kernel is the identity: all weight is on the cell "
-            "itself, so filtering gives zeros. Widen the kernel, or set its diagonal to zero."
+def row_normalized(weights: Matrix, inputs: Inputs) -> Matrix:
+    """Return a float32 copy of the sources × targets of `weights`, with rows that sum to one."""
+    matrix = sparse.csr_array(weights) if sparse.issparse(weights) else np.asarray(weights)
+    shape = int(inputs.source.sum()), int(inputs.target.sum())
+    whole = inputs.n_cells, inputs.n_cells
+    if matrix.shape == whole:
+        matrix = select(matrix, inputs.source, inputs.target)
+    elif matrix.shape != shape:
+        also = "" if shape == whole else f", or sources × targets, {shape}"
+        raise InputError(f"The kernel must be cells × cells, {whole}{also}, not {matrix.shape}.")
+    check_weights(matrix, "The kernel")
+    hint = "Keep each row's largest weights in a sparse matrix."
+    require_memory(4 * matrix.size, "A copy of the kernel", hint)
+    totals = row_sums(matrix)
+    if n_empty := int((totals == 0).sum()):
+        raise InputError(
+            f"The kernel has an empty row for {count(n_empty, 'cell')}: no weight on any "
+            f"{'target' if inputs.has_target else 'cell'}, so nothing to average. Give them "
+            "neighbours, or leave them out with source=."
         )
-        if n_alone > self.shape[0] / 2:
-            raise InputError(problem)
-        if n_alone:
-            inputs.record(n_alone=n_alone)
-            notify(problem)
+    matrix = scale_rows(matrix, 1 / totals)
+    _check_identity(matrix, inputs)
+    return matrix
+
+
+def _check_identity(matrix: Matrix, inputs: Inputs) -> None:
+    rows = np.flatnonzero(inputs.target[inputs.source])
+    columns = np.flatnonzero(inputs.source[inputs.target])
+    if not len(rows):
+        return
+    n_alone = int((matrix[rows, columns] > _ONLY_SELF).sum())
+    problem = (
+        f"For {count(n_alone, 'cell')} the kernel is the identity: all weight is on the cell "
+        "itself, so filtering gives zeros. Widen the kernel, or set its diagonal to zero."
+    )
+    if n_alone > matrix.shape[0] / 2:
+        raise InputError(problem)
+    if n_alone:
+        inputs.record(n_alone=n_alone)
+        notify(problem)
 
 
 def select(

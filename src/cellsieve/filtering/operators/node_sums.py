@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compute import Block, Device, array_module, check_cancelled, even_blocks, to_device, to_host
-from ...matrix import Matrix, Source, dense
-from .base import FilterProblem
+from ...matrix import Context, Source, dense
 from .lattice import Lattice
 
 _ROWS_IN_CACHE = 128
@@ -25,12 +24,10 @@ class NodeSums:
     sums: list[Any]
     device: Device
 
-    def collect(
-        self, points: NDArray[Any], totals: NDArray[Any], own: NDArray[Any], values: Matrix
-    ) -> Any:
-        """Return the means for cells at `points`, less the weight `own` on their own `values`."""
-        values = to_device(values, self.device)
-        result = array_module(values).zeros(values.shape, np.float32)
+    def collect(self, points: NDArray[Any]) -> Any:
+        """Return the weighted sums that reach cells at `points`."""
+        shape = len(points), self.sums[0].shape[-1]
+        result = array_module(to_device(points[:0], self.device)).zeros(shape, np.float32)
         for bricks, stored in zip(self.panels, self.sums, strict=True):
             if len(near := self.lattice.beside(points, bricks)):
                 sums = to_device(stored[:], self.device)
@@ -38,9 +35,6 @@ class NodeSums:
                     part = weights @ sums[place]
                     part += result.take(cells, axis=0)
                     result[cells] = part
-        if own.any():
-            result -= to_device(own, self.device)[:, None] * dense(values)
-        result /= to_device(totals, self.device)[:, None]
         return result
 
 
@@ -48,15 +42,16 @@ def spread(
     lattice: Lattice,
     panels: list[NDArray[np.int64]],
     points: NDArray[Any],
+    values: Source,
     spans: list[list[Block]],
-    problem: FilterProblem,
+    ctx: Context,
 ) -> NodeSums:
-    """Sum the targets, which lie at `points`, at the nodes. A task is one span for one panel."""
-    scratch, device = problem.context.scratch, problem.context.device
-    task = partial(_spread_span, lattice, scratch.put(points), problem.targets, device)
+    """Sum the `values` of cells at `points` at the nodes. A task is one span for one panel."""
+    scratch, device = ctx.scratch, ctx.device
+    task = partial(_spread_span, lattice, scratch.put(points), values, device)
     items = [(panel, span) for panel in panels for span in spans]
     sums, total = [], None
-    parts = problem.executor.map(task, items, label="Spreading onto the grid", device=device)
+    parts = ctx.executor.map(task, items, label="Spreading onto the grid", device=device)
     for number, part in enumerate(parts, 1):
         total = part if total is None else np.add(total, part, out=total)
         if number % len(spans) == 0:

@@ -1,111 +1,164 @@
 """`K·X` through a table of each state's mean: sum while the values are checked, then subtract."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...compute import Block, Device, require_memory, row_blocks, to_device, to_host
+from ...compute import Block, Device, Executor, require_memory, row_blocks, to_device, to_host
 from ...errors import InputError, count
 from ...kernels import Inputs, States
-from ...matrix import Matrix, Source, dense
-from .base import SECONDS_PER_MULTIPLY_ADD, FilterProblem, KernelOperator, Multiply
+from ...matrix import Context, Matrix, Rows, Source, dense
+from .base import ComputedRows, KernelOperator, Narrow, dense_block_rows, dense_blocks, rows_of
 from .matrices import check_weights, row_sums, scale_rows, select
 
 _FEW_STATES = 12
 
 
-def factors(states: States, inputs: Inputs) -> tuple[Matrix, Matrix, NDArray[np.float64]]:
-    """Return p(state given cell) of the sources, the targets' memberships, and each state's sum."""
-    table: Matrix = states.membership
-    table = sparse.csr_array(table) if sparse.issparse(table) else np.asarray(table)
-    if table.ndim != 2 or table.shape[0] != inputs.n_cells:
-        raise InputError(f"States need {count(inputs.n_cells, 'row')}, not shape {table.shape}.")
-    of_targets = select(table, inputs.target)
-    check_weights(of_targets, "The table of states")
-    sums = np.ones(of_targets.shape[0]) @ of_targets
-    # A state without targets has no mean, so a cell's other states share its weight.
-    of_sources = select(table, inputs.source, sums > 0)
-    check_weights(of_sources, "The table of states")
-    totals = row_sums(of_sources)
-    if n_orphans := int((totals == 0).sum()):
-        raise InputError(
-            f"No target cell shares a state with {count(n_orphans, 'source cell')}. Leave them "
-            "out with source=, or widen target=."
-        )
-    return scale_rows(of_sources, 1 / totals), select(of_targets, None, sums > 0), sums[sums > 0]
+@dataclass(frozen=True, eq=False)
+class StatesOperator(KernelOperator):
+    """`K = given_cell · diag(1/totals) · membersᵀ`."""
+
+    #: Sources × states, and targets × states.
+    given_cell: Matrix
+    members: Matrix
+    totals: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, states: States, inputs: Inputs) -> Self:
+        """Check a table of states, and factor the kernel that it stands for."""
+        table: Matrix = states.membership
+        table = sparse.csr_array(table) if sparse.issparse(table) else np.asarray(table)
+        if table.ndim != 2 or table.shape[0] != inputs.n_cells:
+            rows = count(inputs.n_cells, "row")
+            raise InputError(f"States need {rows}, not shape {table.shape}.")
+        of_targets = select(table, inputs.target)
+        check_weights(of_targets, "The table of states")
+        sums = np.ones(of_targets.shape[0]) @ of_targets
+        # A state without targets has no mean, so a cell's other states share its weight.
+        of_sources = select(table, inputs.source, sums > 0)
+        check_weights(of_sources, "The table of states")
+        totals = row_sums(of_sources)
+        if n_orphans := int((totals == 0).sum()):
+            raise InputError(
+                f"No target cell shares a state with {count(n_orphans, 'source cell')}. Leave "
+                "them out with source=, or widen target=."
+            )
+        members = select(of_targets, None, sums > 0)
+        return cls(scale_rows(of_sources, 1 / totals), members, sums[sums > 0])
+
+    @property
+    def form(self) -> str:
+        return "states"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.given_cell.shape[0], self.members.shape[0]
+
+    def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> ComputedRows:
+        sums = StateSums(self, targets.shape[1], ctx.executor)
+        return self.mixed(sums.means(targets, ctx), ctx)
+
+    def mixed(self, means: NDArray[np.float32], ctx: Context) -> "StateMeans":
+        """Return the rows of `K·X`, given the states' means of `X`."""
+        put = ctx.scratch.put_rows
+        return StateMeans(put(self.given_cell), put(means), ctx.device)
+
+    def times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        return self._through(self.members, self.given_cell, narrow)
+
+    def transposed_times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        return self._through(self.given_cell, self.members, narrow)
+
+    def block_rows(self, n_rows: int, targets: Source, executor: Executor) -> int:
+        row_bytes = 0 if sparse.issparse(self.members) else 4 * len(self.totals)
+        return dense_block_rows(n_rows, targets, executor, extra_row_bytes=row_bytes)
+
+    def _through(self, inward: Matrix, outward: Matrix, narrow: Narrow) -> Narrow:
+        means = (_sum(inward, narrow, "cpu") / self.totals[:, None]).astype(np.float32)
+        return np.asarray(outward @ means, np.float32)
 
 
 class StateSums:
-    """The sum of each state's targets, gathered block by block."""
+    """The sum of each state's targets, gathered block by block. It is a `matrix.Tally`.
+
+    `genes` picks from the blocks of the checking pass, which hold all genes.
+    """
 
     def __init__(
-        self, states: States, inputs: Inputs, genes: NDArray[np.bool_] | None, n_genes: int
+        self,
+        operator: StatesOperator,
+        n_genes: int,
+        executor: Executor,
+        genes: Rows | None = None,
     ) -> None:
-        self.given_cell, self.members, self.totals = factors(states, inputs)
-        n_cells, n_states = self.members.shape
+        self._members, self._totals, self._genes = operator.members, operator.totals, genes
+        n_cells, n_states = self._members.shape
         require_memory(
             12 * n_states * n_genes,
             f"A table of {count(n_states, 'state')} by {count(n_genes, 'gene')}",
             "Use fewer states, or fewer genes with mask_var=.",
         )
-        self.sums = np.zeros((n_states, n_genes))
-        self.row_bytes = 8 * max(_FEW_STATES, self.members.size // n_cells)
+        self._sums = np.zeros((n_states, n_genes))
+        self.row_bytes = 8 * max(_FEW_STATES, self._members.size // n_cells)
         self.is_complete = False
         #: Whether a block of any length may return the whole table.
-        self.is_small = self.sums.nbytes <= inputs.context.executor.block_bytes / 4
-        #: Whether the checking pass, which reads sources too, can make the sums.
-        self.fits_check = self.is_small and bool(inputs.target[inputs.source].all())
-        self._genes = genes
+        self.is_small = self._sums.nbytes <= executor.block_bytes / 4
 
     def task(self, block: Block) -> Callable[[Matrix], Any]:
-        return partial(_sum_checked, self._genes, *_in_use(self.members[block.rows]))
+        return partial(_sum_checked, self._genes, *_in_use(self._members[block.rows]))
 
     def add(self, part: tuple[Any, NDArray[np.float64]]) -> None:
         states, sums = part
-        self.sums[states] += sums
+        self._sums[states] += sums
 
-    def complete(self, problem: FilterProblem) -> None:
-        """Make the sums in a pass of their own."""
-        self.sums[:] = 0
+    def means(self, targets: Source, ctx: Context) -> NDArray[np.float32]:
+        """Return states × genes, after a pass of its own unless the check has made the sums."""
+        if not self.is_complete:
+            self._complete(targets, ctx)
+        means = np.empty(self._sums.shape, np.float32)
+        np.divide(self._sums, self._totals[:, None], out=means)
+        return means
+
+    def _complete(self, targets: Source, ctx: Context) -> None:
+        self._sums[:] = 0
         if self.is_small:
-            row_bytes = problem.targets.row_bytes() + self.row_bytes
-            blocks = row_blocks(len(row_bytes), row_bytes, problem.executor)
+            row_bytes = targets.row_bytes() + self.row_bytes
+            blocks = row_blocks(len(row_bytes), row_bytes, ctx.executor)
         else:  # These bound the partial tables too: a block has no more labels than rows.
-            blocks = problem.target_blocks()
-        items = ((block, *_in_use(self.members[block.rows])) for block in blocks)
-        task = partial(_sum_block, problem.targets, problem.context.device)
-        for part in problem.executor.map(
-            task, items, label="Averaging states", total=len(blocks), device=problem.context.device
+            blocks = dense_blocks(targets, ctx.executor)
+        items = ((block, *_in_use(self._members[block.rows])) for block in blocks)
+        task = partial(_sum_block, targets, ctx.device)
+        for part in ctx.executor.map(
+            task, items, label="Averaging states", total=len(blocks), device=ctx.device
         ):
             self.add(part)
         self.is_complete = True
 
 
-class StatesOperator(KernelOperator):
-    form = "states"
+@dataclass(frozen=True, eq=False)
+class StateMeans(ComputedRows):
+    """Each source's weights on the states, times the states' `means`."""
 
-    def __init__(self, table: StateSums, problem: FilterProblem) -> None:
-        self._table, self._problem = table, problem
-        row_bytes = 0 if sparse.issparse(table.members) else 4 * len(table.totals)
-        self.block_rows = problem.block_rows(extra_row_bytes=row_bytes)
-        n_terms = table.given_cell.size + table.members.size
-        self.seconds = 4 * SECONDS_PER_MULTIPLY_ADD * n_terms * problem.n_genes
+    given_cell: Source
+    means: Source
+    device: Device
 
-    def prepare(self) -> Multiply:
-        table = self._table
-        if not table.is_complete:
-            table.complete(self._problem)
-        means = np.empty(table.sums.shape, np.float32)
-        self._means = np.divide(table.sums, table.totals[:, None], out=means)
-        return partial(_mix, self._problem.context.device)
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.given_cell.shape[0], self.means.shape[1]
 
-    def piece(self, rows: Block) -> tuple[Matrix, NDArray[np.float32]]:
-        states, given_cell = _in_use(self._table.given_cell[rows.rows])
-        return given_cell, self._means[states]
+    def take(self, rows: Rows) -> Matrix:
+        states, given_cell = _in_use(rows_of(self.given_cell, rows))
+        means = rows_of(self.means, np.arange(self.means.shape[0])[states])
+        means = to_device(means, self.device)
+        if (labels := _single_states(given_cell)) is not None:
+            return means.take(to_device(labels, self.device), axis=0)
+        return to_device(given_cell, self.device) @ means
 
 
 def _in_use(table: Matrix) -> tuple[Any, Matrix]:
@@ -131,13 +184,6 @@ def _sum(members: Matrix, values: Matrix, device: Device) -> Any:
     weights = members.T.astype(np.float64)
     weights = weights.tocsr() if sparse.issparse(weights) else weights
     return to_host(dense(to_device(weights, device) @ to_device(values, device)))
-
-
-def _mix(device: Device, piece: tuple[Matrix, NDArray[np.float32]], _: Matrix) -> Any:
-    given_cell, means = piece
-    if (labels := _single_states(given_cell)) is not None:
-        return to_device(means, device).take(to_device(labels, device), axis=0)
-    return to_device(given_cell, device) @ to_device(means, device)
 
 
 def _single_states(given_cell: Matrix) -> NDArray[np.intp] | None:

@@ -1,170 +1,150 @@
-"""`K·X` for weights that fall with distance: a tile of weights, then one matrix product."""
+"""`K` for weights that fall with distance, computed exactly, in time quadratic in the cells."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
-from ...compute import Block, Device, array_module, check_cancelled, to_device, to_host
+from ...compute import Block, Executor, check_cancelled, even_blocks
 from ...kernels import Decay, Metric
-from ...matrix import Matrix, Source, cache, copy_bytes, dense
-from .base import SECONDS_PER_MULTIPLY_ADD, FilterProblem, KernelOperator, Multiply
+from ...matrix import Context, Matrix, MemorySource, Rows, Source, cache, copy_bytes
+from .base import (
+    ComputedRows,
+    KernelOperator,
+    Narrow,
+    RowArrays,
+    dense_block_rows,
+    dense_blocks,
+)
+from .gpu_tiles import gpu_means
 from .matrices import select
+from .tile_loop import PRODUCT_ROWS, Targets, tile_weights
 
-# Weights are made for few enough rows to stay in the processor's cache, and multiplied for more.
-_WEIGHT_ROWS = 32
-_PRODUCT_ROWS = 2048
-# Smaller weights change nothing, and would be subnormal numbers, which are slow.
-_MIN_LOG = -60
-NO_PEAK = np.finfo(np.float64).min
-_GENES_PER_WEIGHT = 100
-
-
-def weighted_means(
-    points: Any, own: Any, tiles: Iterable[tuple[int, Any, Any]], metric: Metric
-) -> tuple[Any, Any]:
-    """Average the rows of all tiles for each point, on the device where the arrays are.
-
-    Parameters
-    ----------
-    points
-        Rows × dimensions, in length scales and double precision, centred near zero.
-    own
-        For each point, the target that it must leave out, or −1.
-    tiles
-        The position of a tile's first target, its points, and its dense float32 values.
-
-    Returns
-    -------
-    The means, and the log of each row's total weight, up to a constant of that row.
-    """
-    xp = array_module(points)
-    # Weights are relative to the largest so far, so that a far cell's do not all underflow.
-    peaks = xp.full(len(points), NO_PEAK)
-    totals = xp.zeros(len(points))
-    sums = None
-    for start, targets, values in tiles:
-        check_cancelled()
-        if sums is None:
-            sums = xp.zeros((len(points), values.shape[1]), np.float32)
-        n_strips = -(-len(points) // _PRODUCT_ROWS)
-        for strip in range(n_strips):
-            rows = slice(strip * len(points) // n_strips, (strip + 1) * len(points) // n_strips)
-            weights, raised = tile_weights(
-                points[rows], targets, own[rows] - start, peaks[rows], metric
-            )
-            shrink = xp.exp(xp.maximum(peaks[rows], raised + _MIN_LOG) - raised)
-            peaks[rows] = raised
-            totals[rows] = totals[rows] * shrink + weights @ xp.ones(len(targets), np.float32)
-            if (shrink < 1).any():
-                sums[rows] *= shrink.astype(np.float32)[:, None]
-            sums[rows] += weights @ values
-    assert sums is not None
-    sums /= totals.astype(np.float32)[:, None]
-    return sums, peaks + xp.log(totals)
-
-
-def tile_weights(
-    points: Any, targets: Any, own: Any, peaks: Any, metric: Metric
-) -> tuple[Any, Any]:
-    """Return float32 weights relative to each row's largest log weight so far, and that log."""
-    xp = array_module(points)
-    weights = xp.empty((len(points), len(targets)), np.float32)
-    peaks = peaks.copy()
-    if metric == "euclidean":
-        # x·y − |y|²/2 is −|x − y|²/2 up to a constant of the row.
-        points = xp.column_stack([points, xp.ones(len(points))])
-        targets = xp.vstack([targets.T, (targets**2).sum(axis=1) / -2])
-    step = _WEIGHT_ROWS if xp is np else len(points)
-    for first in range(0, len(points), step):
-        rows = slice(first, first + step)
-        if metric == "euclidean":
-            logs = points[rows] @ targets
-        else:
-            logs = xp.asarray(-cdist(to_host(points[rows]), to_host(targets), "cityblock"))
-        selves = xp.flatnonzero((own[rows] >= 0) & (own[rows] < logs.shape[1]))
-        logs[selves, own[rows][selves]] = -np.inf
-        peaks[rows] = xp.maximum(peaks[rows], logs.max(axis=1))
-        with np.errstate(over="ignore"):  # Too far for single precision is as good as infinite.
-            logs -= peaks[rows, None]
-            weights[rows] = logs
-        xp.exp(xp.maximum(weights[rows], _MIN_LOG, out=weights[rows]), out=weights[rows])
-    return weights, peaks
+# Making a weight takes as long as this many multiply-adds of a dense product.
+_OPERATIONS_PER_WEIGHT = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Targets:
-    """The targets' places and values, which a worker streams a block at a time."""
+class TileOperator(KernelOperator):
+    """The places of the `sources` and `targets`, and the rule that weights them."""
 
-    points: Any
-    values: Source
+    sources: NDArray[Any]
+    targets: NDArray[Any]
+    #: For each source, the target that it must leave out, or −1.
+    own: NDArray[np.intp]
     length_scale: float
     metric: Metric
-    device: Device
+    #: Whether a GPU must keep to single precision.
+    exact: bool
 
-    def means(self, points: NDArray[Any], own: NDArray[np.intp], blocks: list[Block]) -> Any:
-        """Return `weighted_means` over these blocks."""
-        center = np.median(points, axis=0).astype(np.float64)
+    @classmethod
+    def of(
+        cls, decay: Decay, source: NDArray[np.bool_], target: NDArray[np.bool_], *, exact: bool
+    ) -> Self:
+        """Make it for the cells in two masks."""
+        own = np.where(target & decay.ignore_self, np.cumsum(target) - 1, -1)[source]
+        sides = select(decay.points, source), select(decay.points, target)
+        return cls(*sides, own, decay.length_scale, decay.metric, exact)
 
-        def scaled(places: NDArray[Any]) -> Any:
-            return to_device((places - center) / self.length_scale, self.device)
+    @property
+    def form(self) -> str:
+        return "tiles"
 
-        tiles = (
-            (
-                b.start,
-                scaled(self.points[b.rows]),
-                dense(to_device(self.values.read(b), self.device)),
-            )
-            for b in blocks
-        )
-        return weighted_means(scaled(points), to_device(own, self.device), tiles, self.metric)
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.sources), len(self.targets)
 
+    @cached_property
+    def center(self) -> NDArray[np.float64]:
+        """The origin of all arithmetic, near which a product of places loses no digits."""
+        return np.asarray(np.median(self.sources, axis=0), np.float64)
 
-def seconds_for_tiles(n_rows: int, problem: FilterProblem) -> float:
-    """Estimate one core's time for this many exact rows."""
-    n_pairs = n_rows * problem.targets.shape[0]
-    return SECONDS_PER_MULTIPLY_ADD * n_pairs * (problem.n_genes + _GENES_PER_WEIGHT)
+    def scaled(self, points: NDArray[Any]) -> NDArray[np.float64]:
+        """Return places in length scales from the centre."""
+        return np.asarray((points - self.center) / self.length_scale)
 
+    def of_rows(self, rows: Any) -> Self:
+        """Return some rows of `K`."""
+        return replace(self, sources=self.sources[rows], own=self.own[rows])
 
-class TileOperator(KernelOperator):
-    form = "tiles"
+    def streamed(self, values: Source, ctx: Context) -> Targets:
+        """Put the targets' places beside their values, where workers can read them."""
+        points = ctx.scratch.put(self.targets)
+        return Targets(points, values, self.center, self.length_scale, self.metric, ctx.device)
 
-    def __init__(self, decay: Decay, problem: FilterProblem) -> None:
-        self._decay, self._problem = decay, problem
-        self.points = select(decay.points, problem.inputs.source)
-        self.own = problem.own_columns() if decay.ignore_self else np.full(len(self.points), -1)
+    def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> ComputedRows:
+        readable = cache(targets, ctx) if copy and not targets.in_memory else targets
+        sources = RowArrays(ctx.scratch, self.sources, self.own)
+        if ctx.device == "gpu":
+            columns = len(dense_blocks(targets, ctx.executor, size=2)[0])
+            return gpu_means(sources, self.streamed(readable, ctx), columns, ctx, exact=self.exact)
+        blocks = dense_blocks(targets, ctx.executor)
+        return _TileMeans(sources, self.streamed(readable, ctx), blocks)
+
+    def transposed_times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        ctx = Context(ctx.executor)
+        sources = self.scaled(self.sources), self.own, self._log_totals(ctx), narrow
+        blocks = even_blocks(len(self.targets), PRODUCT_ROWS)
+        items = ((block.start, self.scaled(self.targets[block.rows])) for block in blocks)
+        task = partial(_transposed_block, sources, self.metric)
+        return np.vstack(list(ctx.executor.map(task, items, label="Averaging", total=len(blocks))))
+
+    def block_rows(self, n_rows: int, targets: Source, executor: Executor) -> int:
         # Every block reads all targets, so larger blocks mean fewer passes.
-        self.block_rows = problem.block_rows(size=4)
-        self.seconds = seconds_for_tiles(len(self.points), problem)
-        if not problem.targets.in_memory:
-            self.scratch_bytes = copy_bytes(problem.targets)
+        return dense_block_rows(n_rows, targets, executor, size=4)
 
-    def targets(self, values: Source) -> Targets:
-        """Put the targets' places where workers can read them."""
-        decay, inputs = self._decay, self._problem.inputs
-        points = inputs.context.scratch.put(select(decay.points, inputs.target))
-        return Targets(points, values, decay.length_scale, decay.metric, inputs.context.device)
+    def scratch_bytes(self, targets: Source, executor: Executor) -> int:
+        return 0 if targets.in_memory else copy_bytes(targets)
 
-    def readable_values(self) -> Source:
-        """Return the targets in a form that is cheap to read many times."""
-        problem = self._problem
-        if problem.targets.in_memory:
-            return problem.targets
-        return cache(problem.targets, problem.context)
-
-    def prepare(self) -> Multiply:
-        return partial(
-            _multiply, self.targets(self.readable_values()), self._problem.target_blocks()
+    def operations(self, targets: Source) -> float:
+        """Count the multiply-adds of `K·targets`."""
+        return (
+            float(len(self.sources))
+            * len(self.targets)
+            * (targets.shape[1] + _OPERATIONS_PER_WEIGHT)
         )
 
-    def piece(self, rows: Block) -> tuple[NDArray[Any], NDArray[np.intp]]:
-        return self.points[rows.rows], self.own[rows.rows]
+    def _log_totals(self, ctx: Context) -> NDArray[np.float64]:
+        """Return what `tile_weights` takes as peaks to give rows that sum to one. It is kept."""
+        if "_logs" not in self.__dict__:
+            nothing = MemorySource(np.empty((len(self.targets), 0), np.float32))
+            blocks = even_blocks(len(self.targets), PRODUCT_ROWS)
+            task = partial(_logs_of_block, self.streamed(nothing, ctx), blocks)
+            strips = even_blocks(len(self.sources), PRODUCT_ROWS)
+            items = [(self.sources[strip.rows], self.own[strip.rows]) for strip in strips]
+            self.__dict__["_logs"] = np.hstack(
+                list(ctx.executor.map(task, items, label="Weighing"))
+            )
+        return np.asarray(self.__dict__["_logs"])
 
 
-def _multiply(targets: Targets, blocks: list[Block], piece: Any, _: Matrix) -> Any:
-    points, own = piece
-    return targets.means(points, own, blocks)[0]
+@dataclass(frozen=True, eq=False)
+class _TileMeans(ComputedRows):
+    sources: RowArrays
+    targets: Targets
+    target_blocks: list[Block]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.sources), self.targets.values.shape[1]
+
+    def take(self, rows: Rows) -> Matrix:
+        points, own = self.sources.take(rows)
+        return self.targets.means(points, own, self.target_blocks)[0]
+
+
+def _logs_of_block(targets: Targets, blocks: list[Block], item: tuple[Any, Any]) -> Any:
+    return targets.means(*item, blocks)[1]
+
+
+def _transposed_block(sources: tuple[Any, ...], metric: Metric, item: tuple[int, Any]) -> Narrow:
+    (points, own, logs, narrow), (start, targets) = sources, item
+    result = np.zeros((len(targets), narrow.shape[1]), np.float32)
+    for strip in even_blocks(len(points), PRODUCT_ROWS):
+        check_cancelled()
+        rows = strip.rows
+        weights, _ = tile_weights(points[rows], targets, own[rows] - start, logs[rows], metric)
+        result += weights.T @ narrow[rows]
+    return result

@@ -13,9 +13,11 @@ from ..kernels import Decay, Inputs, Kernel, Knn, States, Weights, rebuild
 from ..matrix import Normalize, dense
 from ..results import SiftResult
 from ..store import Data, Mask, cell_mask, open_cells, temporary_context
-from .operators.matrices import RowNormalizedMatrix
-from .operators.states import factors
-from .operators.tiles import NO_PEAK, tile_weights
+from .operators.matrices import row_normalized
+from .operators.states import StatesOperator
+from .operators.tile_loop import NO_PEAK, tile_weights
+from .operators.tiles import TileOperator
+from .sampling import draw_rows
 from .settings import check_kernel, checked_weights
 
 
@@ -85,8 +87,12 @@ def kernel_sample(
             exact=False,
             context=replace(ctx, seed=resolve_seed(rng)),
         )
-        rows = _draw(inputs.source, n_cells, inputs.rng)
-        columns = _draw(inputs.target, n_cells, inputs.rng) if inputs.has_target else rows
+        rows, columns = np.zeros((2, cells.n_obs), bool)
+        rows[draw_rows(inputs.source, cells.n_obs, n_cells, inputs.rng)] = True
+        if inputs.has_target:
+            columns[draw_rows(inputs.target, cells.n_obs, n_cells, inputs.rng)] = True
+        else:
+            columns = rows
         if isinstance(getattr(kernel, "within", None) or kernel, Knn):
             inputs.source, inputs.target = rows, columns
         matrix = _part(checked_weights(kernel, inputs), rows, columns, inputs).astype(np.float64)
@@ -95,24 +101,16 @@ def kernel_sample(
     return KernelSample(np.flatnonzero(rows), np.flatnonzero(columns), matrix)
 
 
-def _draw(mask: NDArray[np.bool_], size: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    drawn = np.zeros_like(mask)
-    drawn[rng.choice(np.flatnonzero(mask), min(size, int(mask.sum())), replace=False)] = True
-    return drawn
-
-
 def _part(
     weights: Weights, rows: NDArray[np.bool_], columns: NDArray[np.bool_], inputs: Inputs
 ) -> Any:
     of_sources, of_targets = rows[inputs.source], columns[inputs.target]
     if isinstance(weights, States):
-        given_cell, members, sums = factors(weights, inputs)
-        return dense(given_cell[of_sources] @ sparse.diags_array(1 / sums) @ members[of_targets].T)
+        states = StatesOperator.of(weights, inputs)
+        shares = states.given_cell[of_sources] @ sparse.diags_array(1 / states.totals)
+        return dense(shares @ states.members[of_targets].T)
     if isinstance(weights, Decay):
-        points, targets = weights.points[rows].astype(np.float64), weights.points[columns]
-        center = np.median(points, axis=0)
-        own = np.where(columns & weights.ignore_self, np.cumsum(columns) - 1, -1)[rows]
-        points, targets = ((each - center) / weights.length_scale for each in (points, targets))
-        peaks = np.full(len(points), NO_PEAK)
-        return tile_weights(points, targets, own, peaks, weights.metric)[0]
-    return dense(RowNormalizedMatrix(weights, inputs).rows(of_sources)[:, of_targets])
+        tiles = TileOperator.of(weights, rows, columns, exact=True)
+        sides = tiles.scaled(tiles.sources), tiles.scaled(tiles.targets)
+        return tile_weights(*sides, tiles.own, np.full(tiles.shape[0], NO_PEAK), tiles.metric)[0]
+    return dense(row_normalized(weights, inputs)[of_sources][:, of_targets])

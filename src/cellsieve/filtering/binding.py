@@ -1,0 +1,84 @@
+"""From a kernel's weights to the rows of `K·X`, by the quickest form that is accurate enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..compute import notify
+from ..kernels import Decay, Inputs, States, Weights
+from ..matrix import Expression, Rows, Source
+from .operators.base import ComputedRows, KernelOperator
+from .operators.gather import MatrixOperator
+from .operators.grid import grid_operators
+from .operators.matrices import row_normalized
+from .operators.states import StatesOperator, StateSums
+from .operators.tiles import TileOperator
+
+
+@dataclass(frozen=True, eq=False)
+class BoundKernel:
+    """`K`, the values of its `sources` and `targets`, and the `means` that it gives them."""
+
+    operator: KernelOperator
+    sources: Expression
+    targets: Expression
+    means: ComputedRows
+
+
+@dataclass(frozen=True, eq=False)
+class FilterProblem:
+    """What one run filters: `columns` of its expression, or of an `obsm`."""
+
+    inputs: Inputs
+    obsm: str | None
+    columns: Rows | None
+    n_columns: int
+    #: Called with the scratch space that a form needs, before it takes it.
+    reserve: Callable[[int], object]
+
+    def bind(self, weights: Weights) -> BoundKernel:
+        """Check the values, and make the passes that all rows of `K·X` share."""
+        inputs = self.inputs
+        if isinstance(weights, States):
+            return self._bind_states(StatesOperator.of(weights, inputs))
+        sources, targets = self._sides()
+        if isinstance(weights, Decay):
+            tiles = TileOperator.of(weights, inputs.source, inputs.target, exact=inputs.exact)
+            operator, means = self._bind_decay(tiles, sources, targets)
+        else:
+            operator = MatrixOperator(row_normalized(weights, inputs))
+            means = self._bind(operator, targets)
+        return BoundKernel(operator, sources, targets, means)
+
+    def _sides(self, tally: StateSums | None = None) -> tuple[Expression, Expression]:
+        sources, targets = (
+            self.inputs.expression(rows, self.obsm, tally=tally).select(columns=self.columns)
+            for rows in (self.inputs.source, self.inputs.target)
+        )
+        return sources, targets
+
+    def _bind(self, operator: KernelOperator, targets: Source) -> ComputedRows:
+        ctx = self.inputs.context
+        self.reserve(operator.scratch_bytes(targets, ctx.executor))
+        return operator.bind(targets, ctx)
+
+    def _bind_states(self, operator: StatesOperator) -> BoundKernel:
+        inputs, ctx = self.inputs, self.inputs.context
+        sums = StateSums(operator, self.n_columns, ctx.executor, self.columns)
+        # The checking pass reads the sources too, so it can sum only if they are all targets.
+        fits_check = sums.is_small and bool(inputs.target[inputs.source].all())
+        sources, targets = self._sides(sums if fits_check else None)
+        self.reserve(0)
+        return BoundKernel(
+            operator, sources, targets, operator.mixed(sums.means(targets, ctx), ctx)
+        )
+
+    def _bind_decay(
+        self, tiles: TileOperator, sources: Source, targets: Source
+    ) -> tuple[KernelOperator, ComputedRows]:
+        ctx = self.inputs.context
+        for grid in grid_operators(tiles, targets, ctx, self.inputs.rng):
+            self.reserve(grid.scratch_bytes(targets, ctx.executor))
+            if (means := grid.checked(grid.bind(targets, ctx), sources, ctx)) is not None:
+                return grid, means
+            notify("The grid is not accurate enough for these values. Going on with a slower form.")
+        return tiles, self._bind(tiles, targets)
