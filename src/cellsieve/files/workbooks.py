@@ -21,10 +21,11 @@ def sheet_lines(path: str | os.PathLike[str]) -> list[str]:
     with reading(path), open_bytes(path) as stream:
         if len(content := stream.read(_MAX_BYTES + 1)) > _MAX_BYTES:
             raise InputError(f"{path} is over {_MAX_BYTES // 10**6} MB. Save the sheet as CSV.")
-        merges = os.fspath(path).lower().endswith((".xlsx", ".xlsm", ".xls"))
-        with CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=merges) as book:
+        merges = not os.fspath(path).lower().endswith(".ods")
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=merges) for name in shown]
+            sheets = [sheet for sheet in sheets if sheet.height]
             rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
             merged = sheets[0].merged_cell_ranges if sheets and merges else None
     # One "treated" merged down over several samples describes them all.
