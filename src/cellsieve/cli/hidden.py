@@ -76,7 +76,11 @@ def _stating_the_design(command: options.Command) -> options.Command:
 )
 @options.layer_option
 @click.option("--use-rep", metavar="NAME", help="Use this obsm entry as the embedding.")
-@click.option("--mask-obs", metavar="COLUMN", help="Use only the cells that are true here.")
+@click.option(
+    "--mask-obs",
+    metavar="COLUMN[=VALUE]",
+    help="Use only the cells that are true in this column, or that have this value.",
+)
 @click.option("--mask-var", metavar="COLUMN", help="Embed only the genes that are true here.")
 @options.normalize_option
 @click.option("--reduce", **_choice("reduce"), help="How to embed the cells.")
@@ -130,9 +134,12 @@ def command(*, data: str, csv: str | None, **arguments: Any) -> None:
     """
     from ..files import write_csv
     from ..labeling import hidden
+    from ..store import open_cells
     from .summary_table import report
 
-    summary = hidden(data, **arguments)
+    cells = open_cells(data)
+    arguments["mask_obs"] = options.parse_cells(cells, arguments["mask_obs"])
+    summary = hidden(cells, **arguments)
     click.echo(report(summary))
     key = arguments["key_added"]
     click.echo(

@@ -27,6 +27,7 @@ from .resources import require_memory as require_memory
 from .seeds import Seed as Seed
 from .seeds import resolve_seed as resolve_seed
 from .seeds import seeded as seeded
+from .threads import ONE_BLAS_THREAD as ONE_BLAS_THREAD
 from .threads import TaskThread as TaskThread
 from .threads import Threads as Threads
 from .threads import resolve_executor as resolve_executor

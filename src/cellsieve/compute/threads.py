@@ -55,7 +55,7 @@ class Threads(Executor):
         monitor = current_monitor().for_tasks()
         with ExitStack() as stack:
             if n_threads > 1:
-                stack.enter_context(_ONE_BLAS_THREAD)
+                stack.enter_context(ONE_BLAS_THREAD)
             pool = stack.enter_context(
                 ThreadPoolExecutor(n_threads, "cellsieve", ACTIVE.set, (monitor,))
             )
@@ -85,7 +85,7 @@ class _OneBlasThread:
                 self._limit.close()
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def resolve_executor(executor: object) -> Executor:

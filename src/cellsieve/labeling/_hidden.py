@@ -10,7 +10,16 @@ import pandas as pd
 from ..compute import Executor, notify, resolve_device, resolve_executor, resolve_seed
 from ..matrix import Context, Normalize
 from ..results import DESIGN_OPTIONS, Design, Fingerprint
-from ..store import Data, Mask, MatrixRef, cell_mask, gene_mask, open_cells, start_run
+from ..store import (
+    Data,
+    Mask,
+    MatrixRef,
+    cell_mask,
+    embedded_genes,
+    gene_mask,
+    open_cells,
+    start_run,
+)
 from .calling import FitCollector
 from .control_scores import ControlScores, controls_serve_several_levels
 from .eligibility import annotated_cells, known_case_levels
@@ -133,7 +142,8 @@ def hidden(
     eligibility = annotated_cells(design.table, cell_mask(cells, mask_obs, "mask_obs"), params)
     known_levels = known_case_levels(design.table, known_case, method)
     study = Study(cells, design, eligibility, known_levels)
-    matrix, genes = MatrixRef.of(layer, None, normalize), gene_mask(cells, mask_var, layer=layer)
+    matrix = MatrixRef.of(layer, None, normalize)
+    genes = (embedded_genes if method.reads_expression else gene_mask)(cells, mask_var, layer=layer)
     embedded = matrix if use_rep is None else MatrixRef.of(obsm=use_rep)
     comparisons = study.comparisons(method)
     study.require_a_fit(comparisons, [comparison.skip_reason for comparison in comparisons])

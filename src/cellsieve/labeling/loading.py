@@ -51,7 +51,8 @@ def load_inputs(
             )
         expression, normalized = regrouped(values.select(columns=genes)), values.normalize
         if params.use_rep is None:
-            eligibility.leave_out_nearly_empty(rows, depths.n_genes, values.stored.shape[1])
+            n_vars = int(cells.genes(matrix.layer).is_gene.sum())
+            eligibility.leave_out_nearly_empty(rows, depths.n_genes, n_vars)
     return Inputs(rows, expression, representation, normalized)
 
 

@@ -34,7 +34,7 @@ def transposed_times(block: Matrix, narrow: Any) -> Any:
 
 
 def _is_worth_compiling(block: Matrix) -> bool:
-    return sparse.issparse(block) and block.format == "csr" and block.nnz >= _MIN_ENTRIES
+    return bool(sparse.issparse(block) and block.format == "csr" and block.nnz >= _MIN_ENTRIES)
 
 
 def _parts(block: Matrix) -> tuple[Any, Any, Any]:

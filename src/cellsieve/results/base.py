@@ -91,6 +91,8 @@ class Result:
             return Change.NONE, False
         stored = self.input.stored(cells)
         first = stored.read(Block(0, min(stored.shape[0], _CELLS_LOOKED_AT)))
+        if (genes := self.input.gene_columns(cells)) is not None:
+            first = first[:, genes]
         values = ValueRange.of(first, skip_nan=True)
         if values.signed:
             return Change.VALUES, False

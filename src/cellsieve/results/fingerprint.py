@@ -166,12 +166,14 @@ def _read(cells: Cells, matrix: MatrixRef, rows: Rows) -> NDArray[np.float32]:
         gaps = np.diff(rows)
         widest = np.sort(np.argsort(gaps, kind="stable")[1 - _N_RUNS :])
         parts = np.split(rows, widest[gaps[widest] > _N_CELLS] + 1)
-    return np.asarray(dense(stack_rows([stored.take(part) for part in parts]))).astype(np.float32)
+    values, genes = stack_rows([stored.take(part) for part in parts]), matrix.gene_columns(cells)
+    return np.asarray(dense(values if genes is None else values[:, genes])).astype(np.float32)
 
 
 def _column_names(cells: Cells, matrix: MatrixRef) -> pd.Index:
     if matrix.obsm is None:
-        return cells.genes(matrix.layer).names
+        names, genes = cells.genes(matrix.layer).names, matrix.gene_columns(cells)
+        return names if genes is None else names[genes]
     return pd.RangeIndex(matrix.stored(cells).shape[1])
 
 
