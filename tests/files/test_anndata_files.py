@@ -13,7 +13,8 @@ from scipy import sparse
 
 import cellsieve as cs
 from cellsieve.compute import Block
-from cellsieve.files.formats import read_any
+from cellsieve.files.readers.formats import read_any
+from cellsieve.files.readers.options import ReadOptions
 from cellsieve.files.writing import SparseWriter
 from tests.files.helpers import assert_same, converted, counts, dense, small
 
@@ -104,9 +105,8 @@ def test_pointers_past_two_to_the_31_are_read(tmp_path):
             file["X"].create_dataset(part, (far + 2,), "i4", chunks=(1024,))[far:] = last
         del file["X/indptr"]
         file["X/indptr"] = np.array([0, 2**30, far, far + 2])
-    matrix = read_any(str(tmp_path / "in.h5ad"), genome=None, rows=None).matrices["X",]
-    with matrix.container.open() as root:
-        assert dense(matrix.source(root["X"]).read(Block(2, 3))).tolist() == [[0, 7, 0, 9]]
+    (matrix,) = read_any(str(tmp_path / "in.h5ad"), ReadOptions()).matrices["X",]
+    assert dense(matrix.read(Block(2, 3))).tolist() == [[0, 7, 0, 9]]
 
 
 def test_pointers_past_two_to_the_31_are_written():
@@ -176,6 +176,75 @@ def test_a_half_copied_store_is_not_read_as_zeros(tmp_path, tiny_blocks):
     (tmp_path / "in.zarr/X/data/c/1").unlink()
     with pytest.raises(cs.InputError, match="files are missing from X"):
         cs.read(tmp_path / "in.zarr")
+
+
+def test_what_seuratdisk_writes(tmp_path, messages):
+    values, text = counts(4, 3), h5py.string_dtype()
+    with h5py.File(tmp_path / "in.h5ad", "w") as file:
+        file["X"] = values[:, :2] - 1
+        anndata.io.write_elem(file.create_group("raw"), "X", sparse.csr_matrix(values))
+        tables = {
+            "obs": {"_index": list("wxyz"), "note": ["a", "NA", "b", "b"]},
+            "var": {"_index": list("AB"), "features": list("AB")},
+            "raw/var": {"_index": list("ABC")},
+        }
+        for name, columns in tables.items():
+            for column, names in columns.items():
+                file.create_dataset(f"{name}/{column}", data=names, dtype=text)
+        file["obs/age"] = np.array([3, -(2**31), 5, 5], dtype="i4")
+        file["obs/arm"] = np.array([1, 0, 2**31 - 1, 0], dtype="i4")
+        file.create_dataset("obs/__categories/arm", data=["well", "sick"], dtype=text)
+        file["obs/arm"].attrs["categories"] = file["obs/__categories/arm"].ref
+        file["obs"].attrs.update({"_index": "_index", "column-order": ["note", "age", "arm"]})
+        file["var"].attrs.update({"_index": ["_index"], "column-order": "features"})
+    found = converted(tmp_path / "in.h5ad", tmp_path)
+    assert (list(found.var_names), list(found.raw.var_names)) == (list("AB"), list("ABC"))
+    assert_same(found.raw.X, values)
+    assert {name: column.dropna().to_dict() for name, column in found.obs.items()} == {
+        "note": {"w": "a", "y": "b", "z": "b"},
+        "age": {"w": 3, "y": 5, "z": 5},
+        "arm": {"w": "sick", "x": "well", "z": "well"},
+    }
+    assert "NA as missing in 'note', 'age'" in messages[0]
+
+
+def test_an_h5mu_gives_its_rna_with_the_shared_annotations(tmp_path, messages):
+    rna, protein, path = small(3, depth=[1, 2, 3]), small(4, "PQ", seed=1), tmp_path / "in.h5mu"
+    shared = pd.DataFrame({"arm": list("abcd"), "RNA:depth": 0}, index=["c3", "c2", "c1", "c0"])
+    with h5py.File(path, "w", userblock_size=512) as file:
+        anndata.io.write_elem(file, "mod", {"prot": protein, "RNA": rna})
+        anndata.io.write_elem(file, "obs", shared)
+        anndata.io.write_elem(file, "obsm", {"X_umap": np.eye(4), "RNA": np.ones((4, 1), bool)})
+    found = converted(path, tmp_path)
+    assert_same(found.X, rna.X)
+    assert found.obs.to_dict("list") == {"depth": [1, 2, 3], "arm": list("dcb")}
+    assert_same(dict(found.obsm), {"X_umap": np.eye(4)[[3, 2, 1]]})
+    assert "'RNA', and not 'prot'" in messages[0]
+    assert_same(cs.read(path, assay="prot").X, protein.X)
+    with pytest.raises(cs.InputError, match="no modality 'atac'"):
+        cs.read(path, assay="atac")
+
+
+def test_a_loom_file(tmp_path, tiny_blocks):
+    values = counts(90, 30)
+    with h5py.File(tmp_path / "in.loom", "w") as file:
+        file.create_dataset("matrix", data=values.T, chunks=(8, 8))
+        file["layers/spliced"] = 2 * values.T.astype("u2")
+        file["row_attrs/Gene"] = np.array([f"G{n % 29}" for n in range(30)], dtype="S")
+        file["row_attrs/Accession"] = np.array([f"E{n}" for n in range(30)], dtype="S")
+        file["col_attrs/CellID"] = np.array([f"c{n}" for n in range(90)], dtype="S")
+        file["col_attrs/dose"] = np.array(["5 &#181;M", "NA"] * 45, dtype="S")
+        file["col_attrs/tsne"] = values[:, :2]
+        for name, ends in {"a": [0], "b": [2], "w": [0.5]}.items():
+            file[f"col_graphs/knn/{name}"] = ends
+    found = converted(tmp_path / "in.loom", tmp_path)
+    assert_same(found.X, values)
+    assert_same(found.layers["spliced"], 2 * values)
+    assert_same(found.obsm["tsne"], values[:, :2])
+    assert found.obsp["knn"][0, 2] == found.obsp["knn"].sum() == 0.5
+    assert found.var["gene_ids"][["G0", "G0-1"]].tolist() == ["E0", "E29"]
+    assert found.obs["dose"].value_counts().to_dict() == {"5 µM": 45}
+    assert_same(cs.read(tmp_path / "in.loom").X, values)
 
 
 def test_a_zip_of_something_else(tmp_path):

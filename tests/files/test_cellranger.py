@@ -17,6 +17,7 @@ from tests.files.helpers import (
 )
 
 VALUES = counts(5, 4)
+VISIUM_HEADER = "barcode,in_tissue,array_row,array_col,pxl_row_in_fullres,pxl_col_in_fullres\n"
 
 
 @pytest.mark.parametrize(
@@ -121,6 +122,40 @@ def test_names_that_went_through_a_spreadsheet(tmp_path, heading):
     assert list(adata.obs_names) == barcodes(5)
     assert list(adata.var_names) == list("ABCD")
     assert dense(adata.X).tolist() == VALUES.tolist()
+
+
+def test_a_multi_run_gives_its_samples_and_not_the_pool(tmp_path):
+    features, outs = gene_features(*"ABCD"), tmp_path / "run/outs"
+    write_cellranger_folder(outs / "filtered_feature_bc_matrix", counts(10, 4), features)
+    for number, name in enumerate(["ctrl", "stim"], 1):
+        folder = outs / "per_sample_outs" / name / "count/sample_filtered_feature_bc_matrix"
+        write_cellranger_folder(folder, number * VALUES, features)
+    adata = converted(tmp_path / "run", tmp_path)
+    assert list(adata.obs["sample"]) == ["ctrl"] * 5 + ["stim"] * 5
+    assert_same(adata.X, np.vstack([VALUES, 2 * VALUES]))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "name", "header"),
+    [
+        ("raw_feature_bc_matrix.h5", "spatial/tissue_positions_list.csv", ""),
+        ("raw_feature_bc_matrix", "spatial/tissue_positions.csv", VISIUM_HEADER),
+        ("GSM1_a_raw_feature_bc_matrix.h5", "GSM1_a_tissue_positions_list.csv", ""),
+    ],
+)
+def test_visium_spots_keep_their_positions(tmp_path, matrix, name, header):
+    write = write_cellranger_h5 if matrix.endswith(".h5") else write_cellranger_folder
+    path = write(tmp_path / matrix, VALUES, gene_features(*"ABCD"))
+    lines = [f"{spot},{int(n != 1)},0,{n},{10 * n},{n}.5\n" for n, spot in enumerate(barcodes(6))]
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(header + "".join(reversed(lines)))
+    adata = cs.read(path)
+    assert adata.obsm["spatial"].tolist() == [[0.5, 0], [2.5, 20], [3.5, 30], [4.5, 40]]
+    assert_same(adata.X, VALUES[[0, 2, 3, 4]])
+    assert cs.read(path, min_counts=0).obs["in_tissue"].tolist() == [1, 0, 1, 1, 1]
+    (tmp_path / name).write_text(header + "".join(lines[1:]))
+    with pytest.raises(cs.InputError, match="one position for each spot"):
+        cs.read(path)
 
 
 def drop_last_line(content):

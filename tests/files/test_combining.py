@@ -45,6 +45,15 @@ def test_genes_match_by_id_when_symbols_changed(tmp_path):
     assert_same(adata.X, np.vstack([values, values[:, ::-1]]))
 
 
+def test_ids_that_only_number_the_lines_match_nothing(tmp_path):
+    values = counts(4, 3)
+    a, b = (
+        write_cellranger_h5(tmp_path / f"{names}.h5", values, list(zip("123", names, strict=True)))
+        for names in ("ABC", "BCA")
+    )
+    assert_same(cs.read([a, b]).X, np.vstack([values, values[:, [2, 0, 1]]]))
+
+
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
 def test_different_genes_need_a_choice(messages, layout):
     inputs = {"a": small(3, "ABC"), "b": small(2, "DCB", seed=1)}

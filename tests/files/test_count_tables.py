@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 import cellsieve as cs
-from tests.files.helpers import dense
+from tests.files.helpers import dense, write_workbook
 
 CLEAN = "gene,a,b,c\nACTB,1,0,12\nLYZ,0,2.5,0\n"
 
@@ -80,6 +80,64 @@ def test_lines_as_long_as_real_ones(tmp_path):
 def test_sums_are_left_out_aloud(tmp_path, messages):
     assert_clean(read(tmp_path, CLEAN + "Total,1,2.5,12\n__no_feature,5,5,5\n"))
     assert "'Total', '__no_feature'" in messages[0]
+
+
+def test_an_aligners_summary_lines_are_no_genes(tmp_path):
+    star = "".join(f"N_{name},90,90,90\n" for name in ("unmapped", "multimapping", "noFeature"))
+    assert_clean(read(tmp_path, CLEAN.replace("ACTB", f"{star}N_ambiguous,9,9,9\nACTB")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gene\tcell\tcount\nACTB\ta\t1\nLYZ\tb\t2.5\nACTB\tc\t12\n",
+        "UMIs;Barcode;Gene\n1;a;ACTB\n0;a;LYZ\n2,5;b;LYZ\n12;c;ACTB\n",
+        '"","Var1","Var2","value"\n"1","a","ACTB",1\n"2","b","LYZ",2.5\n"3","c","ACTB",12\n',
+        "gene_id,symbol,cell,count\nE1,ACTB,a,1\nE2,LYZ,b,2.5\nE1,ACTB,c,12\n",
+    ],
+)
+def test_a_long_table(tmp_path, text):
+    assert_clean(read(tmp_path, text))
+
+
+def test_a_long_table_keeps_each_cells_sample(tmp_path):
+    text = "sample,cell,gene,count\nx,1,ACTB,1\nx,1,LYZ,2\ny,2,ACTB,3\n"
+    adata = read(tmp_path, text)
+    assert adata.obs["sample"].to_dict() == {"1": "x", "2": "y"}
+    assert dense(adata.X).tolist() == [[1, 2], [3, 0]]
+    with pytest.raises(cs.InputError, match="more than one line for 'ACTB' and '1'"):
+        read(tmp_path, text.replace("y,2", "y,1"))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("CD3_TotalSeqB", "Antibody Capture"),
+        ("CD4|CD4|AHS0032|pAbO", "Antibody Capture"),
+        ("ADT-CD8", "Antibody Capture"),
+        ("HTO_1", "Multiplexing Capture"),
+        ("STAT1_sgRNA2", "CRISPR Guide Capture"),
+    ],
+)
+def test_features_that_are_no_genes_are_marked(tmp_path, name, kind):
+    genes = "".join(f"{gene},1,1,1\n" for gene in ("ADTRP", "CITED2", "CMO", "PROT"))
+    var = read(tmp_path, f"{CLEAN}{genes}{name},7,7,7\n").var
+    assert var["feature_types"].tolist() == ["Gene Expression"] * 6 + [kind]
+
+
+def test_a_column_of_types_marks_them_too(tmp_path):
+    text = "gene,kind,a\nACTB,Gene Expression,1\nCD3,Antibody Capture,2\n"
+    assert read(tmp_path, text).var["feature_types"]["CD3"] == "Antibody Capture"
+
+
+def test_a_workbook(tmp_path):
+    rows = [["gene", "a", "b", "c"], ["ACTB", 1, 0, 12], ["LYZ", 0, 2.5, 0]]
+    assert_clean(cs.read(write_workbook(tmp_path / "counts.xlsx", counts=rows)))
+
+
+def test_a_table_longer_than_one_piece_of_text(tmp_path, monkeypatch):
+    monkeypatch.setattr("cellsieve.files.text._PIECE_BYTES", 5)
+    assert_clean(read(tmp_path, "Zählung,,,\r\n" + CLEAN.replace("\n", "\r\n")))
 
 
 def test_genes_that_became_dates_are_reported(tmp_path, messages):

@@ -17,7 +17,7 @@ from tests.files.helpers import assert_same, converted, small
 KILLED = """
 import os, sys
 import cellsieve as cs
-from cellsieve.store import Location
+from cellsieve.compute import Location
 from tests.files.helpers import small
 write = Location.write
 Location.write = lambda self, content: (

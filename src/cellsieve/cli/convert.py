@@ -14,7 +14,7 @@ from ..errors import InputError, count
 @click.option(
     "--samples",
     metavar="SHEET",
-    help="A CSV or TSV with one line a sample. Its columns are added to the cells.",
+    help="A CSV, TSV or Excel sheet with one line a sample. Its columns are added to the cells.",
 )
 @click.option(
     "--sample-key",
@@ -33,16 +33,30 @@ from ..errors import InputError, count
     type=click.Choice(["genes", "cells"], case_sensitive=False),
     help="What the lines of a count table are. By default the names decide.",
 )
+@click.option(
+    "--assay",
+    metavar="NAME",
+    help="The assay of an R object, or the modality of an .h5mu file. By default the RNA counts.",
+)
+@click.option(
+    "--min-counts",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Leave out barcodes with fewer counts. By default only the empty droplets of a raw "
+    "matrix are left out; 0 keeps those too.",
+)
 def command(sources: tuple[str, ...], store: str, **options: Any) -> None:
-    """Turn .h5ad, Cell Ranger or CSV files into one zarr store.
+    """Turn .h5ad, Cell Ranger, Seurat or CSV files into one zarr store.
 
-    An INPUT is an .h5ad file, a zarr store, a Cell Ranger folder or .h5 file, or a CSV or TSV
-    count table. Several become one store, with a column 'sample' named after their paths; write
-    NAME=PATH to choose a name. STORE is a new folder or an s3:// address, and is never replaced.
+    An INPUT is an .h5ad, .h5mu or .loom file, a zarr store, a Cell Ranger folder or .h5 file, a
+    .mtx file, a Seurat or SingleCellExperiment object (.rds, .rda), or a count table. Several
+    become one store, with a column 'sample' named after their paths; write NAME=PATH to choose a
+    name. STORE is a new folder or an s3:// address, and is never replaced.
 
     \b
     Examples:
       cellsieve convert atlas.h5ad atlas.zarr
+      cellsieve convert seurat.rds study.zarr
       cellsieve convert runs/*/outs study.zarr --samples sheet.csv
       cellsieve convert healthy=a.h5 disease=b.h5 study.zarr
     """

@@ -9,7 +9,8 @@ from anndata import AnnData
 
 from ..compute import require_memory
 from ..errors import InputError, listing
-from .matrices import Matrix, in_memory, load
+from ..matrix import Context, Rows, cache
+from .extracts import Extract, load, stacked_shape
 
 #: Where in an AnnData something is kept, such as `("X",)` or `("obsm", "X_pca")`.
 Place: TypeAlias = tuple[str, ...]
@@ -21,17 +22,22 @@ def is_by_cell(place: Place) -> bool:
     return place[0] in ("X", *MATRIX_SLOTS) or place == ("raw", "X")
 
 
+def is_matrix(value: Any) -> bool:
+    """Tell whether an array, in memory or in a file, is a table of numbers."""
+    return getattr(value, "dtype", np.dtype(object)).kind in "biuf" and len(value.shape) == 2
+
+
 @dataclass
 class Contents:
     """One dataset.
 
-    `matrices` are numeric with one row a cell. `others` are in memory: `uns`, `varm`, `varp`,
-    `raw`'s annotations, and entries of `obsm` that are tables or text.
+    `matrices` are numeric with one row a cell, each in one piece for each input. `others` are in
+    memory: `uns`, `varm`, `varp`, `raw`'s annotations, and entries of `obsm` that are no matrices.
     """
 
     obs: pd.DataFrame
     var: pd.DataFrame
-    matrices: dict[Place, Matrix] = field(default_factory=dict)
+    matrices: dict[Place, list[Extract]] = field(default_factory=dict)
     others: dict[Place, Any] = field(default_factory=dict)
 
     @classmethod
@@ -51,12 +57,32 @@ class Contents:
         return contents
 
     def add(self, place: Place, value: Any) -> None:
-        """Put a value that is in memory in its place."""
+        """Put a value in its place."""
         by_cell = is_by_cell(place)
-        if by_cell and getattr(value, "dtype", np.dtype(object)).kind in "biuf":
-            self.matrices[place] = in_memory(value)
+        if isinstance(value, Extract):
+            self.matrices[place] = [value]
+        elif by_cell and is_matrix(value):
+            self.matrices[place] = [Extract.of(value)]
         elif value is not None or not by_cell:
             self.others[place] = value
+
+    def keep_cells(self, rows: Rows) -> None:
+        """Leave out all other cells of one input."""
+        self.obs = self.obs.iloc[rows].copy()
+        for place, (piece,) in self.matrices.items():
+            columns = rows if place[0] == "obsp" else None
+            self.matrices[place] = [piece.select(rows=rows, columns=columns)]
+        for place, value in self.others.items():
+            if is_by_cell(place):
+                self.others[place] = value.take(rows, axis=0)
+
+    def spill(self, ctx: Context) -> None:
+        """Move the matrices that had to be read whole from memory to scratch."""
+        for pieces in self.matrices.values():
+            pieces[:] = [
+                Extract(cache(piece, ctx), piece.dtype) if piece.stored.in_memory else piece
+                for piece in pieces
+            ]
 
     def check_shapes(self, path: str) -> None:
         """Refuse a file whose matrices do not match its cells and genes."""
@@ -65,9 +91,9 @@ class Contents:
             raise InputError(f"{path} holds no cells.")
         n_raw = len(self.others.get(("raw", "var"), ()))
         widths = {"X": n_genes, "layers": n_genes, "obsp": n_cells, "raw": n_raw}
-        for place, matrix in self.matrices.items():
-            shape = matrix.layout.shape
-            expected = (n_cells, widths[place[0]]) if place[0] in widths else (n_cells, *shape[1:])
+        for place, pieces in self.matrices.items():
+            shape = stacked_shape(pieces)
+            expected = (n_cells, widths.get(place[0], shape[1]))
             if shape != expected:
                 raise InputError(
                     f"{path} is damaged: {'/'.join(place)} has shape {shape}, but the cell and "
@@ -77,11 +103,11 @@ class Contents:
     def to_anndata(self) -> AnnData:
         """Read every matrix and build the object."""
         require_memory(
-            sum(matrix.layout.n_bytes for matrix in self.matrices.values()),
+            sum(piece.n_bytes for pieces in self.matrices.values() for piece in pieces),
             "Reading this data",
             "Turn it into a store with cellsieve.convert, and pass the methods its path.",
         )
-        loaded = {place: load(matrix) for place, matrix in self.matrices.items()}
+        loaded = {place: load(pieces) for place, pieces in self.matrices.items()}
         slots: dict[str, Any] = {}
         for place, value in (loaded | self.others).items():
             parent = slots.setdefault(place[0], {}) if place[1:] else slots

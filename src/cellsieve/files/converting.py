@@ -9,13 +9,16 @@ from typing import Literal, TypeAlias
 import pandas as pd
 from anndata import AnnData
 
-from ..compute import Location, check_cancelled
-from ..errors import InputError, check_choice, listing, not_found
+from ..compute import Location, Threads, check_cancelled
+from ..errors import InputError, listing, not_found
+from ..matrix import Context, Scratch
 from ..names import fold
 from .combining import combine
 from .contents import Contents
 from .destination import check_free, creating, scratch_folder
-from .formats import read_any
+from .droplets import drop_shallow
+from .readers.formats import read_any
+from .readers.options import ReadOptions
 from .sample_names import sample_names
 from .sample_sheets import choose_key, join_sheet, read_sheet
 from .writing import write_contents
@@ -33,15 +36,18 @@ def read(
     join: Literal["inner", "outer"] | None = None,
     genome: str | None = None,
     rows: Literal["genes", "cells"] | None = None,
+    assay: str | None = None,
+    min_counts: int | None = None,
 ) -> AnnData:
     """Read one or several single-cell files into memory.
 
     Parameters
     ----------
     path
-        An `.h5ad` file, a zarr store (zipped too), a Cell Ranger folder or `.h5` file, or a CSV
-        or TSV count table. A list of them, or `{sample name: path}`, is read as one dataset.
-    samples, sample_key, join, genome, rows
+        An `.h5ad`, `.h5mu` or `.loom` file, a zarr store (zipped too), a Cell Ranger folder or
+        `.h5` file, a `.mtx` file, a Seurat or SingleCellExperiment object in `.rds` or `.rda`, or
+        a count table. A list of them, or `{sample name: path}`, is read as one dataset.
+    samples, sample_key, join, genome, rows, assay, min_counts
         As in `convert`.
 
     Returns
@@ -49,8 +55,13 @@ def read(
     AnnData
         The cells, with sparse matrices in CSR. Several inputs add `obs["sample"]` and
         `uns["inputs"]`; a sample sheet adds its columns to `obs`.
+
+    Examples
+    --------
+    >>> adata = cs.read(["ctrl/outs", "stim/outs"], samples="sheet.xlsx")  # doctest: +SKIP
     """
-    return _gather(path, samples, sample_key, join, genome, rows).to_anndata()
+    options = ReadOptions(join, genome, rows, assay, min_counts)
+    return _gather(path, samples, sample_key, options).to_anndata()
 
 
 def convert(
@@ -62,6 +73,8 @@ def convert(
     join: Literal["inner", "outer"] | None = None,
     genome: str | None = None,
     rows: Literal["genes", "cells"] | None = None,
+    assay: str | None = None,
+    min_counts: int | None = None,
 ) -> None:
     """Turn one or several single-cell files into a zarr store that the methods read in blocks.
 
@@ -76,7 +89,7 @@ def convert(
     store
         The new store: a path, or a URL such as `s3://bucket/cells.zarr`.
     samples
-        A sample sheet (CSV, TSV or a DataFrame) with one line a sample. Its columns go to `obs`.
+        A sample sheet (CSV, TSV, Excel or a DataFrame), one line a sample, to add to `obs`.
     sample_key
         The `obs` column of sample names. By default `"sample"`, or the column that the cells and
         the sheet both have.
@@ -87,36 +100,47 @@ def convert(
         The genome to read from Cell Ranger output that has several.
     rows
         Whether the lines of a count table are `"genes"` or `"cells"`. By default the names decide.
+    assay
+        The assay of a Seurat or SingleCellExperiment object, or the modality of an `.h5mu` file,
+        that becomes `X`. By default the RNA counts.
+    min_counts
+        Leave out barcodes with fewer counts. By default only the empty droplets of a raw matrix
+        are left out; 0 keeps those too.
+
+    Examples
+    --------
+    >>> cs.convert("seurat.rds", "study.zarr")  # doctest: +SKIP
     """
+    options = ReadOptions(join, genome, rows, assay, min_counts)
     location = check_free(store)
-    contents = _gather(source, samples, sample_key, join, genome, rows)
     with creating(store) as root, tempfile.TemporaryDirectory(prefix="cellsieve-") as folder:
         scratch = scratch_folder(location) if location.is_local else Location.of(folder)
-        write_contents(root, contents, scratch)
+        write_contents(root, _gather(source, samples, sample_key, options, scratch), scratch)
 
 
 def _gather(
     source: Inputs,
     samples: Sheet | None,
     sample_key: str | None,
-    join: str | None,
-    genome: str | None,
-    rows: str | None,
+    options: ReadOptions,
+    scratch: Location | None = None,
 ) -> Contents:
-    check_choice("join", join, [None, "inner", "outer"])
-    check_choice("rows", rows, [None, "genes", "cells"])
     sheet = None if samples is None else read_sheet(samples)
-    inputs = {}
-    for name, item in _named(source).items():
+    inputs, named = {}, _named(source)
+    for name, item in named.items():
         check_cancelled()
         if isinstance(item, AnnData):
             inputs[name] = Contents.from_anndata(item)
-        else:
-            inputs[name] = read_any(item, genome=genome, rows=rows)
+            if options.min_counts:
+                drop_shallow(inputs[name], name, options.min_counts)
+            continue
+        inputs[name] = read_any(item, options)
+        if scratch is not None and len(named) > 1:
+            inputs[name].spill(Context(Threads(1), scratch=Scratch(scratch)))
 
     name, contents = next(iter(inputs.items()))
     if len(inputs) > 1:
-        contents = combine(inputs, sample_key or "sample", join)
+        contents = combine(inputs, sample_key or "sample", options.join)
     obs = contents.obs
     key = sample_key or (sheet is not None and choose_key(obs, sheet)) or "sample"
     if key not in obs:

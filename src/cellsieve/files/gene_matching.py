@@ -18,6 +18,7 @@ def match_genes(
     """Return the joined genes, and each input's column for each of them (-1 where it has none)."""
     frames = list(tables.values())
     by_id = all("gene_ids" in frame and frame["gene_ids"].is_unique for frame in frames)
+    by_id = by_id and not any(_are_row_numbers(frames[0], frame) for frame in frames[1:])
     keys = [pd.Index(np.asarray(frame["gene_ids"] if by_id else frame.index)) for frame in frames]
     if all(key.equals(keys[0]) for key in keys):
         return _agreed(frames, [np.arange(len(keys[0]))] * len(keys))
@@ -47,6 +48,16 @@ def match_genes(
     chosen = shared if join == "inner" else every
     var, takes = _agreed(frames, [key.get_indexer(chosen) for key in keys])
     return unique_genes(var), takes
+
+
+def _are_row_numbers(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Tell numbers that only count each file's lines from Entrez ids, which keep their symbols."""
+    ids = [frame["gene_ids"].astype(str) for frame in (first, second)]
+    if not all(each.str.isdigit().all() for each in ids):
+        return False
+    found = pd.Index(ids[1]).get_indexer(ids[0])
+    same = first.index[found >= 0].to_numpy(object) == second.index[found[found >= 0]].to_numpy()
+    return bool(2 * same.sum() < len(same))
 
 
 def _agreed(

@@ -8,11 +8,15 @@ from pathlib import Path
 from ..errors import InputError, listing
 from ..names import fold
 
-_ENDINGS = re.compile(r"(\.(gz|bz2|xz|zip|zarr|h5ad|h5|hdf5|mtx|csv|tsv|txt|tab))+$", re.IGNORECASE)
+_ENDINGS = re.compile(
+    r"(\.(gz|bz2|xz|zip|zarr|h5ad|h5mu|h5|hdf5|loom|mtx|csv|tsv|txt|tab|xlsx?|rds|rda|rdata))+$",
+    re.IGNORECASE,
+)
 # What pipelines call their output, whatever the sample.
 _GENERIC = re.compile(
     r"(^|[_.-])((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5|_mex)?|matrix)$"
-    r"|^(outs|count|filtered|Gene|GeneFull|Solo\.out)$"
+    r"|^(outs|count|filtered|raw|Gene|GeneFull\w*|Solo\.out|counts_(un)?filtered|cells_x_genes)$"
+    r"|^(DGE_(un)?filtered|count_matrix|UniqueAndMult-\w+)$"
 )
 
 

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from numpy.typing import NDArray
 
 from ..compute import notify
+from ..errors import InputError, listing
 from ..names import fold
+from ..store import open_cells
 from .text import MISSING, is_number
 
 _THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}[,.]\d{3}\s*")
@@ -40,10 +43,14 @@ class NumberParser:
             numbers = np.array([float(t) if is_number(t.strip()) else np.nan for t in texts])
         return np.where(np.abs(numbers) < _LARGEST, numbers, np.nan).astype(np.float32)
 
-    def doubt(self) -> tuple[int, str] | None:
-        """Return the line and text of the first number that could still be read in two ways."""
-        open_marks = self._doubts.keys() - self._decimal_marks
-        return min((self._doubts[mark] for mark in open_marks), default=None)
+    def refuse_doubts(self, path: str) -> None:
+        """Refuse a table with a number that could still be read in two ways."""
+        if open_marks := self._doubts.keys() - self._decimal_marks:
+            line, text = min(self._doubts[mark] for mark in open_marks)
+            raise InputError(
+                f"{path}, line {line}: {text!r} could be thousands or a fraction. Save the table "
+                "with commas between fields, decimal points and no thousands separators."
+            )
 
 
 def typed(column: pd.Series) -> pd.Series:
@@ -62,6 +69,18 @@ def typed(column: pd.Series) -> pd.Series:
     if odd and 2 * sum(map(is_number, texts)) > len(texts):
         notify(f"Column {column.name!r} is kept as text: {odd[0]!r} is not a plain number.")
     return texts.astype("category").reindex(column.index)
+
+
+def with_missing_annotations(obs: pd.DataFrame, path: str) -> pd.DataFrame:
+    """Turn the values that stand for R's NA into missing ones, and say where."""
+    if not obs.size:
+        return obs
+    cells = open_cells(AnnData(obs=obs.reset_index(drop=True).rename(index=str)))
+    columns = {name: cells.obs(name).set_axis(obs.index) for name in obs}
+    changed = {name: new for name, new in columns.items() if new.count() < obs[name].count()}
+    if changed:
+        notify(f"{path}: read R's NA as missing in {listing(changed)}.")
+    return obs.assign(**changed) if changed else obs
 
 
 def stack_tables(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

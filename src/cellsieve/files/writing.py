@@ -1,6 +1,5 @@
 """Writing a store a block of rows at a time."""
 
-from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -11,10 +10,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from zarr.codecs import BloscCodec
 
-from ..compute import Location, check_cancelled, tracking
+from ..compute import Location, Threads, check_cancelled, tracking
 from .contents import MATRIX_SLOTS, Contents, Place
 from .elements import ignores_case, storable_names, write_element
-from .matrices import Layout, Values, block_rows
+from .extracts import Extract, stacked_shape
 
 # Several chunks to a block of rows, so that little is decompressed twice at its ends.
 CHUNK_BYTES = 2 << 20
@@ -141,8 +140,8 @@ def write_contents(root: zarr.Group, contents: Contents, scratch: Location) -> N
     stored = _storable_places([*annotations, *contents.matrices], ignores_case(root))
     for place, value in annotations.items():
         write_element(_parent(root, place), stored[place][-1], value)
-    for place, matrix in contents.matrices.items():
-        _write_matrix(root, stored[place], matrix.layout, matrix.blocks(scratch))
+    for place, pieces in contents.matrices.items():
+        _write_matrix(root, stored[place], pieces, scratch)
 
 
 def _storable_places(places: list[Place], fold_case: bool) -> dict[Place, Place]:
@@ -154,19 +153,17 @@ def _storable_places(places: list[Place], fold_case: bool) -> dict[Place, Place]
     return stored
 
 
-def _write_matrix(root: zarr.Group, place: Place, layout: Layout, blocks: Iterable[Values]) -> None:
-    parent, name = _parent(root, place), place[-1]
-    writer = (
-        SparseWriter(parent, name, layout.shape) if layout.is_sparse else ArrayWriter(parent, name)
-    )
-    n_rows, n_done = layout.shape[0], 0
-    n_steps = -(-n_rows // block_rows(layout))
+def _write_matrix(root: zarr.Group, place: Place, pieces: list[Extract], scratch: Location) -> None:
+    parent, name, shape = _parent(root, place), place[-1], stacked_shape(pieces)
+    writer = SparseWriter(parent, name, shape) if pieces[0].is_sparse else ArrayWriter(parent, name)
+    n_steps, n_done = 1 + sum(piece.n_bytes for piece in pieces) // Threads(1).block_bytes, 0
     with tracking(f"Writing {'/'.join(place)}", n_steps) as report:
-        for block in blocks:
-            check_cancelled()
-            writer.append(block)
-            n_done += block.shape[0]
-            report(n_steps * n_done // n_rows)
+        for piece in pieces:
+            for block in piece.stream(scratch / "transposed"):
+                check_cancelled()
+                writer.append(block)
+                n_done += block.shape[0]
+                report(n_steps * n_done // shape[0])
     writer.close()
 
 

@@ -4,11 +4,12 @@ import re
 
 import pandas as pd
 
-from ..errors import InputError, listing
+from ...errors import InputError, listing
 
-_CELL = re.compile(r"[ACGT]{8}|^cell[ _.-]?\d", re.IGNORECASE)
+CELL_NAME = re.compile(r"[ACGT]{8}|^cell[ _.-]?\d", re.IGNORECASE)
+GENE_ID = re.compile(r"^(ENS[A-Z]*G\d{6}|FBgn\d|WBGene\d|AT[1-5CM]G\d{5})", re.IGNORECASE)
 _GENE = re.compile(
-    r"^(ENS[A-Z]*G\d{6}|FBgn\d|WBGene\d|AT[1-5CM]G\d{5}|gene[ _.-]?\d)"
+    rf"{GENE_ID.pattern}|^gene[ _.-]?\d"
     r"|^(MT[-.](CO|ND|ATP|CYB)\w*|RP[LS]\d+[A-Z]?|ACTB|GAPDH|MALAT1|B2M|(ZNF|ZFP|SLC|TMEM)\d\w*)$",
     re.IGNORECASE,
 )
@@ -41,4 +42,4 @@ def _has_genes(names: pd.Index) -> bool:
 
 
 def _has_cells(names: pd.Index) -> bool:
-    return sum(bool(_CELL.search(name)) for name in names) > len(names) / 2
+    return sum(bool(CELL_NAME.search(name)) for name in names) > len(names) / 2

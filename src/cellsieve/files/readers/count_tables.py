@@ -12,23 +12,24 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..compute import notify
-from ..errors import InputError, listing
-from .contents import Contents, refuse_repeats, unique_genes
-from .matrices import in_memory
-from .orientation import genes_are_rows
-from .paths import reading
-from .text import (
+from ...compute import notify
+from ...errors import InputError, listing
+from ..contents import Contents, refuse_repeats, unique_genes
+from ..extracts import Extract
+from ..paths import reading
+from ..text import (
     MISSING,
     Row,
     find_separator,
     is_comment,
-    is_date,
     is_number,
     read_lines,
     split_rows,
 )
-from .values import NumberParser, typed
+from ..values import NumberParser, typed
+from .long_tables import long_layout, read_long_table
+from .name_files import SYMBOL_HEADING, warn_of_dates
+from .orientation import genes_are_rows
 
 _HEAD_LINES = 40
 # Headings of numbers that describe a gene or a cell, and are not counts.
@@ -38,9 +39,12 @@ _ANNOTATION = re.compile(
     r"|n_?(counts?|features?|genes?|umis?)(_\w+)?|total_counts|(percent|pct)[_.]\w+",
     re.IGNORECASE,
 )
-_SYMBOL = re.compile(r"(gene|hgnc|mgi)?[ _.]?symbol|gene[ _.]?name", re.IGNORECASE)
-# Sums that a spreadsheet or HTSeq adds. As a gene or a cell they would distort every other.
-_SUMMARY = re.compile(r"(grand )?totals?:?|sum|__[a-z_]+", re.IGNORECASE)
+# Sums that a spreadsheet, HTSeq or STAR adds. As a gene or a cell they would distort every other.
+_SUMMARY = re.compile(
+    r"(grand )?totals?:?|sum|x?__[a-z_]+|n_(unmapped|multimapping|nofeature|ambiguous)"
+    r"|no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique|unassigned_\w+",
+    re.IGNORECASE,
+)
 _LIKE_A_NUMBER = re.compile(r"\W*\d[\d\W]*(e[+-]?\d+)?", re.IGNORECASE)
 _CORNER = re.compile(r"gene|cell|barcode|feature|symbol|name|index|entrez|^(id|x)$", re.IGNORECASE)
 
@@ -62,36 +66,41 @@ def read_count_table(path: str, rows: str | None) -> Contents:
     with reading(path), closing(read_lines(path)) as stream:
         head = list(islice(stream, _HEAD_LINES))
         separator = find_separator(head) or " "
-        plan = _plan(path, list(split_rows(head, separator)), separator)
+        header, body = _header(path, list(split_rows(head, separator)))
+        plan = _plan(path, header, body, separator)
         reader = csv.reader(chain(head, stream), delimiter=separator, skipinitialspace=True)
-        lines = (Row(reader.line_num, fields) for fields in reader)
-        labels, matrix = _read_body(plan, lines)
-    down = _annotations(plan, labels)
-    across = pd.DataFrame(index=pd.Index([plan.headings[column] for column in plan.numbers]))
+        lines = _data_rows(plan, (Row(reader.line_num, fields) for fields in reader))
+        if layout := long_layout(plan.headings, plan.labels, plan.numbers, body):
+            down, across, matrix = read_long_table(path, plan.headings, layout, separator, lines)
+            corner, rows = plan.headings[layout.down], "genes" if layout.is_headed else rows
+        else:
+            labels, matrix = _read_body(plan, lines)
+            down, corner = _annotations(plan, labels), plan.headings[plan.labels[0]]
+            across = pd.DataFrame(index=pd.Index([plan.headings[at] for at in plan.numbers]))
     sums = [np.asarray(axis.index.str.fullmatch(_SUMMARY)) for axis in (down, across)]
     if names := [*down.index[sums[0]], *across.index[sums[1]]]:
         notify(f"{path}: left out the sums {listing(names)}, which are neither genes nor cells.")
         down, across, matrix = down[~sums[0]], across[~sums[1]], matrix[~sums[0]][:, ~sums[1]]
-    if genes_are_rows(path, down.index, across.index, plan.headings[plan.labels[0]], rows):
+    if genes_are_rows(path, down.index, across.index, corner, rows):
         down, across, matrix = across, down, matrix.T
     refuse_repeats(down.index, path, "cell name")
-    if dates := [name for name in across.index if is_date(name)]:
-        notify(
-            f"{path}: a spreadsheet has turned gene names such as SEPT2 or MARCH1 into dates, "
-            f"which are kept as they are: {listing(dates, 5)}."
-        )
-    return Contents(down, unique_genes(across), {("X",): in_memory(matrix)})
+    warn_of_dates(path, across.index)
+    return Contents(down, unique_genes(across), {("X",): [Extract.of(matrix)]})
 
 
-def _plan(path: str, head: list[Row], separator: str) -> _Plan:
-    """Find the header below any title, and tell columns of names from columns of numbers."""
+def _header(path: str, head: list[Row]) -> tuple[Row, list[Row]]:
+    """Find the header below any title, and return it with the rows under it."""
     head = [row for row in head if not is_comment(row)]
     widest = Counter(len(row.filled) for row in head if len(row.filled) > 1).most_common(1)
     # The header may lack the corner, and a title has far fewer fields.
     table = [row for row in head if widest and 2 * len(row.filled) > widest[0][0]]
     if len(table) < 2:
         raise _not_a_table(path)
-    header, body = table[0], table[1:]
+    return table[0], table[1:]
+
+
+def _plan(path: str, header: Row, body: list[Row], separator: str) -> _Plan:
+    """Tell columns of names from columns of numbers."""
     width = Counter(len(row.fields) for row in body).most_common(1)[0][0]
     headings = [""] * (width == len(header.fields) + 1) + header.fields
     labels: list[int] = []
@@ -129,7 +138,7 @@ def _not_a_table(path: str) -> InputError:
 def _read_body(plan: _Plan, lines: Iterable[Row]) -> tuple[list[list[str]], sparse.csr_matrix]:
     labels, positions, values = [], [], []
     parser, picked = NumberParser(plan.separator), np.array(plan.numbers)
-    for row in _data_rows(plan, lines):
+    for row in lines:
         labels.append([row.fields[column].strip() for column in plan.labels])
         if not any(labels[-1]):
             raise InputError(f"{plan.path}, line {row.line} has no name.")
@@ -144,11 +153,7 @@ def _read_body(plan: _Plan, lines: Iterable[Row]) -> tuple[list[list[str]], spar
             )
         positions.append(found[numbers != 0].astype(np.int32))
         values.append(numbers[numbers != 0])
-    if doubt := parser.doubt():
-        raise InputError(
-            f"{plan.path}, line {doubt[0]}: {doubt[1]!r} could be thousands or a fraction. Save "
-            "the table with commas between fields, decimal points and no thousands separators."
-        )
+    parser.refuse_doubts(plan.path)
     pointers = np.cumsum([0, *map(len, values)])
     parts = (np.concatenate(values), np.concatenate(positions), pointers)
     return labels, sparse.csr_matrix(parts, shape=(len(labels), len(plan.numbers)))
@@ -178,6 +183,6 @@ def _annotations(plan: _Plan, labels: list[list[str]]) -> pd.DataFrame:
     is_numbered = table.iloc[:, 0].tolist() in (numbering[:-1], numbering[1:])
     if is_numbered and len(headings) > 1 and not plan.headings[plan.labels[0]]:
         table = table.iloc[:, 1:]
-    symbols = [name for name in table if _SYMBOL.fullmatch(name) and all(table[name])]
+    symbols = [name for name in table if SYMBOL_HEADING.fullmatch(name) and all(table[name])]
     names = table.pop((symbols or [name for name in table if table[name].is_unique] or [*table])[0])
     return pd.DataFrame({name: typed(table[name]).array for name in table}, index=names.tolist())
