@@ -169,6 +169,7 @@ def test_an_unclear_orientation_is_never_guessed(tmp_path):
         ("ACTB,1,0,2\nLYZ,3,4,5\n", "no header"),
         ("ACTB,1,7,2\nLYZ,3,4,5\n", "no header"),
         ("ACTB,LYZ,CD4\n1,0,2\n3,4,5\n1,1,1\n", "no names"),
+        ("cell1,cell2\n1,0\n3,4\n", "no names"),
         ("gene,a,b\n", "not a count table"),
         ("sample,condition\na,sick\nb,well\n", "not a count table"),
         ("<html>\n<body>Not found</body>\n</html>", "not a count table"),

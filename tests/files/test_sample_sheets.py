@@ -62,6 +62,22 @@ def test_only_sure_numbers_become_numbers(tmp_path, messages):
     assert obs["who"].isna().tolist() == [False, True, True]
 
 
+@pytest.mark.parametrize(
+    ("doses", "expected"),
+    [(("1.500", "2"), None), (("1.500", "0,5"), None), (("1.125", "0.5"), [1.125, 0.5])],
+)
+def test_a_point_among_semicolons_may_mark_thousands(tmp_path, messages, doses, expected):
+    obs = joined(tmp_path, "sample;dose\nS1;{}\nS2;{}\n".format(*doses))
+    assert obs["dose"].tolist()[:2] == (expected or list(doses))
+    assert len(messages) == (expected is None)
+
+
+def test_one_value_typed_in_several_ways_is_one(tmp_path):
+    text = "sample,arm,n\na,well.,\uff11\nb,well,2\nc,\uff57ell,3\nd,well,4\n"
+    obs = joined(tmp_path, text, small(4, sample=list("abcd")))
+    assert obs[["arm", "n"]].to_dict("list") == {"arm": ["well"] * 4, "n": [1, 2, 3, 4]}
+
+
 def test_one_input_joins_on_the_column_it_shares(tmp_path):
     cells = small(4, donor=[7, 8, 9, 7], sex=list("ffmf"))
     obs = joined(tmp_path, "sex,Donor,arm\nm,9,c\nF,007,a\nf,8.0,b\n", cells)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,9 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
         unnumbered = source.index.name is not None or source.index.dtype.kind != "i"
         return source.reset_index(drop=not unnumbered).rename(columns=str)
     lines = read_text(source).splitlines(keepends=True)
+    separator = find_separator(lines[:200]) or "\t"
     with reading(source):
-        rows = list(split_rows(lines, find_separator(lines[:200]) or "\t"))
+        rows = list(split_rows(lines, separator))
     rows = _from_header([row for row in rows if not is_comment(row)])
     if len(rows) < 2 or len(rows[0].fields) < 2:
         raise InputError(
@@ -47,6 +49,7 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
     sheet = pd.DataFrame(cells, columns=names, dtype=object)
     sheet = sheet.loc[:, (sheet != "").any().to_numpy() | (pd.Index(headings) != "")]
     refuse_repeats(sheet.columns.map(fold), str(source), "column name")
+    sheet.attrs["separator"] = separator
     return sheet
 
 
@@ -99,7 +102,7 @@ def join_sheet(obs: pd.DataFrame, sheet: pd.DataFrame, key: str) -> pd.DataFrame
 
 def _comparable(name: object) -> str:
     """Fold a name, and undo what spreadsheets do to numbers: 007 to 7, and 7 to 7.0."""
-    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", fold(name))
+    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", fold(normalize("NFKC", str(name))))
 
 
 def _sample_column(sheet: pd.DataFrame, samples: pd.Index, key: str) -> str:

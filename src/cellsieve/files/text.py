@@ -97,8 +97,8 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def is_comment(row: Row) -> bool:
-    """Tell whether a row is a remark, or Excel's line that names the separator."""
-    return re.match(r"#+(\s|$)|sep=", row.fields[0]) is not None
+    """Tell whether a row is a remark, a Markdown fence, or Excel's `sep=` line."""
+    return re.match(r"#+(\s|$)|```|sep=", row.fields[0]) is not None
 
 
 def is_number(text: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -54,18 +55,28 @@ class NumberParser:
 
 
 def typed(column: pd.Series) -> pd.Series:
-    """Turn text into numbers where nothing is lost by it, and into categories elsewhere."""
+    """Turn text into numbers where nothing is lost by it, and into categories elsewhere.
+
+    The reader of a table notes its separator in `attrs`: with semicolons, 1.500 may be 1500.
+    """
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return column
     texts = column[column.notna() & ~column.map(fold).isin(MISSING)].map(str).astype(object)
-    commas = [text for text in texts if "," in text]
+    commas, points = ([text for text in texts if mark in text] for mark in ",.")
+    if not commas and column.attrs.get("separator") != ";":
+        points = []
     # 007 is a name, 1,500 could be either of two numbers, and 1.1 and 1.10 may be two names.
+    doubts = [each[0] for each in (commas, points) if each and all(map(_THOUSANDS.fullmatch, each))]
     unclear = any(re.match(r"0\d", text) for text in texts) or not all(map(is_number, texts))
-    if not unclear and not (commas and all(map(_THOUSANDS.fullmatch, commas))):
-        numbers = pd.to_numeric(texts.map(lambda text: text.replace(",", ".")))
+    if not unclear and not doubts:
+        numbers = pd.to_numeric(texts.map(lambda text: normalize("NFKC", text).replace(",", ".")))
         if numbers.dtype.kind in "if" and numbers.nunique() == texts.nunique():
             return numbers.reindex(column.index)
-    odd = [text for text in texts if not is_number(text)] or commas
+    # "healthy." would be a level of its own, and so a case. The commonest spelling wins.
+    forms = {text: normalize("NFKC", text).rstrip(".") for text in texts.value_counts().index}
+    spellings = {form: text for text, form in reversed(forms.items())}
+    texts = texts.map(lambda text: spellings[forms[text]]).astype(object)
+    odd = [text for text in texts if not is_number(text)] or doubts
     if odd and 2 * sum(map(is_number, texts)) > len(texts):
         notify(f"Column {column.name!r} is kept as text: {odd[0]!r} is not a plain number.")
     return texts.astype("category").reindex(column.index)

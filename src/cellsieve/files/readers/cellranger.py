@@ -74,6 +74,7 @@ def assemble(
     # Without genes there is nothing to set apart, and other tools use the column for other things.
     if fold(GENES) not in kinds:
         kinds = np.full(len(kinds), fold(GENES))
+    kinds = np.where(kinds == "", fold(GENES), kinds)
     for kind in dict.fromkeys(kinds):
         chosen = kinds == kind
         if kind == fold(GENES) and genome is not None and "genome" in features:
@@ -92,7 +93,7 @@ def add_assay(
     contents: Contents, path: str, kind: str, matrix: Extract, features: pd.DataFrame
 ) -> None:
     """Keep antibodies, guides or the like beside the genes, where they enter no cell's total."""
-    key = re.sub(r"\W+", "_", fold(kind)) or "untyped"
+    key = re.sub(r"\W+", "_", fold(kind)) or "other"
     notify(f"{path}: {count(len(features), 'feature')} went to obsm[{key!r}], not X.")
     contents.add(("obsm", key), matrix)
     contents.others["uns", f"{key}_features"] = features

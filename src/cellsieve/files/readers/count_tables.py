@@ -46,7 +46,10 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _LIKE_A_NUMBER = re.compile(r"\W*\d[\d\W]*(e[+-]?\d+)?", re.IGNORECASE)
-_CORNER = re.compile(r"gene|cell|barcode|feature|symbol|name|index|entrez|^(id|x)$", re.IGNORECASE)
+# "cell1" is a cell, and no heading of names.
+_CORNER = re.compile(
+    r"(gene|cell|barcode|feature|symbol|name|index|entrez)\D*$|^(id|x|unnamed: 0)$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -164,7 +167,7 @@ def _data_rows(plan: _Plan, lines: Iterable[Row]) -> Iterator[Row]:
     for row in lines:
         if row.line <= plan.header_line or not any(map(str.strip, row.fields)):
             continue
-        if row.fields[0].startswith("#") and not any(row.fields[1:]):
+        if row.fields[0].startswith(("#", "```")) and not any(row.fields[1:]):
             continue
         if len(row.fields) < needed or any(map(str.strip, row.fields[needed:])):
             raise InputError(
@@ -179,6 +182,7 @@ def _annotations(plan: _Plan, labels: list[list[str]]) -> pd.DataFrame:
     headings = [plan.headings[column] or f"column_{column + 1}" for column in plan.labels]
     refuse_repeats(pd.Index(headings), plan.path, "column name")
     table = pd.DataFrame(labels, columns=headings, dtype=object)
+    table.attrs["separator"] = plan.separator
     numbering = [str(number) for number in range(len(labels) + 1)]
     is_numbered = table.iloc[:, 0].tolist() in (numbering[:-1], numbering[1:])
     if is_numbered and len(headings) > 1 and not plan.headings[plan.labels[0]]:

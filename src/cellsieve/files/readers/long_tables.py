@@ -5,12 +5,15 @@ from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ...compute import notify
 from ...errors import InputError
+from ...names import fold
 from ..text import Row
 from ..values import NumberParser, typed
 from .name_files import SYMBOL_HEADING
@@ -82,6 +85,8 @@ def read_long_table(
     axes = [layout.down, layout.across]
     if any("" in levels[at] for at in axes):
         raise InputError(f"{path} has a line without a gene or a cell. Name it, or remove it.")
+    for at in axes:
+        _warn_of_spellings(levels[at], path)
     if (repeated := table.duplicated(axes)).any():
         first, second = table.loc[repeated.idxmax(), axes]
         raise InputError(
@@ -94,6 +99,15 @@ def read_long_table(
     matrix.eliminate_zeros()
     down, across = (_described(table, at, axes, headings) for at in axes)
     return down, across, matrix
+
+
+def _warn_of_spellings(names: Iterable[str], path: str) -> None:
+    """Point out what looks like one name typed in two ways. In the fly, `dl` and `Dl` are two."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (first := seen.setdefault(fold(normalize("NFKC", name)).rstrip("."), name)) != name:
+            notify(f"{path} has both {first!r} and {name!r}. If they are one, spell them alike.")
+            return
 
 
 def _described(

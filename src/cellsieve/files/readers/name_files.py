@@ -112,8 +112,8 @@ def _roles(table: pd.DataFrame) -> dict[str, str | int]:
 
 def _table(path: str) -> pd.DataFrame:
     """Read a file as text, without row numbers. Columns are numbered if there is no header."""
-    lines = read_text(path).splitlines()
-    separator = _separator([line for line in lines[:200] if line.strip()])
+    lines = read_text(path).splitlines(keepends=True)
+    separator = _separator([line.rstrip("\r\n") for line in lines[:200] if line.strip()])
     if separator == " ":
         lines = [re.sub(rf'(?i)(?<!")\b({TYPES.pattern})\b', r'"\1"', line) for line in lines]
     with reading(path):
@@ -123,6 +123,7 @@ def _table(path: str) -> pd.DataFrame:
     if not rows:
         raise InputError(f"{path} is empty. Copy or export it again.")
     table = pd.DataFrame(rows, dtype=object).fillna("")
+    table.attrs["separator"] = separator
     if header is not None:
         # R leaves the row names without a heading.
         header = [""] * (len(rows[0]) == len(header) + 1) + header

@@ -20,7 +20,8 @@ def add_positions(contents: Contents, path: str) -> None:
     if (file := _find(path)) is None:
         return
     lines = read_text(file).splitlines()
-    rows = [row.fields for row in split_rows(lines, find_separator(lines[:200]) or ",")]
+    separator = find_separator(lines[:200]) or ","
+    rows = [row.fields for row in split_rows(lines, separator)]
     header = next((row for row in rows if set(_COLUMNS) <= set(row)), ["barcode", *_COLUMNS])
     rows = [
         row[: len(header)] for row in rows if row[5:] and is_number(row[header.index("array_row")])
@@ -34,8 +35,14 @@ def add_positions(contents: Contents, path: str) -> None:
             f"{listing(absent, 3)}. Put this sample's own file there, or move that one away."
         )
     table = table.loc[contents.obs.index, list(_COLUMNS)].reset_index(drop=True)
-    numbers = {name: np.asarray(typed(table[name]), dtype=np.float64) for name in _COLUMNS}
-    contents.obs = contents.obs.assign(**{n: numbers[n].astype(np.int64) for n in _COLUMNS[:3]})
+    table.attrs["separator"] = separator
+    numbers = {name: typed(table[name]) for name in _COLUMNS}
+    for name, column in numbers.items():
+        if column.dtype.kind not in "if" or column.isna().any():
+            raise InputError(
+                f"{file} has other values than plain numbers in {name!r}. Copy it again."
+            )
+    contents.obs = contents.obs.assign(**{n: numbers[n].to_numpy(np.int64) for n in _COLUMNS[:3]})
     contents.add(("obsm", "spatial"), np.column_stack([numbers[name] for name in _COLUMNS[:2:-1]]))
 
 
