@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import cellsieve as cs
+from cellsieve.results.removing import remove
 from tests.store.samples import shift
 
 # Forked from a server that has imported everything once, each victim starts in milliseconds.
@@ -45,6 +46,19 @@ def _changes_what_readers_see(*paths):
 
 def die_at_change(store, step, out=None, signal_number=signal.SIGKILL):
     """Run `shift(store, 2)`, and die just before the `step`-th change that a reader could see."""
+    _die_at_change(step, signal_number)
+    try:
+        shift(store, 2, out=out)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def die_removing(store, step):
+    _die_at_change(step, signal.SIGKILL)
+    remove(store, "shift")
+
+
+def _die_at_change(step, signal_number):
     changes = itertools.count()
 
     def before(event, args):
@@ -54,10 +68,6 @@ def die_at_change(store, step, out=None, signal_number=signal.SIGKILL):
                 os.kill(os.getpid(), signal_number)
 
     sys.addaudithook(before)
-    try:
-        shift(store, 2, out=out)
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 def die_at_request(store, deadly_method, path):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -70,6 +71,9 @@ class Location:
 
     def exists(self) -> bool:
         return bool(self.fs.exists(self.url))
+
+    def is_file(self) -> bool:
+        return bool(self.fs.isfile(self.url))
 
     def children(self) -> list[str]:
         """List the names in this folder; none if it is not there."""
@@ -140,11 +144,18 @@ class Location:
         return zarr.storage.FsspecStore.from_url(self.url, dict(_REMOTE_OPTIONS), read_only)
 
     def open_group(
-        self, mode: Literal["r", "r+", "a"] = "r", zarr_format: Literal[2, 3] | None = None
+        self,
+        mode: Literal["r", "r+", "a"] = "r",
+        zarr_format: Literal[2, 3] | None = None,
+        *,
+        through: Callable[[Any], Any] = lambda store: store,
     ) -> zarr.Group:
-        """Open the zarr group here as it really is: consolidated metadata may be stale."""
+        """Open the zarr group here as it really is: consolidated metadata may be stale.
+
+        `through` wraps the zarr store.
+        """
         return zarr.open_group(
-            self.zarr_store(read_only=mode == "r"),
+            through(self.zarr_store(read_only=mode == "r")),
             mode=mode,
             zarr_format=zarr_format,
             # A web server has no listings, so there the summary is all that can be had.

@@ -12,10 +12,9 @@ from typing import Any
 
 from ..compute import Location
 from . import metadata, nodes
+from .chunks import COMPLETE, STAMP
 from .lock import WORK_FOLDER, StoreBusy, StoreLock
 
-# On each staged node, so that a repeated step can tell our node from one the user made since.
-_STAMP = "cellsieve-commit"
 _FRAMES = ("obs", "var")
 
 
@@ -39,11 +38,22 @@ def _journal(store: Location) -> Location:
     return store / WORK_FOLDER / "commit.json"
 
 
-def commit(store: Location, key: str, staged: Mapping[str, Location], old: Iterable[str]) -> None:
-    """Replace the fields `old` by the `staged` ones, with `uns/<key>` among them."""
+def commit(
+    store: Location,
+    key: str,
+    staged: Mapping[str, Location],
+    old: Iterable[str],
+    copies: Mapping[str, Location] = {},
+) -> None:
+    """Replace the fields `old` by the `staged` ones, which are none or include `uns/<key>`.
+
+    `copies` are annotations that go in before the result, and stay even if it cannot.
+    """
     marker, stamp = f"uns/{key}", uuid.uuid4().hex
-    for location in staged.values():
-        nodes.update_attributes(location, {_STAMP: stamp})
+    for field, location in {**staged, **copies}.items():
+        # The user may add columns with gaps to a whole frame, so it is marked column by column.
+        marks = {} if field in _FRAMES else {COMPLETE: True}
+        nodes.update_attributes(location, {STAMP: stamp, **marks})
     order = sorted(staged, key=lambda field: field == marker)
     journal = {
         "key": key,
@@ -51,6 +61,7 @@ def commit(store: Location, key: str, staged: Mapping[str, Location], old: Itera
         "retract": sorted(old, key=lambda field: field != marker),
         # Relative paths, so that a store that is moved after a crash still recovers.
         "publish": {field: staged[field].url.removeprefix(f"{store}/") for field in order},
+        "copies": {field: node.url.removeprefix(f"{store}/") for field, node in copies.items()},
         "consolidate": metadata.is_consolidated(store),
     }
     _journal(store).write_json(journal)
@@ -80,6 +91,12 @@ def carry_out_journal(store: Location) -> None:
             _retract(store, field, trash)
         _journal(store).write_json(journal | {"retract": []})
 
+    for field, path in journal.get("copies", {}).items():
+        if nodes.is_node(store / path) and not nodes.is_node(store / field):
+            nodes.publish(store / path, store / field)
+        if _is_ours(store / field, journal):
+            _list_column(store, field, listed=True)
+
     placed = [field for field in journal["publish"] if _is_ours(store / field, journal)]
     waiting = {field: store / path for field, path in journal["publish"].items()}
     if all(
@@ -102,7 +119,7 @@ def carry_out_journal(store: Location) -> None:
 
 
 def _is_ours(node: Location, journal: Mapping[str, Any]) -> bool:
-    return nodes.is_node(node) and nodes.read_attributes(node).get(_STAMP) == journal["stamp"]
+    return nodes.is_node(node) and nodes.read_attributes(node).get(STAMP) == journal["stamp"]
 
 
 def _retract(store: Location, field: str, trash: Location) -> None:
@@ -113,7 +130,7 @@ def _retract(store: Location, field: str, trash: Location) -> None:
 def _list_column(store: Location, field: str, *, listed: bool) -> None:
     """Readers see only the columns in `column-order`, and fail on one that is not there."""
     slot, _, name = field.partition("/")
-    if slot not in _FRAMES:
+    if slot not in _FRAMES or not name:
         return
     columns = nodes.read_attributes(store / slot)["column-order"]
     if (name in columns) != listed:

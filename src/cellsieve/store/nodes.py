@@ -5,6 +5,7 @@ metadata document is there: so that is copied last, and deleted first.
 """
 
 import json
+import threading
 import uuid
 from pathlib import Path
 from typing import Any, Literal
@@ -17,12 +18,22 @@ from .metadata import older_spelling
 from .zarr_cells import quiet_zarr
 
 _DEFINING_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+# The settings of anndata and zarr belong to the whole process.
+_SETTINGS_LOCK = threading.Lock()
 
 
 def write_element(group: zarr.Group, name: str, value: Any) -> None:
-    """Write a value in anndata's encoding, the same way under every anndata version."""
+    """Write a value in anndata's encoding, the same way under every anndata version.
+
+    Chunks of zeros are written too, so that a reader can tell when one is lost.
+    """
     settings = {"auto_shard_zarr_v3": False, "allow_write_nullable_strings": True}
-    with anndata.settings.override(**settings), quiet_zarr():
+    with (
+        _SETTINGS_LOCK,
+        anndata.settings.override(**settings),
+        zarr.config.set({"array.write_empty_chunks": True}),
+        quiet_zarr(),
+    ):
         anndata.io.write_elem(group, name, value)
 
 

@@ -27,9 +27,9 @@ def open_cells(data: Data) -> Cells:
         raise InputError(
             f"data must be an AnnData or the path of a zarr store, not a {type(data).__name__}."
         )
-    cells = open_store(Location.of(data))
-    finish_interrupted_commit(cells.location)
-    return cells
+    location = Location.of(data)
+    finish_interrupted_commit(location)
+    return open_store(location)
 
 
 def open_store(location: Location) -> ZarrCells:

@@ -1,7 +1,7 @@
 """A rerun replaces its own earlier result, and nothing else."""
 
-from collections.abc import Iterable
-from typing import cast, get_args
+from collections.abc import Iterable, Mapping
+from typing import Any, cast, get_args
 
 from ..errors import InputError
 from .cells import Cells, Slot
@@ -12,7 +12,7 @@ _RESERVED = ("zarr.json", "_index")
 _NAMED_SLOTS = ("obs", "layers", "obsm", "uns")
 
 
-def check_key(key: object) -> None:
+def check_key(key: object, option: str = "key_added") -> None:
     """Refuse a key that is not one harmless name in a store on any system."""
     if (
         not isinstance(key, str)
@@ -24,7 +24,7 @@ def check_key(key: object) -> None:
         or any(part in key for part in ("..", *'/\\:*?"<>|'))
     ):
         raise InputError(
-            f"key_added={key!r} cannot name a result. Use up to {_LONGEST_KEY} letters, digits, "
+            f"{option}={key!r} cannot name a result. Use up to {_LONGEST_KEY} letters, digits, "
             "spaces, '_' and '-', with no slash and no '..', such as 'sift_cycle'."
         )
 
@@ -37,13 +37,7 @@ def replaceable_fields(cells: Cells, method: str, key: str, fields: Iterable[str
             f"The key {key!r} holds a result of {record['method']}, which {method} will not "
             "replace. Pass another key_added."
         )
-    own = [] if record is None else [f"uns/{key}", *map(str, record["fields"])]
-    # A record that was copied or edited must not make us delete other data.
-    if record is not None and not (record["key"] == key and all(_belongs_to(f, key) for f in own)):
-        raise InputError(
-            f"uns[{key!r}] describes fields of another key: it was copied or renamed. "
-            "Pass another key_added, or remove it yourself."
-        )
+    own = _fields_of(record, key)
 
     # Once a key is ours, a later user entry of the same name in another slot does no harm.
     namesakes = [] if own else [f"{slot}/{key}" for slot in _NAMED_SLOTS]
@@ -55,6 +49,24 @@ def replaceable_fields(cells: Cells, method: str, key: str, fields: Iterable[str
                 f"{method} result under the key {key!r}, so it will not be replaced. "
                 "Pass another key_added, or remove it yourself."
             )
+    return own
+
+
+def own_fields(cells: Cells, key: str) -> list[str]:
+    """Return the record's path and the fields of the result under `key`; none if there is none."""
+    return _fields_of(cells.own_record(key), key)
+
+
+def _fields_of(record: Mapping[str, Any] | None, key: str) -> list[str]:
+    if record is None:
+        return []
+    own = [f"uns/{key}", *map(str, record["fields"])]
+    # A record that was copied or edited must not make us delete other data.
+    if record["key"] != key or not all(_belongs_to(field, key) for field in own):
+        raise InputError(
+            f"uns[{key!r}] describes fields of another key: it was copied or renamed. "
+            "Use another key, or delete this entry yourself."
+        )
     return own
 
 

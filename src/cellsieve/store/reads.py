@@ -26,14 +26,21 @@ class Reads:
 
     @contextmanager
     def guarding(self, replaced: Collection[str], params: Mapping[str, Any]) -> Iterator[None]:
-        """Refuse a run that reads any of `replaced`, inside this block or before it.
+        """Refuse a run that reads any of `replaced` that its `params` name.
 
-        The data may have served other calls, so an earlier read counts only if `params` name it.
+        A run may still read its earlier result to amend it. The data may have served other calls,
+        so of the reads before this block only those of columns count: matrices are read inside.
         """
-        replaced = [field for field in replaced if not field.startswith("uns/")]
+        if "X" in replaced:
+            raise InputError(
+                "X is itself the result under this key, which a new one would replace. Pass "
+                "another key_added."
+            )
         named = set(_texts({name: value for name, value in params.items() if name != "key_added"}))
+        replaced = [field for field in replaced if field.partition("/")[2] in named]
+        replaced = [field for field in replaced if not field.startswith("uns/")]
         for field in replaced:
-            if field in self._fields and field.startswith("obs/") and field[4:] in named:
+            if field in self._fields and field.startswith("obs/"):
                 raise _replaces_input(field)
         token = _GUARDED.set((self, replaced))
         try:

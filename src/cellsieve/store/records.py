@@ -11,6 +11,7 @@ import pandas as pd
 
 from .. import __version__
 from ..errors import StoreError
+from .names import storable_names
 
 FORMAT_VERSION = 2
 VERSION_FIELD = "cellsieve_version"
@@ -55,16 +56,26 @@ def plain(value: Any) -> Any:
     and matrices become a line with their shape and digest, and other objects their `repr`.
     """
     if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, bool | int | float | str):
+        return plain(value.item())
+    if isinstance(value, str):
+        # HDF5 holds no NUL, and neither format the stray bytes of a file name.
+        return value.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        return str(value)
+    if value is None or isinstance(value, bool | int | float):
         return value
     if isinstance(value, os.PathLike):
-        return os.fspath(value)
+        return plain(os.fspath(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"class": type(value).__name__, **plain(fields)}
     if isinstance(value, Mapping):
-        return {str(name): plain(item) for name, item in value.items()}
+        return {
+            name: plain(item)
+            for name, item in zip(
+                storable_names(value, fold_case=False), value.values(), strict=True
+            )
+        }
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
     if isinstance(value, pd.Series | pd.Index):

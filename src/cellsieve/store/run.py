@@ -12,6 +12,7 @@ from ..errors import count
 from ..matrix import Context, Scratch
 from .cells import Cells
 from .checkpoints import Checkpoints
+from .elements import check_savable
 from .ownership import replaceable_fields
 from .records import make_record
 from .sinks import Sink
@@ -73,6 +74,7 @@ class Run(ABC):
                 value.check_complete()
         old = replaceable_fields(self._destination, request.method, request.key, fields)
         record = make_record(request.method, request.key, request.params, fields, details)
+        check_savable(request.key, record)
         # A Series would be aligned by its index, which is not the cells' names.
         values = {
             field: value.values if isinstance(value, pd.Series) else value

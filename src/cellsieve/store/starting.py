@@ -9,19 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import Location
-from ..errors import InputError, StoreError
+from ..errors import StoreError
 from ..matrix import Context
 from . import commit
 from .cells import Cells
+from .copies import Renewal
 from .lock import StoreBusy, StoreLock
 from .memory_cells import MemoryCells
-from .memory_run import MemoryRun
-from .new_store import check_destination, new_store
+from .memory_run import MemoryRun, check_writable
+from .out_store import check_destination, out_store
 from .ownership import check_key, replaceable_fields
 from .run import Request, Run
 from .visibility import check_workers_see
 from .zarr_cells import ZarrCells
 from .zarr_run import ZarrRun
+
+_PASS_OUT = "Pass out= (--out) with the path of a new store to write the result there."
 
 
 @contextmanager
@@ -48,13 +51,9 @@ def start_run(
     fields = list(fields)
     request = Request(cells, method, key, params, context)
     if out is None and isinstance(cells, MemoryCells):
-        if cells.adata.is_view and cells.adata.isbacked:
-            raise InputError(
-                "A view of a backed AnnData cannot take a result. Call .to_memory() on it, pass "
-                "out= with the path of a new store, or pass the whole AnnData and a mask of cells."
-            )
-        replaceable_fields(cells, method, key, fields)
-        yield MemoryRun(request, cells)
+        check_writable(cells.adata)
+        with cells.reads.guarding(replaceable_fields(cells, method, key, fields), params):
+            yield MemoryRun(request, cells)
         return
 
     store = cells.location if out is None else Location.of(out)
@@ -64,20 +63,22 @@ def start_run(
     with ExitStack() as stack:
         if out is not None:
             check_destination(store, cells)
-        lock = _lock(store, stack)
+        lock = lock_store(store, stack, _PASS_OUT)
         check_workers_see(lock.file, context.executor)
         commit.carry_out_journal(store)
+        renewal = Renewal()
         if out is not None:
-            stack.enter_context(new_store(store, cells, key, fields, out_genes, out_layer))
+            made = out_store(store, lock, request, fields, out_genes, out_layer)
+            renewal = stack.enter_context(made)
         destination = ZarrCells(store)
-        replaceable_fields(destination, method, key, fields)
-        run = ZarrRun(request, destination, lock)
-        with run.tidying():
+        replaced = replaceable_fields(destination, method, key, fields)
+        run = ZarrRun(request, destination, lock, renewal)
+        with run.tidying(), cells.reads.guarding(replaced if out is None else [], params):
             yield run
 
 
-def _lock(store: Location, stack: ExitStack) -> StoreLock:
-    hint = "Pass out= (--out) with the path of a new store to write the result there."
+def lock_store(store: Location, stack: ExitStack, hint: str) -> StoreLock:
+    """Hold a store until `stack` closes. `hint` is the way out if it cannot be written to."""
     if store.is_zip or store.is_web:
         raise StoreError(f"{store} is {'zipped' if store.is_zip else 'read-only'}. {hint}")
     # Runs last: an `out` that got no further than its lock leaves no folder behind.

@@ -12,12 +12,11 @@ import zarr
 from anndata.io import read_elem
 
 from ..compute import Location
-from ..errors import InputError, StoreError, count
+from ..errors import CellsieveError, InputError, StoreError
 from ..matrix import DenseSource, Rows, Source, as_source, sparse_source
 from .cells import Cells, Slot
+from .chunks import CheckedStore, ChunkError
 from .records import VERSION_FIELD
-
-_SHORT_CHUNK = 64
 
 
 @contextmanager
@@ -61,33 +60,30 @@ class StoredArray:
 
     @cached_property
     def _array(self) -> Any:
-        return zarr.open_array(self.location.zarr_store(read_only=True), path=self.path, mode="r")
+        store = CheckedStore(self.location.zarr_store(read_only=True))
+        return zarr.open_array(store, path=self.path, mode="r")
 
     def __getitem__(self, rows: slice) -> Any:
-        try:
+        with _reading(self.location, self.path):
             return self._array[rows]
-        except (OSError, ValueError, RuntimeError) as error:
-            raise StoreError(
-                f"Cannot read {self.path} in {self.location}: {error}. Check that the store is "
-                "whole and that every worker can see it."
-            ) from error
 
 
-def check_chunks_present(location: Location, matrix: Any) -> None:
-    """Refuse a sparse matrix that lost files in copying, which zarr would read as zeros."""
-    if location.is_zip or location.is_web or min(matrix.attrs["shape"]) < 2:
-        return
-    for array in (matrix["data"], matrix["indices"]):
-        length = (array.shards or array.chunks)[0]
-        # zarr leaves out a chunk of zeros, and a very short last chunk can be one.
-        expected = array.size // length + (array.size % length > _SHORT_CHUNK)
-        found = sum(name[-1].isdigit() for name in (location / array.path).files())
-        if found < expected:
-            raise StoreError(
-                f"{array.path} in {location} lacks {count(expected - found, 'file')}. If the store "
-                "was copied, copy it again. If you set stored values to zero, call "
-                "eliminate_zeros() on the matrix and write it again."
-            )
+@contextmanager
+def _reading(store: Location, path: str) -> Iterator[None]:
+    """Say in one line why a part of a store cannot be read."""
+    try:
+        with known_types(store):
+            yield
+    except ChunkError as error:
+        raise StoreError(f"Cannot read {store}: {error}") from None
+    except (CellsieveError, MemoryError):
+        raise
+    except Exception as error:  # Each codec and each file system has errors of its own.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        raise StoreError(
+            f"Cannot read {path} in {store}: it is damaged, cut short or out of reach ({cause}). "
+            "If the store was copied, copy it again; on a cluster, every worker must see it."
+        ) from error
 
 
 class ZarrCells(Cells):
@@ -98,7 +94,7 @@ class ZarrCells(Cells):
     def __init__(self, location: Location) -> None:
         super().__init__()
         self.location = location
-        self.root: Any = location.open_group()
+        self.root: Any = location.open_group(through=CheckedStore)
 
     @cached_property
     def n_obs(self) -> int:
@@ -109,11 +105,11 @@ class ZarrCells(Cells):
 
     @cached_property
     def obs_names(self) -> pd.Index:
-        return pd.Index(read_elem(self._index("obs")), name=self.index_name("obs"))
+        return pd.Index(self._load(self._index("obs")), name=self.index_name("obs"))
 
     @cached_property
     def var_names(self) -> pd.Index:
-        names: Any = read_elem(self._index("var"))
+        names: Any = self._load(self._index("var"))
         self.remember("var_names", list(names))
         return pd.Index(names, name=self.index_name("var"))
 
@@ -127,7 +123,7 @@ class ZarrCells(Cells):
         # anndata writes a missing raw as an empty array.
         if not isinstance(raw, zarr.Group) or "X" not in raw or "var" not in raw:
             return None
-        return cast(pd.DataFrame, read_elem(raw["var"]))
+        return cast(pd.DataFrame, self._load(raw["var"]))
 
     def keys(self, slot: Slot) -> list[str]:
         group = self.root.get(slot)
@@ -145,14 +141,24 @@ class ZarrCells(Cells):
     def obs_names_at(self, rows: Rows) -> list[str]:
         index: Any = self._index("obs")
         index = index.get("values") if hasattr(index, "members") else index
-        return super().obs_names_at(rows) if index is None else list(map(str, index.oindex[rows]))
+        if index is None:
+            return super().obs_names_at(rows)
+        with _reading(self.location, index.path):
+            return list(map(str, index.oindex[rows]))
+
+    def _node(self, path: str) -> Any:
+        with _reading(self.location, path):
+            return self.root[path]
+
+    def _load(self, node: Any) -> Any:
+        with _reading(self.location, node.path):
+            return read_elem(node)
 
     def _index(self, slot: str) -> Any:
-        frame = self.root[slot]
-        return frame[frame.attrs["_index"]]
+        return self._node(f"{slot}/{self.root[slot].attrs['_index']}")
 
     def _element(self, slot: Slot, key: str) -> Any:
-        value = read_elem(self.root[f"{slot}/{key}"])
+        value = self._load(self._node(f"{slot}/{key}"))
         if slot in ("obs", "var"):
             hashes = pd.util.hash_pandas_object(pd.Series(value), index=False)
             self.remember(f"{slot}/{key}", hashes.to_numpy())
@@ -165,13 +171,15 @@ class ZarrCells(Cells):
         node = self.root["raw/X" if slot == "layers" and self.is_raw(key) else path]
         encoding = node.attrs.get("encoding-type")
         if encoding in ("csr_matrix", "csc_matrix"):
-            check_chunks_present(self.location, node)
-            parts = [self._array(node[part]) for part in ("data", "indices", "indptr")]
+            parts = [
+                self._array(self._node(f"{node.path}/{part}"))
+                for part in ("data", "indices", "indptr")
+            ]
             return sparse_source(parts, node.attrs["shape"], by_column=encoding == "csc_matrix")
         if isinstance(node, zarr.Array) and node.ndim == 2 and node.dtype.kind in "biuf":
             return DenseSource(self._array(node))
         if encoding in ("array", "dataframe"):
-            return as_source(read_elem(node), name)
+            return as_source(self._load(node), name)
         raise InputError(f"{name} must be a matrix of numbers, but it is stored as {encoding}.")
 
     def _array(self, node: Any) -> StoredArray:
@@ -181,5 +189,5 @@ class ZarrCells(Cells):
         node = self.root[f"uns/{key}"]
         if not isinstance(node, zarr.Group) or VERSION_FIELD not in node:
             return None
-        with quiet_zarr(), known_types(self.location):
-            return cast(dict[str, Any], read_elem(node))
+        with quiet_zarr():
+            return cast(dict[str, Any], self._load(node))

@@ -13,6 +13,8 @@ from ..errors import InputError, ResourceError
 from ..matrix import Scratch
 from . import commit, nodes
 from .checkpoints import Checkpoints
+from .chunks import COMPLETE
+from .copies import COPY, Renewal, digest
 from .lock import StoreLock
 from .records import plain
 from .run import Request, Run
@@ -21,10 +23,13 @@ from .zarr_cells import ZarrCells
 
 
 class ZarrRun(Run):
-    def __init__(self, request: Request, destination: ZarrCells, lock: StoreLock) -> None:
+    def __init__(
+        self, request: Request, destination: ZarrCells, lock: StoreLock, renewal: Renewal
+    ) -> None:
         self._store = destination.location
         self._format = destination.root.metadata.zarr_format
         self._lock = lock
+        self._renewal = renewal
         self._folder = commit.staging_folder(self._store, request.key)
         # Scratch is not resumed, and a killed run leaves its own behind.
         for key in commit.unfinished_keys(self._store):
@@ -45,11 +50,11 @@ class ZarrRun(Run):
         # Inputs in memory leave no digest, so nothing shows that they are unchanged.
         resumable = request.cells.location is not None
         # The name holds the digest, so a late task of an older run cannot write into this one.
-        digest = str(joblib.hash(repr(inputs) if resumable else self._lock.file.url))
+        name_digest = str(joblib.hash(repr(inputs) if resumable else self._lock.file.url))
         sinks = self._folder / "sinks" / name
-        for stale in set(sinks.children()) - {digest}:
+        for stale in set(sinks.children()) - {name_digest}:
             (sinks / stale).remove()
-        return sinks / digest
+        return sinks / name_digest
 
     def _bytes_staged(self) -> int:
         sinks = self._folder / "sinks"
@@ -65,8 +70,17 @@ class ZarrRun(Run):
             else:
                 staged[field] = folder / str(number)
                 nodes.stage_element(staged[field], value, self._format)
+        copies = {}
+        for number, (field, value) in enumerate(self._renewal.publish.items()):
+            node = copies[field] = folder / f"copy{number}"
+            nodes.stage_element(node, value, self._format)
+            parts = (
+                {node / name: value[name] for name in value} if field == "var" else {node: value}
+            )
+            for part, held in parts.items():
+                nodes.update_attributes(part, {COPY: digest(held), COMPLETE: True})
         self._lock.check_held()
-        commit.commit(self._store, self._request.key, staged, old)
+        commit.commit(self._store, self._request.key, staged, old + self._renewal.retract, copies)
 
     @contextmanager
     def tidying(self) -> Iterator[None]:

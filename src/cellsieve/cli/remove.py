@@ -1,0 +1,17 @@
+"""`cellsieve remove`."""
+
+import click
+
+
+@click.command("remove")
+@click.argument("data")
+@click.argument("key")
+def command(data: str, key: str) -> None:
+    """Remove the result KEY from the zarr store DATA, and nothing else.
+
+    `cellsieve info` lists the results and their fields.
+    """
+    from ..store import open_cells, remove_result
+
+    fields = remove_result(open_cells(data), key)
+    click.echo(f"Removed {', '.join(fields) or 'what a stopped run had left'} from {data}.")

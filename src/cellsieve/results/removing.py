@@ -1,0 +1,27 @@
+"""`remove`."""
+
+from ..store import Data, open_cells, remove_result
+
+
+def remove(data: Data, key: str) -> None:
+    """Remove a result: its record in ``uns``, and the fields that its run wrote.
+
+    Nothing else is touched, so results that were built on it stay. In a store, a crash leaves
+    either the whole result or, once cellsieve opens the store again, none of it. The work that a
+    stopped run kept under this key goes too.
+
+    Parameters
+    ----------
+    data
+        An `AnnData`, or the path of an AnnData zarr store.
+    key
+        The run's ``key_added``.
+
+    Examples
+    --------
+    >>> cs.sift(adata, cs.kernels.Mapping("phase"), key_added="trial")
+    >>> cs.remove(adata, "trial")
+    >>> "trial" in adata.layers
+    False
+    """
+    remove_result(open_cells(data), key)
