@@ -11,6 +11,7 @@ from .context import Context as Context
 from .depth import Depths as Depths
 from .depth import equalizing_shares as equalizing_shares
 from .depth import thin as thin
+from .droplets import empty_droplets as empty_droplets
 from .expression import COUNTS_PER_CELL as COUNTS_PER_CELL
 from .expression import Expression as Expression
 from .expression import log_normalize as log_normalize

@@ -22,6 +22,7 @@ from .lock import StoreBusy as StoreBusy
 from .lock import StoreLock as StoreLock
 from .matrix_ref import MatrixRef as MatrixRef
 from .memory_cells import MemoryCells as MemoryCells
+from .missing_values import with_missing_values as with_missing_values
 from .names import storable_names as storable_names
 from .opening import open_cells as open_cells
 from .records import plain as plain
@@ -33,5 +34,6 @@ from .selection import embedded_genes as embedded_genes
 from .selection import gene_mask as gene_mask
 from .sinks import Sink as Sink
 from .starting import start_run as start_run
+from .var_columns import find_genes as find_genes
 from .zarr_cells import known_types as known_types
 from .zarr_cells import quiet_zarr as quiet_zarr
