@@ -170,7 +170,7 @@ def test_genes_match_in_any_letter_case_or_by_a_column(adata):
 
 
 def test_unknown_genes(adata):
-    refused(adata, Knn(genes=["Gene1", "Gnee22"]), "'Gnee22' .did you mean 'Gene22'")
+    refused(adata, Knn(genes=["Gnee22"]), "'Gnee22' .did you mean 'Gene22'")
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

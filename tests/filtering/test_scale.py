@@ -164,7 +164,7 @@ def test_a_result_that_cannot_fit_is_refused_before_any_work():
     adata = ad.AnnData(sparse.csr_matrix((3000, 3000)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cellsieve.compute.resources.machine_memory", lambda: 10**7)
-        with pytest.raises(cs.ResourceError, match=r"needs 36\.0 MB of memory.*out="):
+        with pytest.raises(cs.ResourceError, match=r"needs 36\.0 MB of memory.*out=.*lazy=True"):
             cs.sift(adata, NeverAsked())
 
 

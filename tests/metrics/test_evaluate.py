@@ -172,7 +172,7 @@ def test_a_sample_has_its_size_and_spans_the_chosen_cells(size):
     [
         ({"key": "sfit"}, "no sift result under the key 'sfit'"),
         ({"removed": "Phase"}, "Did you mean 'phase'"),
-        ({"kept": ["DIS1", "DSI2"]}, "lacks 1 gene: 'DSI2'"),
+        ({"kept": ["DIS1", "DSI2", "DSI3"]}, "lacks 2 genes: 'DSI2'"),
         ({"kept": np.zeros(450)}, "kept takes names"),
         ({"kept": "pseudotime"}, "cannot be kept too"),
         ({"kept": "barcode"}, "too few alike"),

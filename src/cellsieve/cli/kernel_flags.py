@@ -12,6 +12,7 @@ from ..kernels import Kernel, Option, available, options
 _LISTS = ("columns", "genes", "texts")
 _TYPES: dict[str, Any] = {"int": click.INT, "float": click.FLOAT, "bool": click.BOOL}
 _METAVARS = {"columns": "NAMES", "column": "COLUMN", "obsp": "KEY", "int": "N", "float": "NUMBER"}
+_FILE = Option("file", "text", help="A file that lists the genes.")
 
 
 class KernelFlags:
@@ -37,7 +38,7 @@ class KernelFlags:
             *(_parameter(flag, by_kernel) for flag, by_kernel in self._by_flag.items()),
         ]
 
-    def take_kernel(self, values: dict[str, Any]) -> Kernel:
+    def take_kernel(self, values: dict[str, Any], data: str) -> Kernel:
         """Make the chosen kernel, and remove what describes it from the command's `values`."""
         name = values.pop("kernel")
         given = {flag: values.pop(_name(flag)) for flag in self._by_flag}
@@ -48,6 +49,9 @@ class KernelFlags:
                     f"{flag} belongs to --kernel {' or '.join(self._by_flag[flag])}. "
                     f"--kernel {name} takes {', '.join(self._flags(self._kernels[name]))}."
                 )
+        for flag in given:
+            if self._by_flag[flag][name] is _FILE:
+                given[flag] = _genes_in(given[flag], data, values["layer"])
         kernel: Kernel = self._build(self._kernels[name], given)
         return kernel
 
@@ -67,12 +71,10 @@ class KernelFlags:
                     same = f"As {inner_flag.replace(flag, '-', 1)} of {option.nested.__name__}."
                     flags[inner_flag] = replace(inner, help=f"{option.help} {same}".strip())
             if option.kind == "genes":
-                flags[f"{flag}-file"] = Option("file", "text", help="A file that lists the genes.")
+                flags[f"{flag}-file"] = _FILE
         return flags
 
     def _build(self, kernel: type, given: dict[str, Any], *prefix: str) -> Any:
-        from ..files import read_gene_list
-
         values = {}
         for option in options(kernel):
             flag = self._flag(*prefix, option.name)
@@ -81,12 +83,20 @@ class KernelFlags:
                     values[option.name] = self._build(option.nested, given, option.name)
             elif flag in given:
                 values[option.name] = _convert(flag, option, given[flag])
-            if option.kind == "genes":
-                for file in given.get(f"{flag}-file", ()):
-                    values[option.name] = (*values.get(option.name, ()), *read_gene_list(file))
+            if option.kind == "genes" and f"{flag}-file" in given:
+                values[option.name] = (*values.get(option.name, ()), *given[f"{flag}-file"])
             if option.required and option.name not in values:
                 raise click.UsageError(f"This kernel needs {flag}. {option.help}".strip())
         return kernel(**values)
+
+
+def _genes_in(files: Collection[str], data: str, layer: str | None) -> list[str]:
+    """Read lists of genes, in which the data's own genes decide what is a gene."""
+    from ..files import read_gene_list
+    from ..store import open_cells
+
+    known = open_cells(data).genes(layer)
+    return [gene for file in files for gene in read_gene_list(file, known=known)]
 
 
 def _name(flag: str) -> str:

@@ -1,10 +1,10 @@
 """`cellsieve sift`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ..errors import count, not_found
+from ..errors import count
 from .kernel_flags import KernelFlags
 from .options import (
     device_option,
@@ -13,11 +13,9 @@ from .options import (
     layer_option,
     normalize_option,
     out_option,
+    parse_cells,
     rng_option,
 )
-
-if TYPE_CHECKING:
-    from ..store import Cells, Mask
 
 
 @click.command()
@@ -38,6 +36,16 @@ if TYPE_CHECKING:
     "--mask-var",
     metavar="COLUMN",
     help="Filter only the genes that are True in this var column, such as highly_variable.",
+)
+@click.option(
+    "--keep",
+    metavar="COLUMN",
+    help="Protect this obs column, such as cell_type: compare cells only within its levels.",
+)
+@click.option(
+    "--lazy",
+    is_flag=True,
+    help="Store no values. The other commands compute them as they read --layer KEY.",
 )
 @normalize_option
 @click.option("--pseudocount", is_flag=True, help="Shift the result so that none is negative.")
@@ -61,44 +69,36 @@ def command(data: str, source: str | None, target: str | None, **values: Any) ->
 
     \b
     cellsieve sift atlas.zarr --kernel mapping --on phase
+    cellsieve sift atlas.zarr --kernel mapping --on donor --keep cell_type --lazy
     cellsieve sift atlas.zarr --kernel knn --genes-file cycle.txt
     cellsieve sift atlas.zarr --kernel knn --on X_pca --target condition=healthy
     cellsieve sift atlas.zarr --kernel distance --on percent_mito,pseudotime
     """
-    kernel = _FLAGS.take_kernel(values)
+    kernel = _FLAGS.take_kernel(values, data)
 
     from ..filtering import sift
     from ..results import SiftResult
     from ..store import open_cells
 
     cells = open_cells(data)
-    sift(cells, kernel, source=_mask(cells, source), target=_mask(cells, target), **values)
+    sift(
+        cells,
+        kernel,
+        source=parse_cells(cells, source),
+        target=parse_cells(cells, target),
+        **values,
+    )
 
     written = values["out"] or data
     result = SiftResult.open(written, values["key_added"])
-    click.echo(f"Wrote {result.output} for {count(cells.n_obs, 'cell')} to {written}.")
+    wrote = f"the lazy result {result.key!r}" if result.is_lazy else result.output
+    click.echo(f"Wrote {wrote} for {count(cells.n_obs, 'cell')} to {written}.")
     if result.length_scale is not None:
         click.echo(f"Length scale: {result.length_scale:g}.")
     if result.neighbor_recall is not None:
         click.echo(f"Approximate search found {result.neighbor_recall:.0%} of true neighbours.")
     if result.checked_error is not None:
         click.echo(f"Largest error of the grid on checked cells: {result.checked_error:.1e}.")
-
-
-def _mask(cells: "Cells", text: str | None) -> "Mask | None":
-    """Read a boolean column's name, or COLUMN=VALUE[,VALUE]."""
-    if text is None or "=" not in text or text in cells.keys("obs"):
-        return text
-    name, _, wanted = (part.strip() for part in text.partition("="))
-    column = cells.obs(name)
-    labels = column.astype(str).where(column.notna())
-    known = labels.dropna().unique().tolist()
-    levels = [wanted] if wanted in known else [level.strip() for level in wanted.split(",")]
-    for level in levels:
-        if level not in known:
-            raise not_found(f"{name} value", level, known)
-    mask: Mask = labels.isin(levels).to_numpy()
-    return mask
 
 
 _FLAGS = KernelFlags(

@@ -1,6 +1,11 @@
+from ._pca import pca as pca
+from ._pca import pca_key as pca_key
 from ._sift import sift as sift
 from .kernel_samples import KernelSample as KernelSample
 from .kernel_samples import kernel_sample as kernel_sample
+from .lazy import LazyResiduals as LazyResiduals
+from .reading import residuals as residuals
 from .sampling import draw_rows as draw_rows
 from .sampling import take_rows as take_rows
 from .settings import check_kernel as check_kernel
+from .settings import filtered_genes as filtered_genes

@@ -1,13 +1,14 @@
-"""`X − K·X` as a source, and the passes that write it."""
+"""`X − K·X` as a source, with or without a pseudocount."""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..compute import Block, Executor, array_module, even_blocks, to_device, to_host
-from ..matrix import Matrix, MemorySource, Rows, Source, dense
+from ..compute import Block, array_module, even_blocks, to_device, to_host
+from ..matrix import Context, Matrix, MemorySource, Rows, Source, dense
 from .operators.base import ComputedRows, rows_of
 
 _STRIP_BYTES = 2 << 20
@@ -21,6 +22,15 @@ class Residuals(ComputedRows):
     means: ComputedRows
     filtered: Rows | None
     n_cells: int
+
+    @classmethod
+    def of(cls, values: Source, means: ComputedRows, source: NDArray[np.bool_]) -> Self:
+        """Make it for the cells in the mask `source`."""
+        return cls(values, means, None if source.all() else np.flatnonzero(source), len(source))
+
+    def row_bytes(self) -> NDArray[np.int64]:
+        # A row is read whole before genes are picked, so that may be the larger.
+        return np.maximum(super().row_bytes(), int(self.values.row_bytes().mean()))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,9 +64,10 @@ def _minus(values: Matrix, means: Any) -> Any:
     return means
 
 
-def pseudocount_of(residuals: Source, blocks: list[Block], executor: Executor) -> float:
+def pseudocount_of(residuals: Source, blocks: list[Block], ctx: Context) -> float:
     """Return the constant that makes the smallest value zero."""
-    minima = executor.map(partial(_least, residuals), blocks, label="Finding the least")
+    task = partial(_least, residuals)
+    minima = ctx.executor.map(task, blocks, label="Finding the least", device=ctx.device)
     return -float(np.fmin.reduce(list(minima)))
 
 
@@ -74,6 +85,9 @@ class Shifted(ComputedRows):
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape
+
+    def row_bytes(self) -> NDArray[np.int64]:
+        return self.values.row_bytes()
 
     def take(self, rows: Rows) -> Matrix:
         return rows_of(self.values, rows) + np.float32(self.constant)

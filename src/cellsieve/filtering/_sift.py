@@ -1,20 +1,28 @@
 """SiFT from end to end: check, state the kernel, plan, subtract, commit."""
 
 import os
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..compute import Executor, Seed, require_memory, resolve_device, resolve_executor, resolve_seed
-from ..errors import InputError, check_choice
+from ..errors import InputError, ResourceError, check_choice
 from ..kernels import Inputs, Kernel, describe
 from ..matrix import Context, Normalize
-from ..results import Fingerprint
-from ..store import Data, Mask, MatrixRef, Run, Sink, cell_mask, gene_mask, open_cells, start_run
+from ..store import Data, Mask, MatrixRef, Run, Sink, cell_mask, kernel_key, open_cells, start_run
 from ._residuals import Residuals, Shifted, pseudocount_of
 from .binding import BoundKernel, FilterProblem
+from .lazy import StoredKernel
 from .operators.gather import free_mirrors
-from .settings import check_kernel, checked_weights, packed_masks
+from .settings import (
+    check_destination,
+    check_keep,
+    check_kernel,
+    checked_weights,
+    filtered_genes,
+    record_inputs,
+)
 
 
 def sift(
@@ -26,6 +34,8 @@ def sift(
     source: Mask | None = None,
     target: Mask | None = None,
     mask_var: Mask | None = None,
+    keep: str | None = None,
+    lazy: bool = False,
     normalize: Normalize = "auto",
     pseudocount: bool = False,
     precision: Literal["auto", "full"] = "auto",
@@ -47,7 +57,7 @@ def sift(
     kernel
         The signal to remove: one of `cellsieve.kernels`.
     layer
-        Filter this layer in place of ``X``.
+        Filter this layer, or ``"raw"``, in place of ``X``.
     obsm
         Filter this embedding, as stored, in place of ``X``.
     source
@@ -58,6 +68,12 @@ def sift(
     mask_var
         The genes to filter: a boolean array, a boolean ``var`` column, or names. Cells are
         normalised on all genes first.
+    keep
+        An ``obs`` column to protect, such as the cell type. Cells are compared only within their
+        own level, and the mean of the level's targets is added back.
+    lazy
+        Store what defines ``K``, and no values. Every cellsieve function then computes
+        ``layer=key_added`` as it reads it, and `residuals` gives chosen genes and cells.
     normalize
         `True` scales to 10,000 counts a cell and takes log1p, `False` uses the values as stored,
         and ``"auto"`` normalises whole, non-negative numbers.
@@ -82,40 +98,53 @@ def sift(
     Nothing. These fields are written:
 
     ``layers[key_added]``
-        The float32 result. It is ``obsm[key_added]`` with `obsm` or `mask_var`, and ``X`` of the
-        new store with `out` (unless an `obsm` is filtered).
+        The float32 result. It is ``obsm[key_added]`` with `obsm`, `mask_var` or a ``raw`` of other
+        genes, and ``X`` of the new store with `out` (unless an `obsm` is filtered). With `lazy`,
+        ``uns[key_added + "_kernel"]`` is written instead.
     ``uns[key_added]``
         ``params``; ``form``, how ``K·X`` was computed; ``normalized``; ``genes``, with
         `mask_var`; ``pseudocount``, the constant added; and what the kernel chose or measured,
         such as ``length_scale`` and ``neighbors``.
+
+    References
+    ----------
+    Piran and Nitzan, SiFT: https://github.com/nitzanlab/sift-sc
+
+    Examples
+    --------
+    >>> import cellsieve as cs
+    >>> adata = cs.datasets.example(600)
+    >>> cs.sift(adata, cs.kernels.Mapping("phase"), keep="cell_type")
+    >>> adata.layers["sift"].shape == adata.shape
+    True
     """
     check_kernel(kernel)
     check_choice("precision", precision, ("auto", "full"))
     check_choice("pseudocount", pseudocount, (True, False))
-    if obsm is not None and mask_var is not None:
-        raise InputError("mask_var chooses genes, which an obsm does not have. Pass only one.")
-    if key_added in (layer, obsm) and out is None:
-        raise InputError(
-            f"The result would replace its input {key_added!r}. Pass another key_added."
-        )
+    check_choice("lazy", lazy, (True, False))
+    check_keep(keep, kernel)
     executor = resolve_executor(executor)
     context = Context(executor, resolve_device(device, executor), seed=resolve_seed(rng))
     cells = open_cells(data)
-    genes = gene_mask(cells, mask_var, layer=layer)
-    masks = cell_mask(cells, source, "source"), cell_mask(cells, target, "target")
+    check_destination(cells, MatrixRef.of(layer, obsm), key_added, lazy=lazy, out=out)
+    genes = filtered_genes(cells, mask_var, layer=layer, obsm=obsm)
+    masks = {"source": source, "target": target}
+    chosen = {name: cell_mask(cells, mask, name) for name, mask in masks.items()}
     n_columns = cells.matrix(layer=layer, obsm=obsm).shape[1] if genes is None else genes.sum()
     shape = cells.n_obs, int(n_columns)
     if 0 in shape:
         raise InputError(f"There are {shape[0]:,} cells and {shape[1]:,} genes: nothing to filter.")
-    field = f"{'layers' if obsm is None and genes is None else 'obsm'}/{key_added}"
-    field = "X" if out is not None and obsm is None else field
+    slot = "layers" if obsm is None and genes is None else "obsm"
+    field = "X" if out is not None and obsm is None else f"{slot}/{key_added}"
+    field = f"uns/{kernel_key(key_added)}" if lazy else field
     params = {
         "kernel": describe(kernel),
         "layer": layer,
         "obsm": obsm,
-        "source": source,
-        "target": target,
+        **masks,
         "mask_var": mask_var,
+        "keep": keep,
+        "lazy": lazy,
         "normalize": normalize,
         "pseudocount": pseudocount,
         "precision": precision,
@@ -131,59 +160,81 @@ def sift(
         context=context,
         out=out,
         out_genes=genes,
+        out_layer=layer,
     ) as run:
-        what = (
-            f"Filtering {shape[0]:,} cells × {shape[1]:,} {'genes' if obsm is None else 'columns'}"
-        )
-        result_bytes = 4 * shape[0] * shape[1] * (1 + pseudocount)
-        if run.context.scratch.location is None:
-            hint = "Pass out='result.zarr' to write it to disk, or mask_var= for fewer genes."
-            require_memory(result_bytes, what, hint)
-        run.reserve(what, result_bytes, announce=False)
-
+        noun = "genes" if obsm is None else "columns"
+        what = f"Filtering {shape[0]:,} cells × {shape[1]:,} {noun}"
+        result_bytes = 0 if lazy else 4 * shape[0] * shape[1] * (1 + pseudocount)
+        _require_room(run, what, result_bytes)
         inputs = Inputs(
             cells,
-            source=masks[0],
-            target=masks[1],
+            **chosen,
             layer=layer,
             normalize=normalize,
             exact=precision == "full",
             context=run.context,
+            keep=keep,
         )
         weights = checked_weights(kernel, inputs)
         cells.remember("K", (weights, inputs.source, inputs.target, genes))
-        columns = None if genes is None else np.flatnonzero(genes)
         problem = FilterProblem(
-            inputs, obsm, columns, shape[1], lambda extra: run.reserve(what, result_bytes + extra)
+            inputs,
+            obsm,
+            None if genes is None else np.flatnonzero(genes),
+            shape[1],
+            reserve=lambda scratch_bytes: run.reserve(what, result_bytes + scratch_bytes),
+            copy=not lazy or pseudocount,
         )
         bound = problem.bind(weights)
-        sink = _write(bound, inputs, run, pseudocount=pseudocount)
+        names = cells.genes(layer).names.to_numpy(object)
+        try:
+            if lazy:
+                inputs.record(lazy_slot=slot)
+                result: Any = _define(bound, inputs, names, pseudocount=pseudocount)
+            else:
+                result = _write(bound, inputs, run, pseudocount=pseudocount)
+        finally:
+            free_mirrors(run.context)
 
         inputs.record(form=bound.operator.form, **bound.means.facts)
         inputs.record(normalized=bound.sources.normalize, device=context.device, n_cells=shape[0])
-        inputs.record(**packed_masks(source=(source, masks[0]), target=(target, masks[1])))
         if genes is not None:
-            inputs.record(genes=cells.genes(layer).names[genes].to_numpy(object))
+            inputs.record(genes=names[genes])
         read = MatrixRef.of(layer, obsm, bound.sources.normalize)
-        used = np.flatnonzero(inputs.source)
-        inputs.record(fingerprint=Fingerprint.take(cells, read, used, inputs.annotations).record())
-        run.commit({field: sink}, inputs.facts)
+        record_inputs(cells, read, inputs, {name: (masks[name], chosen[name]) for name in masks})
+        run.commit({field: result}, inputs.facts)
+
+
+def _require_room(run: Run, what: str, n_bytes: int) -> None:
+    try:
+        if run.context.scratch.location is None:
+            require_memory(n_bytes, what, "Pass out='result.zarr' to write it to disk.")
+        run.reserve(what, n_bytes, announce=False)
+    except ResourceError as error:
+        hint = "With lazy=True (--lazy) no values are stored, and with mask_var= fewer."
+        raise ResourceError(f"{error} {hint}") from None
+
+
+def _define(
+    bound: BoundKernel, inputs: Inputs, genes: NDArray[np.object_], *, pseudocount: bool
+) -> dict[str, Any]:
+    """Return what a lazy result stores."""
+    if pseudocount:
+        residuals, ctx = Residuals.of(bound.sources, bound.means, inputs.source), inputs.context
+        inputs.record(pseudocount=pseudocount_of(residuals, residuals.blocks(ctx.executor), ctx))
+    return StoredKernel(bound.operator, inputs.source, inputs.target, bound.table, genes).record()
 
 
 def _write(bound: BoundKernel, inputs: Inputs, run: Run, *, pseudocount: bool) -> Sink:
     """Stage the dense result."""
-    ctx, filtered = run.context, None if inputs.source.all() else np.flatnonzero(inputs.source)
-    residuals = Residuals(bound.sources, bound.means, filtered, inputs.n_cells)
+    residuals, ctx = Residuals.of(bound.sources, bound.means, inputs.source), run.context
     block_rows = bound.operator.block_rows(inputs.n_cells, bound.targets, ctx.executor)
     sink = run.stage("residuals", residuals.shape, block_rows)
-    try:
-        sink.fill(residuals.read, label="Filtering", device=ctx.device)
-    finally:
-        free_mirrors(ctx)
+    sink.fill(residuals.read, label="Filtering", device=ctx.device)
     if not pseudocount:
         return sink
     # Into a second copy: in place, a block that is tried again would be shifted twice.
-    constant = pseudocount_of(sink.source(), sink.blocks, ctx.executor)
+    constant = pseudocount_of(sink.source(), sink.blocks, ctx)
     inputs.record(pseudocount=constant)
     shifted = run.stage("shifted", sink.shape, len(sink.blocks[0]))
     shifted.fill(Shifted(sink.source(), constant).read, label="Adding the pseudocount")

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..compute import Executor, resolve_executor, resolve_seed
 from ..errors import check_whole
-from ..kernels import Decay, Inputs, Kernel, Knn, States, Weights, rebuild
+from ..kernels import Decay, Distance, Inputs, Kernel, Knn, States, Weights, rebuild
 from ..matrix import Normalize, dense
 from ..results import SiftResult
 from ..store import Data, Mask, cell_mask, open_cells, temporary_context
@@ -47,6 +47,7 @@ def kernel_sample(
     layer: str | None = None,
     source: Mask | None = None,
     target: Mask | None = None,
+    keep: str | None = None,
     normalize: Normalize = "auto",
     rng: int = 0,
     executor: Executor | None = None,
@@ -63,7 +64,7 @@ def kernel_sample(
         A kernel, or the key of a `sift` result, whose own settings are then used.
     n_cells
         The most rows and columns to return.
-    layer, source, target, normalize, rng, executor
+    layer, source, target, keep, normalize, rng, executor
         As in `sift`.
     """
     check_whole("n_cells", n_cells, 2)
@@ -71,7 +72,12 @@ def kernel_sample(
     if isinstance(kernel, str):
         result = SiftResult.open(cells, kernel)
         kernel, source, target = rebuild(result.kernel), result.source, result.target
+        keep = result.keep
         result.require_annotations()
+        result.require_graphs()
+        if isinstance(kernel, Distance):
+            # On fewer cells another one would be chosen.
+            kernel = replace(kernel, length_scale=result.length_scale)
         if result.reads_genes:
             read = result.require_input(cells)
             layer, normalize = read.layer, read.normalize
@@ -86,6 +92,7 @@ def kernel_sample(
             normalize=normalize,
             exact=False,
             context=replace(ctx, seed=resolve_seed(rng)),
+            keep=keep,
         )
         rows, columns = np.zeros((2, cells.n_obs), bool)
         rows[draw_rows(inputs.source, cells.n_obs, n_cells, inputs.rng)] = True
@@ -94,8 +101,12 @@ def kernel_sample(
         else:
             columns = rows
         if isinstance(getattr(kernel, "within", None) or kernel, Knn):
+            if inputs.levels is not None:
+                rows = rows & np.isin(inputs.levels, inputs.levels[columns])
             inputs.source, inputs.target = rows, columns
         matrix = _part(checked_weights(kernel, inputs), rows, columns, inputs).astype(np.float64)
+    if inputs.levels is not None:
+        matrix *= inputs.levels[rows, None] == inputs.levels[columns]
     totals = matrix.sum(axis=1, keepdims=True)
     matrix /= np.where(totals > 0, totals, 1)
     return KernelSample(np.flatnonzero(rows), np.flatnonzero(columns), matrix)

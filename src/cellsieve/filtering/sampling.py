@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import Executor
-from ..matrix import ColumnMajor, Matrix, Rows, Source, stack_rows
+from ..matrix import Matrix, Rows, Source, stack_rows
 
 # Scattered rows would touch every chunk of a store, so a sample is this many runs of neighbours.
 _RUNS = 100
@@ -28,7 +28,7 @@ def draw_rows(
 
 def take_rows(source: Source, rows: Rows, executor: Executor) -> Matrix:
     """Read rows that `draw_rows` gave, a run at a time."""
-    if source.in_memory or isinstance(source, ColumnMajor):
+    if source.in_memory or source.scans:
         return source.take(rows)
     # Sources and targets are drawn apart, so there may be twice as many runs.
     gaps = np.diff(rows)

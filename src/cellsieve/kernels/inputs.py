@@ -1,5 +1,6 @@
 """What a kernel may read, checked as it is read."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..compute import Block, require_memory
-from ..errors import InputError, count, not_found
+from ..errors import InputError, count, listing, not_found
 from .fields import Names
 
 # The store brings anndata with it, which listing the kernels' options has no use for.
@@ -36,6 +37,9 @@ class Inputs:
         Whether ``precision="full"`` was asked for.
     rng
         The random generator to use.
+    levels
+        With ``keep=``, the number of each cell's level; otherwise None. `sift` drops all weight
+        between levels, so only a kernel that picks a few neighbours needs to look at them.
     """
 
     def __init__(
@@ -48,6 +52,7 @@ class Inputs:
         normalize: "Normalize",
         exact: bool,
         context: "Context",
+        keep: str | None = None,
     ) -> None:
         self.n_cells = cells.n_obs
         self.source = np.ones(self.n_cells, bool) if source is None else source
@@ -60,6 +65,34 @@ class Inputs:
         self.facts: dict[str, Any] = {}
         self._cells, self._layer, self._normalize = cells, layer, normalize
         self._loaded: dict[str | None, tuple[NDArray[np.bool_], Expression]] = {}
+        #: The names of the `obsp` entries that the kernel has read.
+        self.graphs: list[str] = []
+        self.keep = keep
+        self.levels = None if keep is None else self._levels(keep)
+        #: What filtering makes of a cell that is its own mean, for messages.
+        self.alone_value = "zero" if keep is None else "their level's mean"
+
+    def by_level(self) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
+        """Yield the sources and the targets of each level that has sources."""
+        self.require_targets_in_levels()
+        if self.levels is None:
+            yield self.source, self.target
+            return
+        for level in np.unique(self.levels[self.source]):
+            members = self.levels == level
+            yield self.source & members, self.target & members
+
+    def require_targets_in_levels(self) -> None:
+        """Refuse sources whose level has nothing to average."""
+        if self.levels is None or self.keep is None:
+            return
+        orphans = self.source & ~np.isin(self.levels, self.levels[self.target])
+        if orphans.any():
+            raise InputError(
+                f"No target cell shares the level of {count(int(orphans.sum()), 'source cell')}: "
+                f"{listing(self.obs(self.keep)[orphans].unique())} in obs[{self.keep!r}]. Leave "
+                "them out with source=, or widen target=."
+            )
 
     def obs(self, name: str) -> "pd.Series":
         """Return an ``obs`` column, indexed by position."""
@@ -68,9 +101,8 @@ class Inputs:
 
     def obsm(self, key: str) -> Any:
         """Return an ``obsm`` entry as an array or a ``csr_array``. Do not write to it."""
-        from ..matrix import as_source
-
-        table = as_source(self._cells.obsm(key), f"obsm[{key!r}]").read(Block(0, self.n_cells))
+        table = self._cells.matrix(obsm=key).read(Block(0, self.n_cells))
+        self._cells.remember(f"obsm/{key}", table)
         self.annotations[f"obsm/{key}"] = table
         # SciPy tidies a sparse matrix in place, even to compare it with a number.
         return table.copy() if sparse.issparse(table) else table
@@ -78,6 +110,7 @@ class Inputs:
     def obsp(self, key: str) -> Any:
         """Return an ``obsp`` entry. Do not write to it."""
         stored = self._cells.matrix(obsp=key)
+        self.graphs.append(key)
         if not stored.is_sparse and not stored.in_memory:
             hint = "Keep each row's largest weights in a sparse matrix, or use Knn or Distance."
             require_memory(8 * self.n_cells**2, f"The dense obsp[{key!r}]", hint)
@@ -125,7 +158,7 @@ class Inputs:
     def obsm_key(self, on: Names) -> str | None:
         """Return the ``obsm`` key that `on` names, or None if it names ``obs`` columns."""
         names = [on] if isinstance(on, str) else list(on)
-        columns, entries = self._cells.keys("obs"), self._cells.keys("obsm")
+        columns, entries = self._cells.keys("obs"), self._cells.embeddings()
         for name in names:
             if name in columns:
                 continue
@@ -168,6 +201,22 @@ class Inputs:
         used, values = self._loaded[obsm]
         return values.select(rows=rows[used])
 
+    def _levels(self, keep: str) -> NDArray[np.intp]:
+        if not isinstance(keep, str):
+            raise InputError(
+                f"keep is the name of one obs column, such as 'cell_type', not {keep!r}. To "
+                "protect several, join them into one column."
+            )
+        codes: NDArray[np.intp] = self.obs(keep).factorize()[0]
+        self.require(codes >= 0, f"obs[{keep!r}]")
+        used = codes[self.source | self.target]
+        if 2 * (n_levels := len(np.unique(used))) > len(used):
+            raise InputError(
+                f"keep needs groups of cells, but obs[{keep!r}] has {n_levels:,} values in "
+                f"{count(len(used), 'cell')}. Name labels such as the cell type, or bin it."
+            )
+        return codes
+
     def _numbers(self, column: "pd.Series") -> NDArray[np.float64]:
         if column.dtype.kind not in "biuf":
             raise InputError(
@@ -182,7 +231,7 @@ class Inputs:
         from ..store import gene_mask
 
         names = [genes] if isinstance(genes, str) else genes
-        if len(names) == 1 and names[0] in self._cells.keys("var"):
+        if len(names) == 1 and names[0] in self._cells.var_keys(self._layer):
             columns = np.flatnonzero(
                 np.asarray(gene_mask(self._cells, names[0], "genes", layer=self._layer))
             )

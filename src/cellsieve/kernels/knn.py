@@ -59,26 +59,36 @@ class Knn:
 
         points = inputs.coordinates(self.on, self.genes)
         batches = self._batches(inputs)
-        share = self._share(len(batches), inputs)
+        self._check_k(len(batches), inputs)
         started = time.perf_counter()
-        # Without target= the graph is made symmetric, so every cell is searched for.
-        rows = np.flatnonzero(inputs.source if inputs.has_target else inputs.target)
-        found = find_neighbors(
-            points,
-            rows,
-            batches,
-            share,
-            inputs.context,
-            counts_itself=not inputs.has_target,
-            exact=inputs.exact,
-            rng=inputs.rng,
-        )
+        graphs, recalls, sizes = [], [], []
+        for source, target in inputs.by_level():
+            # Without target= the graph is made symmetric, so every cell is searched for.
+            rows = np.flatnonzero(source if inputs.has_target else target)
+            own = [part for batch in batches if len(part := batch[target[batch]])]
+            found = find_neighbors(
+                points,
+                rows,
+                own,
+                self.k // len(own),
+                inputs.context,
+                counts_itself=not inputs.has_target,
+                exact=inputs.exact,
+                rng=inputs.rng,
+            )
+            graphs.append((ramp_graph if inputs.has_target else fuzzy_graph)(found, inputs.n_cells))
+            if inputs.keep is not None and target.sum() == 1:
+                # A level's only cell has no neighbour, and is left as it is.
+                graphs.append(sparse.diags_array(target.astype(np.float32), format="csr"))
+            if found.recall is not None:
+                recalls.append(found.recall)
+                sizes.append(len(rows))
         inputs.record(
-            neighbors="exact" if found.recall is None else "approximate",
+            neighbors="approximate" if recalls else "exact",
             neighbor_seconds=time.perf_counter() - started,
-            **({} if found.recall is None else {"neighbor_recall": found.recall}),
+            **({"neighbor_recall": float(np.average(recalls, weights=sizes))} if recalls else {}),
         )
-        return (ramp_graph if inputs.has_target else fuzzy_graph)(found, inputs.n_cells)
+        return sum(graphs[1:], graphs[0])
 
     def _batches(self, inputs: Inputs) -> list[NDArray[np.intp]]:
         """Return the target cells of each batch that has any."""
@@ -90,7 +100,7 @@ class Knn:
         targets = targets[np.argsort(codes[targets], kind="stable")]
         return np.split(targets, np.flatnonzero(np.diff(codes[targets])) + 1)
 
-    def _share(self, n_batches: int, inputs: Inputs) -> int:
+    def _check_k(self, n_batches: int, inputs: Inputs) -> None:
         n_targets = int(inputs.target.sum())
         if self.k > n_targets or (n_targets == 1 and (inputs.source & inputs.target).any()):
             raise InputError(
@@ -104,4 +114,3 @@ class Knn:
             )
         if self.k == 1 and not inputs.has_target:
             raise InputError("k counts the cell itself, so k=1 leaves no neighbour. Raise k.")
-        return self.k // n_batches

@@ -32,10 +32,14 @@ def choose_length_scale(decay: Decay, inputs: Inputs) -> float:
     twentieth of the median distance between cells.
     """
     n_targets = int(inputs.target.sum())
-    wanted = min(max(_MIN_CELLS, _SHARE_OF_TARGETS * n_targets), (n_targets + 1) / 2)
     probes = spread_sample(decay.points, inputs.source, _PROBES)
+    n_averaged = float(n_targets)
+    if (levels := inputs.levels) is not None:
+        sizes = np.bincount(levels[inputs.target], minlength=levels.max() + 1)
+        n_averaged = float(np.median(sizes[levels[probes]]))
+    wanted = min(max(_MIN_CELLS, _SHARE_OF_TARGETS * n_averaged), (n_averaged + 1) / 2)
     targets = spread_sample(decay.points, inputs.target, _TARGETS)
-    costs = _costs(decay, probes, targets)
+    costs = _costs(decay, probes, targets, inputs)
     own = np.zeros(len(probes)) if decay.ignore_self else inputs.target[probes].astype(float)
     apart = np.where((costs > 0) & np.isfinite(costs), costs, np.inf).min(axis=1)
     if np.isinf(apart).all():
@@ -84,8 +88,9 @@ def report_isolated(decay: Decay, inputs: Inputs) -> None:
     if n_alone:
         notify(
             f"No other cell lies near {'about ' * (len(probes) < n_sources)}"
-            f"{count(n_alone, 'cell')}, whose filtered values are therefore close to zero. With "
-            "ignore_self=True, each is compared with the nearest cells instead."
+            f"{count(n_alone, 'cell')}, whose filtered values are therefore close to "
+            f"{inputs.alone_value}. With ignore_self=True, each is compared with the nearest "
+            "cells instead."
         )
 
 
@@ -102,7 +107,7 @@ def _own_shares(
         check_cancelled()
         if not len(unsettled := np.flatnonzero(totals < 1 / enough)):
             break
-        costs = _costs(decay, rows[unsettled], targets[turn::n_turns])
+        costs = _costs(decay, rows[unsettled], targets[turn::n_turns], inputs)
         totals[unsettled] += np.exp(np.maximum(costs / -unit, -50)).sum(axis=1)
     return 1 / totals
 
@@ -119,9 +124,13 @@ def spread_sample(points: NDArray[Any], mask: NDArray[np.bool_], size: int) -> N
     return rows[np.argsort(along, kind="stable")[ranks]]
 
 
-def _costs(decay: Decay, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Return minus the log weights at a length scale of one; infinite for a cell and itself."""
+def _costs(
+    decay: Decay, rows: NDArray[np.intp], columns: NDArray[np.intp], inputs: Inputs
+) -> NDArray[np.float64]:
+    """Return minus the log weights at a length scale of one; infinite to itself or other levels."""
     pair = decay.points[rows], decay.points[columns]
     euclidean = decay.metric == "euclidean"
     costs = cdist(*pair, "sqeuclidean") / 2 if euclidean else cdist(*pair, "cityblock")
+    if inputs.levels is not None:
+        costs[inputs.levels[rows, None] != inputs.levels[columns]] = np.inf
     return np.where(rows[:, None] == columns, np.inf, costs)

@@ -60,6 +60,8 @@ class Mapping:
         if key is not None:
             return _soft_states(inputs, key)
         columns = inputs.columns(self.on)
+        if inputs.keep is not None:
+            columns[inputs.keep] = inputs.obs(inputs.keep).astype("category")
         codes = self._codes(columns, inputs)
         self._check_states(codes, columns, inputs)
         known = codes >= 0
@@ -124,12 +126,12 @@ def _check_alone(alone: NDArray[np.bool_], inputs: Inputs) -> None:
     if n_alone > _MAX_ALONE * n_sources:
         raise InputError(
             f"{n_alone:,} of {count(n_sources, 'cell')} are alone in their state, so filtering "
-            "would turn them into zeros. Use fewer bins or columns, leave those cells out with "
-            "source=, or use Knn or Distance."
+            f"would turn them into {inputs.alone_value}. Use fewer bins or columns, leave those "
+            "cells out with source=, or use Knn or Distance."
         )
     inputs.record(n_alone=n_alone)
     if n_alone:
         notify(
             f"No other cell shares the state of {count(n_alone, 'cell')}, whose filtered values "
-            "are therefore zero."
+            f"are therefore {inputs.alone_value}."
         )

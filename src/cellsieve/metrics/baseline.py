@@ -37,7 +37,8 @@ class Baseline:
         source = self.expression if obsm is None else self._load(obsm=obsm)
         self.values = centered(source.select(columns=columns).read(Block(0, sample.n_obs)))
         if obsm is None:
-            self.genes = sample.var_names if columns is None else sample.var_names[columns]
+            symbols = sample.genes(layer).symbols
+            self.genes = symbols if columns is None else symbols[columns]
         else:
             self.genes = pd.Index([f"{obsm} {number + 1}" for number in range(source.shape[1])])
 
@@ -52,21 +53,27 @@ class Baseline:
         kept: list[str],
         rng: np.random.Generator,
         after: Values | None = None,
+        *,
+        protected: list[str],
     ) -> Evaluator:
-        """Measure the named signals. With no name in `removed`, it is what `after` has lost."""
+        """Measure the named signals. With no name in `removed`, it is what `after` has lost.
+
+        With no name in `kept`, that is the columns `protected` by `keep=`, and the other structure.
+        """
         if both := [name for name in removed if name in kept]:
             raise InputError(
                 f"{both[0]!r} is the signal to remove, so it cannot be kept too. "
                 "Take it out of kept=, or name another signal with removed=."
             )
+        named = kept or [name for name in protected if name not in removed]
         to_remove, to_keep = (
-            read_signals(self._sample, names, option, lambda: self.expression, rng)
-            for option, names in (("removed", removed), ("kept", kept))
+            read_signals(self._sample, names, option, self._layer, lambda: self.expression, rng)
+            for option, names in (("removed", removed), ("kept", named))
         )
         if not to_remove:
             assert after is not None
             to_remove = [subtracted_signal(self.values, after, rng)]
-        return Evaluator(self.values, self.genes, to_remove, to_keep, rng)
+        return Evaluator(self.values, self.genes, to_remove, to_keep, rng, with_rest=not kept)
 
     def _load(self, *, layer: str | None = None, obsm: str | None = None) -> Expression:
         return MatrixRef.of(layer, obsm, self._normalize).open(

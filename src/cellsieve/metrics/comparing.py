@@ -9,11 +9,11 @@ import pandas as pd
 
 from ..compute import Executor, notify, resolve_executor, seeded
 from ..errors import InputError
-from ..filtering import check_kernel, draw_rows, sift
+from ..filtering import check_kernel, draw_rows, filtered_genes, sift
 from ..kernels import Kernel, Precomputed, describe, options
 from ..matrix import Normalize
 from ..results import kernel_names
-from ..store import Data, Mask, cell_mask, gene_mask, open_cells
+from ..store import Data, Mask, cell_mask, open_cells
 from .baseline import Baseline, centered
 from .sampling import SampledCells, sample_size
 from .signals import Names, names_of
@@ -34,6 +34,7 @@ def compare(
     source: Mask | None = None,
     target: Mask | None = None,
     mask_var: Mask | None = None,
+    keep: str | None = None,
     normalize: Normalize = "auto",
     n_cells: int | None = None,
     rng: int | np.random.Generator | None = 0,
@@ -50,7 +51,7 @@ def compare(
     removed, kept
         As in `evaluate`. Every kernel is held to the same signals, so by default `removed` is the
         signals of all the kernels.
-    layer, obsm, source, target, mask_var, normalize
+    layer, obsm, source, target, mask_var, keep, normalize
         As in `sift`.
     n_cells
         The most cells to filter, and with `target` the most to average over. By default 5,000, or
@@ -68,13 +69,12 @@ def compare(
         reason as its verdict.
     """
     named = _named(kernels)
-    removed = names_of(removed, "removed") or _own_signals(named.values())
+    protected = names_of(keep, "keep")
+    removed = names_of(removed, "removed") or _own_signals(named.values(), protected)
     kept = names_of(kept, "kept")
     executor, generator = resolve_executor(executor), seeded(rng)
     cells = open_cells(data)
-    if obsm is not None and mask_var is not None:
-        raise InputError("mask_var chooses genes, which an obsm does not have. Pass only one.")
-    genes = gene_mask(cells, mask_var)
+    genes = filtered_genes(cells, mask_var, layer=layer, obsm=obsm)
     sources, targets = cell_mask(cells, source, "source"), cell_mask(cells, target, "target")
     width = cells.matrix(layer=layer, obsm=obsm).shape[1] if genes is None else int(genes.sum())
     size = sample_size(n_cells, cells.n_obs, width)
@@ -89,11 +89,12 @@ def compare(
     baseline = Baseline(
         SampledCells(sample, np.flatnonzero(is_judged), executor), columns=genes, **settings
     )
-    evaluator = baseline.evaluator(removed, kept, generator)
+    evaluator = baseline.evaluator(removed, kept, generator, protected=protected)
     settings |= {
         "source": None if is_judged.all() else is_judged,
         "target": None if targets is None else targets[rows],
         "mask_var": genes,
+        "keep": keep,
         "rng": int(generator.integers(2**31)),
     }
 
@@ -163,8 +164,9 @@ def _call(value: Any) -> str:
     return "…" if np.ndim(value) else repr(value)
 
 
-def _own_signals(kernels: Iterable[Kernel]) -> list[str]:
+def _own_signals(kernels: Iterable[Kernel], protected: list[str]) -> list[str]:
     names = [name for kernel in kernels for name in kernel_names(describe(kernel))]
+    names = [name for name in names if name not in protected]
     if not names:
         raise InputError(
             "These kernels do not say what they remove. Name it with removed=: an obs column, "

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..filtering import draw_rows
 from ..matrix import dense
 from ..results import SiftResult, kernel_names
-from ..store import Cells, Data, open_cells
+from ..store import Cells, Data, MatrixRef, open_cells
 from .baseline import Baseline, centered
 from .sampling import SampledCells, sample_size
 from .signals import Names, names_of
@@ -42,10 +42,10 @@ def evaluate(
     removed
         What should be gone: one or several `obs` columns (labels or numbers), `obsm` keys, boolean
         `var` columns or genes. Single genes count together as one signal. By default, the signal
-        of the run's own kernel.
+        of the run's own kernel. A filter of a filter is judged with it, from the first input.
     kept
-        What should have stayed, named in the same way. By default, the strongest patterns that
-        `removed` does not explain.
+        What should have stayed, named in the same way. By default, the run's `keep` column and
+        the strongest patterns that `removed` does not explain.
     out
         The store that holds the result, if `sift` was given `out`.
     n_cells
@@ -60,13 +60,22 @@ def evaluate(
     Evaluation
         `verdict`, `score`, `is_good`, a `table` of the signals, and the variance that each of the
         `genes` lost.
+
+    Examples
+    --------
+    >>> import cellsieve as cs
+    >>> adata = cs.datasets.example(600)
+    >>> cs.sift(adata, cs.kernels.Distance("pseudotime"))
+    >>> cs.evaluate(adata, removed="phase", kept="cell_type").is_good
+    True
     """
     removed, kept = names_of(removed, "removed"), names_of(kept, "kept")
     executor, generator = resolve_executor(executor), seeded(rng)
     cells = open_cells(data)
     holder = cells if out is None else open_cells(out)
     result = _result(cells, holder, key)
-    before, source = result.require_input(cells), _source(result)
+    chain, before = _chain(cells, result)
+    source = _source(result)
     n_sources = cells.n_obs if source is None else int(source.sum())
     size = sample_size(n_cells, n_sources, result.output.stored(holder).shape[1])
     rows = draw_rows(source, cells.n_obs, size, generator)
@@ -81,13 +90,32 @@ def evaluate(
         layer=before.layer,
         obsm=before.obsm,
         normalize=before.normalize,
-        columns=_filtered_genes(cells, result),
+        columns=_filtered_genes(cells, chain),
     )
     if baseline.values.shape != after.shape:
         raise result.stale(f"{before} has other columns")
     after = centered(after)
-    removed = removed or kernel_names(result.kernel)
-    return baseline.evaluator(removed, kept, generator, after).judge(after)
+    protected = list(dict.fromkeys(each.keep for each in chain if each.keep is not None))
+    removed = removed or _own_signals(cells, chain)
+    return baseline.evaluator(removed, kept, generator, after, protected=protected).judge(after)
+
+
+def _chain(cells: Cells, last: SiftResult) -> tuple[list[SiftResult], MatrixRef]:
+    """Return the filters that led to `last`, first to last, and the input of the first."""
+    chain, before = [last], last.require_input(cells)
+    filters = {each.output.field: each for each in SiftResult.all(cells).values()}
+    while (earlier := filters.pop(before.field, None)) and earlier.holds_input:
+        chain.insert(0, earlier)
+        before = earlier.require_input(cells)
+    return chain, before
+
+
+def _own_signals(cells: Cells, chain: list[SiftResult]) -> list[str]:
+    """Name what the kernels read, which must be as they read it."""
+    for each in chain:
+        each.require_annotations(cells, kernel_names(each.kernel))
+    names = (name for each in chain for name in kernel_names(each.kernel) if name != each.keep)
+    return list(dict.fromkeys(names))
 
 
 def _result(cells: Cells, holder: Cells, key: str) -> SiftResult:
@@ -115,9 +143,10 @@ def _source(result: SiftResult) -> NDArray[np.bool_] | None:
         return None
 
 
-def _filtered_genes(cells: Cells, result: SiftResult) -> Any:
-    """Return the data's column for each column of the result, or None if they are the same."""
-    if result.input.obsm is not None:
+def _filtered_genes(cells: Cells, chain: list[SiftResult]) -> Any:
+    """Return the first input's column for each column of the result; None if they are the same."""
+    first = chain[0].input
+    if first.obsm is not None:
         return None
-    names = result.output.genes or result.holder.var_names
-    return cells.genes(result.input.layer).positions(names)
+    chosen = [each.genes for each in chain if each.genes is not None]
+    return cells.genes(first.layer).positions(chosen[-1] if chosen else chain[-1].holder.var_names)

@@ -75,9 +75,10 @@ def variable_gene_overlap(
     check_choice("flavor", flavor, ("variance", "cell_ranger"))
     check_whole("n_top", n_top, 1)
     cells, executor = open_cells(data), Threads()
-    if n_top >= cells.n_vars:
-        raise InputError(f"n_top={n_top} would take all {cells.n_vars:,} genes. Lower it.")
-    size = sample_size(n_cells, cells.n_obs, cells.n_vars)
+    known = cells.genes(layer)
+    if n_top >= len(known):
+        raise InputError(f"n_top={n_top} would take all {len(known):,} genes. Lower it.")
+    size = sample_size(n_cells, cells.n_obs, len(known))
     sample = SampledCells(cells, draw_rows(None, cells.n_obs, size, seeded(rng)), executor)
     filtered = ~np.isnan(dense(sample.matrix(layer=layer).read(Block(0, size)))).all(axis=1)
     expression = MatrixRef.of(layer, normalize=normalize).open(
@@ -101,4 +102,5 @@ def variable_gene_overlap(
             AnnData(values), n_top_genes=n_top, flavor=flavor, inplace=False
         )
         top = np.flatnonzero(ranked["highly_variable"])
-    return overlap(cells.var_names[top], genes, background=cells.var_names)
+    wanted = known.symbols[known.match(genes)[0]]
+    return overlap(known.symbols[top], wanted, background=known.symbols)

@@ -11,7 +11,7 @@ from ..compute import Block, Executor, require_memory
 from ..errors import InputError
 from ..filtering import take_rows
 from ..matrix import Rows, Source, as_source
-from ..store import Cells, MemoryCells, Slot
+from ..store import Cells, GeneIndex, MemoryCells, Slot
 
 MIN_CELLS = 10
 _USUAL_CELLS = 5000
@@ -58,6 +58,13 @@ class SampledCells(MemoryCells):
     def has_x(self) -> bool:
         return self._whole.has_x
 
+    @property
+    def raw_var(self) -> pd.DataFrame | None:
+        return self._whole.raw_var
+
+    def genes(self, layer: str | None = None) -> GeneIndex:
+        return self._whole.genes(layer)
+
     def keys(self, slot: Slot) -> list[str]:
         return self._whole.keys(slot)
 
@@ -78,6 +85,9 @@ class SampledCells(MemoryCells):
             values = values[:, self._rows] if slot == "obsp" else values
             self._matrices[slot, key] = as_source(values, name)
         return self._matrices[slot, key]
+
+    def _lazy(self, slot: Slot, key: str) -> Source:
+        return self._matrix(slot, key, f"{slot}[{key!r}]")
 
     def _record(self, key: str) -> dict[str, Any] | None:
         return self._whole.own_record(key)

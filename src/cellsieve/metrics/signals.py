@@ -47,11 +47,13 @@ def read_signals(
     cells: Cells,
     names: list[str],
     option: str,
+    layer: str | None,
     expression: Callable[[], Expression],
     rng: np.random.Generator,
 ) -> list[Signal]:
     """Make a signal of each column or embedding, and one of all the single genes together."""
-    obs, obsm, var = cells.keys("obs"), cells.keys("obsm"), cells.keys("var")
+    obs, obsm, var = cells.keys("obs"), cells.embeddings(), cells.var_keys(layer)
+    known = cells.genes(layer)
 
     def of_genes(name: str, columns: Any) -> Signal:
         values = dense(expression().select(columns=columns).read(Block(0, cells.n_obs)))
@@ -65,15 +67,15 @@ def read_signals(
             points = dense(cells.matrix(obsm=name).read(Block(0, cells.n_obs)))
             signals.append(_of_embedding(name, points.astype(np.float64), rng))
         elif name in var:
-            signals.append(of_genes(name, gene_mask(cells, name, option)))
+            signals.append(of_genes(name, gene_mask(cells, name, option, layer=layer)))
         else:
             genes.append(name)
     if genes:
-        if not any(gene in cells.genes() for gene in genes):
+        if not any(gene in known for gene in genes):
             what = "obs column, obsm entry, var column or gene"
-            raise not_found(what, genes[0], [*obs, *obsm, *var, *cells.var_names])
+            raise not_found(what, genes[0], [*obs, *obsm, *var, *known.symbols])
         name = genes[0] if len(genes) == 1 else f"{genes[0]} and {count(len(genes) - 1, 'gene')}"
-        signals.append(of_genes(name, cells.genes().find(genes)))
+        signals.append(of_genes(name, known.find(genes)))
 
     for signal in signals:
         if signal.dof[1] < 2:

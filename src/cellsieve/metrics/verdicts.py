@@ -62,14 +62,18 @@ class Evaluator:
         removed: list[Signal],
         kept: list[Signal],
         rng: np.random.Generator,
+        *,
+        with_rest: bool,
     ) -> None:
         self._genes, self._variances = genes, variances(before)
         self._total = float(self._variances.sum()) or 1.0
         self._signals = [*removed, *kept]
         shows = [signal.shows_in(before, rng) for signal in self._signals]
-        if not any(shows[len(removed) :]):
+        if with_rest or not any(shows[len(removed) :]):
             # Without something to keep, erasing the data would be a perfect filter.
-            self._signals.append(other_structure(before, removed, rng))
+            self._signals.append(
+                other_structure(before, self._signals if with_rest else removed, rng)
+            )
             shows.append(True)
         self._table = pd.DataFrame(
             {

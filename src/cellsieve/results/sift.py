@@ -1,17 +1,22 @@
 """A finished run of `sift`."""
 
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
+from ..compute import Block
 from ..errors import InputError
-from ..store import MatrixRef, cell_mask
+from ..store import Cells, GeneIndex, MatrixRef, cell_mask
 from .base import Result
 
 _BUILT_IN = ("mapping", "knn", "distance", "precomputed")
+_ROWS_IN_A_DIGEST = 64
 
 
 class SiftResult(Result):
@@ -19,11 +24,44 @@ class SiftResult(Result):
 
     method = "sift"
 
+    @classmethod
+    def behind(cls, cells: Cells, matrix: MatrixRef) -> Self | None:
+        """Return the filter whose output `matrix` is, if there is one."""
+        # An output is named by its key, unless it is the `X` of a store made by `out=`.
+        keys = cells.keys("uns") if matrix.key is None else [matrix.key]
+        for key in keys:
+            if (record := cells.own_record(key)) and record["method"] == cls.method:
+                result = cls(cells, key, record)
+                if result.output.field == matrix.field:
+                    return result
+        return None
+
     @property
     def kernel(self) -> Mapping[str, Any]:
         """The kernel's description, from which `kernels.rebuild` makes it."""
         description: Mapping[str, Any] = self.params["kernel"]
         return description
+
+    @property
+    def keep(self) -> str | None:
+        """The `obs` column that was protected."""
+        name: str | None = self.params.get("keep")
+        return name
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether `output` is computed as it is read."""
+        return "lazy_slot" in self.record
+
+    @property
+    def form(self) -> str:
+        """How `K·X` is computed."""
+        return str(self.record["form"])
+
+    @property
+    def pseudocount(self) -> float:
+        """The constant that was added."""
+        return self._number("pseudocount") or 0.0
 
     @property
     def length_scale(self) -> float | None:
@@ -60,9 +98,21 @@ class SiftResult(Result):
     @property
     def output(self) -> MatrixRef:
         """The filtered values, in `holder`."""
-        if f"obsm/{self.key}" in self.fields:
+        if f"obsm/{self.key}" in self.fields or self.record.get("lazy_slot") == "obsm":
             return MatrixRef("obsm", self.key, self.genes, normalize=False)
         return MatrixRef.of(None if "X" in self.fields else self.key, normalize=False)
+
+    @property
+    def output_genes(self) -> GeneIndex | None:
+        """The genes of the columns of `output`; None if an embedding was filtered."""
+        if self.output.obsm is None:
+            return self.holder.genes()
+        if self.genes is None:
+            return None
+        known = self.holder.genes(self.input.layer)
+        symbol_of = dict(zip(known.names, known.symbols, strict=True))
+        symbols = pd.Series([symbol_of.get(name, name) for name in self.genes], dtype=object)
+        return GeneIndex(self.genes, {"symbol": symbols})
 
     @property
     def holds_input(self) -> bool:
@@ -86,17 +136,49 @@ class SiftResult(Result):
         """The cells that were averaged; None for all."""
         return self._mask("target")
 
-    def require_annotations(self) -> None:
-        """Refuse data in which what the kernel read has changed."""
-        if self.fingerprint and (changed := self.fingerprint.changed_annotations(self.holder)):
-            raise self.stale(f"its kernel read {changed[0]}, which is gone or holds other values")
+    def require_annotations(
+        self, cells: Cells | None = None, names: Collection[str] | None = None
+    ) -> None:
+        """Refuse data, by default the `holder`, in which what the run read has changed.
+
+        With `names`, only those `obs` columns and `obsm` entries count.
+        """
+        changed = self._changed_annotations(self.holder if cells is None else cells)
+        if names is not None:
+            named = {f"{slot}[{name!r}]" for slot in ("obs", "obsm") for name in names}
+            changed = [each for each in changed if each in named]
+        if changed:
+            raise self.stale(f"it read {changed[0]}, which is gone or holds other values")
+
+    def require_graphs(self) -> None:
+        """Refuse data in which an `obsp` entry that the kernel read has changed."""
+        for name, digest in self.record.get("obsp_digests", {}).items():
+            held = name in self.holder.keys("obsp")
+            if not held or self.graph_digest(self.holder, name) != digest:
+                raise self.stale(f"it read obsp[{name!r}], which is gone or holds other values")
+
+    @staticmethod
+    def graph_digest(cells: Cells, name: str) -> int:
+        """Digest the first rows of an `obsp` entry, alike whether it is dense or sparse."""
+        rows = cells.matrix(obsp=name).read(Block(0, min(cells.n_obs, _ROWS_IN_A_DIGEST)))
+        weights = sparse.csr_array(rows, dtype=np.float32, copy=True)
+        weights.sum_duplicates()
+        weights.eliminate_zeros()
+        places = np.concatenate([weights.shape, weights.indptr, weights.indices]).astype(np.int64)
+        return zlib.crc32(places.tobytes() + weights.data.tobytes())
+
+    def _changed_annotations(self, cells: Cells) -> list[str]:
+        return [] if self.fingerprint is None else self.fingerprint.changed_annotations(cells)
 
     def _number(self, name: str) -> float | None:
         return float(self.record[name]) if name in self.record else None
 
     def _mask(self, name: str) -> NDArray[np.bool_] | None:
         if f"{name}_bits" not in self.record:
-            return cell_mask(self.holder, self.params[name], name)
+            column = self.params[name]
+            if column is not None and f"obs[{column!r}]" in self._changed_annotations(self.holder):
+                raise self.stale(f"its {name} was obs[{column!r}], which is gone or has changed")
+            return cell_mask(self.holder, column, name)
         if self.cells_have_moved:
             raise InputError(
                 f"Cells were added, removed or reordered since this run, so its {name} is no "

@@ -17,6 +17,8 @@ from .creating import scratch_folder as scratch_folder
 from .elements import ignores_case as ignores_case
 from .elements import write_element as write_element
 from .gene_index import GeneIndex as GeneIndex
+from .lazy import LazyMatrix as LazyMatrix
+from .lazy import kernel_key as kernel_key
 from .lock import WORK_FOLDER as WORK_FOLDER
 from .lock import StoreBusy as StoreBusy
 from .lock import StoreLock as StoreLock

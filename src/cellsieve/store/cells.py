@@ -12,12 +12,13 @@ from ..compute import Location
 from ..errors import InputError, listing, not_found
 from ..matrix import Rows, Source
 from .gene_index import GeneIndex
+from .lazy import lazy_keys, open_lazy
 from .missing_values import with_missing_values
 from .reads import Reads
 from .records import check_readable
 from .var_columns import describes_genes
 
-Slot: TypeAlias = Literal["obs", "var", "layers", "obsm", "obsp", "uns"]
+Slot: TypeAlias = Literal["obs", "var", "layers", "obsm", "obsp", "varm", "uns"]
 
 _NOUNS = {"obs": "obs column", "var": "var column", "layers": "layer"}
 
@@ -77,8 +78,12 @@ class Cells(ABC):
         """Return `uns[key]` if cellsieve wrote it, without loading a user's large entry."""
 
     def layers(self) -> list[str]:
-        """List what `layer=` can name: the layers, and "raw" for `raw.X`."""
-        return self.keys("layers") + ["raw"] * self.is_raw("raw")
+        """List what `layer=` can name: the layers, lazy results, and "raw" for `raw.X`."""
+        return self.keys("layers") + lazy_keys(self, "layers") + ["raw"] * self.is_raw("raw")
+
+    def embeddings(self) -> list[str]:
+        """List what `obsm=` can name: the entries of `obsm`, and lazy results."""
+        return self.keys("obsm") + lazy_keys(self, "obsm")
 
     def is_raw(self, layer: str | None) -> bool:
         """Say whether `layer` names `raw.X`, which has genes of its own."""
@@ -146,13 +151,18 @@ class Cells(ABC):
     def matrix(
         self, *, layer: str | None = None, obsm: str | None = None, obsp: str | None = None
     ) -> Source:
-        """Return `X`, or the one matrix named, as stored and unread."""
+        """Return `X`, or the one matrix named, as stored and unread.
+
+        A lazy result is computed as it is read, and refused if its input or cells have changed.
+        """
         named: dict[Slot, str | None] = {"layers": layer, "obsm": obsm, "obsp": obsp}
         chosen = [(slot, key) for slot, key in named.items() if key is not None]
         if len(chosen) > 1:
             raise InputError("Pass layer= or obsm=, not both.")
         if chosen:
             slot, key = chosen[0]
+            if key not in self.keys(slot) and lazy_keys(self, slot, key):
+                return self._lazy(slot, key)
             self._require(slot, key)
             return self._matrix(slot, key, "raw" if self.is_raw(layer) else f"{slot}[{key!r}]")
         if not self.has_x:
@@ -197,6 +207,9 @@ class Cells(ABC):
     def digests(self) -> dict[str, str]:
         """A digest of everything read so far."""
         return dict(sorted(self._digests.items()))
+
+    def _lazy(self, slot: Slot, key: str) -> Source:
+        return open_lazy(self, key)
 
     def _raw_var_of(self, layer: str | None) -> pd.DataFrame | None:
         return self.raw_var if self.is_raw(layer) else None

@@ -70,7 +70,7 @@ class MatrixRef:
         """Say whether the data holds it."""
         if self.slot == "X":
             return cells.has_x
-        return self.key in (cells.layers() if self.slot == "layers" else cells.keys(self.slot))
+        return self.key in (cells.layers() if self.slot == "layers" else cells.embeddings())
 
     def stored(self, cells: Cells) -> Source:
         """Return it as stored, unread and with all its columns."""

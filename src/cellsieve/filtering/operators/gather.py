@@ -46,6 +46,8 @@ class MatrixOperator(KernelOperator):
         weights = ctx.scratch.put_rows(self.matrix)
         if self.form == "dense":
             return _Streamed(weights, targets, dense_blocks(targets, ctx.executor), ctx.device)
+        if not (copy or targets.in_memory):
+            return _Scanned(weights, targets, targets.blocks(ctx.executor))
         readable = cache(targets, ctx, access="scattered") if copy else targets
         return Gathered(weights, readable, gathered_rows(targets, ctx.executor))
 
@@ -103,6 +105,29 @@ class Gathered(ComputedRows):
             shape = part.shape[0], len(needed)
             compact = sparse.csr_array((part.data, columns, part.indptr), shape)
             _add_product(result[some], compact, self.targets.take(needed))
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class _Scanned(ComputedRows):
+    """The same for targets whose scattered rows cost a scan: one scan serves all rows asked for."""
+
+    weights: Source
+    targets: Source
+    target_blocks: list[Block]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[0], self.targets.shape[1]
+
+    def take(self, rows: Rows) -> Matrix:
+        weights = rows_of(self.weights, rows)
+        result = np.zeros((len(rows), self.shape[1]), np.float32)
+        needed, by_column = np.unique(weights.indices), weights.tocsc()
+        starts = [block.start for block in self.target_blocks]
+        for some in filter(len, np.split(needed, np.searchsorted(needed, starts))):
+            check_cancelled()
+            _add_product(result, by_column[:, some].tocsr(), self.targets.take(some))
         return result
 
 

@@ -25,16 +25,29 @@ def row_normalized(weights: Matrix, inputs: Inputs) -> Matrix:
     check_weights(matrix, "The kernel")
     hint = "Keep each row's largest weights in a sparse matrix."
     require_memory(4 * matrix.size, "A copy of the kernel", hint)
+    if inputs.levels is not None:
+        matrix = _within_levels(matrix, inputs.levels[inputs.source], inputs.levels[inputs.target])
     totals = row_sums(matrix)
     if n_empty := int((totals == 0).sum()):
         raise InputError(
             f"The kernel has an empty row for {count(n_empty, 'cell')}: no weight on any "
-            f"{'target' if inputs.has_target else 'cell'}, so nothing to average. Give them "
-            "neighbours, or leave them out with source=."
+            f"{'target' if inputs.has_target else 'cell'}{' of their level' * bool(inputs.keep)}, "
+            "so nothing to average. Give them neighbours, or leave them out with source=."
         )
     matrix = scale_rows(matrix, 1 / totals)
     _check_identity(matrix, inputs)
     return matrix
+
+
+def _within_levels(
+    matrix: Matrix, of_rows: NDArray[np.intp], of_columns: NDArray[np.intp]
+) -> Matrix:
+    if not sparse.issparse(matrix):
+        return matrix * (of_rows[:, None] == of_columns)
+    kept = matrix.copy()
+    kept.data[np.repeat(of_rows, np.diff(kept.indptr)) != of_columns[kept.indices]] = 0
+    kept.eliminate_zeros()
+    return kept
 
 
 def _check_identity(matrix: Matrix, inputs: Inputs) -> None:
@@ -45,7 +58,8 @@ def _check_identity(matrix: Matrix, inputs: Inputs) -> None:
     n_alone = int((matrix[rows, columns] > _ONLY_SELF).sum())
     problem = (
         f"For {count(n_alone, 'cell')} the kernel is the identity: all weight is on the cell "
-        "itself, so filtering gives zeros. Widen the kernel, or set its diagonal to zero."
+        f"itself, so filtering gives {inputs.alone_value}. Widen the kernel, or set its diagonal "
+        "to zero."
     )
     if n_alone > matrix.shape[0] / 2:
         raise InputError(problem)

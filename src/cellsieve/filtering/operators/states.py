@@ -36,6 +36,8 @@ class StatesOperator(KernelOperator):
         if table.ndim != 2 or table.shape[0] != inputs.n_cells:
             rows = count(inputs.n_cells, "row")
             raise InputError(f"States need {rows}, not shape {table.shape}.")
+        if inputs.levels is not None:
+            table = _within_levels(table, inputs.levels)
         of_targets = select(table, inputs.target)
         check_weights(of_targets, "The table of states")
         sums = np.ones(of_targets.shape[0]) @ of_targets
@@ -50,6 +52,18 @@ class StatesOperator(KernelOperator):
             )
         members = select(of_targets, None, sums > 0)
         return cls(scale_rows(of_sources, 1 / totals), members, sums[sums > 0])
+
+    @classmethod
+    def of_levels(cls, inputs: Inputs) -> Self:
+        """Make the kernel that averages the targets of each cell's own level."""
+        inputs.require_targets_in_levels()
+        return cls.of(States(sparse.csr_array(np.ones((inputs.n_cells, 1), np.float32))), inputs)
+
+    def minus(self, other: Self) -> Self:
+        """Return the difference of two kernels, as one table in which some weights are negative."""
+        sides = ((self.given_cell, -other.given_cell), (self.members, other.members))
+        given_cell, members = (sparse.hstack(side, format="csr") for side in sides)
+        return type(self)(given_cell, members, np.concatenate([self.totals, other.totals]))
 
     @property
     def form(self) -> str:
@@ -159,6 +173,14 @@ class StateMeans(ComputedRows):
         if (labels := _single_states(given_cell)) is not None:
             return means.take(to_device(labels, self.device), axis=0)
         return to_device(given_cell, self.device) @ means
+
+
+def _within_levels(table: Matrix, levels: NDArray[np.intp]) -> Matrix:
+    """Split each state into one for each level."""
+    table = sparse.csr_array(table)
+    pairs = np.repeat(levels, np.diff(table.indptr)) * table.shape[1] + table.indices
+    kept, states = np.unique(pairs, return_inverse=True)
+    return sparse.csr_array((table.data, states, table.indptr), (table.shape[0], len(kept)))
 
 
 def _in_use(table: Matrix) -> tuple[Any, Matrix]:

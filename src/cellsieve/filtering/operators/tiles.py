@@ -44,7 +44,9 @@ class TileOperator(KernelOperator):
         cls, decay: Decay, source: NDArray[np.bool_], target: NDArray[np.bool_], *, exact: bool
     ) -> Self:
         """Make it for the cells in two masks."""
-        own = np.where(target & decay.ignore_self, np.cumsum(target) - 1, -1)[source]
+        # A lone target, as in a level of one cell, has no other to turn to.
+        leaves_out = decay.ignore_self and target.sum() > 1
+        own = np.where(target & leaves_out, np.cumsum(target) - 1, -1)[source]
         sides = select(decay.points, source), select(decay.points, target)
         return cls(*sides, own, decay.length_scale, decay.metric, exact)
 

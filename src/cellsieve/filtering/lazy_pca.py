@@ -1,0 +1,161 @@
+"""Principal components of a lazy filter, without its residuals.
+
+`(X − K·X)·V = X·V − K·(X·V)`, so `X` stays sparse and `K` meets only a few columns.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..compute import Block, Device, to_device, to_host
+from ..decomposition import Components, leading_eigenvectors
+from ..matrix import (
+    Context,
+    Matrix,
+    Source,
+    dense,
+    held,
+    map_rows,
+    sum_blocks,
+    times,
+    transposed_times,
+)
+from .lazy import LazyResiduals, StoredKernel
+from .operators.base import Narrow
+from .operators.states import StatesOperator
+
+# The compiled products are quickest on rows of whole vector registers.
+_LANES = 16
+
+
+def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Components:
+    """Find centred components of the filtered cells, fewer if the rank is lower."""
+    kernel, values = residuals.kernel, residuals.values(ctx)
+    products: _ThroughStates | _ThroughKernel
+    if isinstance(kernel.operator, StatesOperator) and kernel.table is not None:
+        given_cell = ctx.scratch.put_rows(kernel.operator.given_cell)
+        joined = _SideBySide(values.select(rows=kernel.source), given_cell)
+        products = _ThroughStates(held(joined, ctx), kernel.table, ctx)
+    else:
+        used = values.select(rows=kernel.source | kernel.target)
+        products = _ThroughKernel(held(used, ctx), kernel, ctx)
+    rounds = count(1)
+
+    def scatter_times(vectors: Narrow) -> Narrow:
+        # One column is always spare.
+        padded = np.pad(vectors, ((0, 0), (0, _LANES - vectors.shape[1] % _LANES)))
+        product = products.scatter_times(padded, f"Finding components, round {next(rounds)}")
+        return product[:, : vectors.shape[1]].astype(np.float32)
+
+    rng = np.random.default_rng(ctx.seed)
+    _, loadings = leading_eigenvectors(scatter_times, residuals.shape[1], n_components, rng)
+    coordinates = products.times(loadings, "Projecting cells")
+    offset = coordinates.mean(axis=0, dtype=np.float64).astype(np.float32)
+    coordinates -= offset
+    return Components(coordinates, loadings, offset)
+
+
+@dataclass(frozen=True, eq=False)
+class _ThroughStates:
+    """The residuals as `[X, G]·[I; −M]`, for weights `G` on states whose means are `M`.
+
+    A product is one pass, and nothing with a row for each cell is held between blocks.
+    """
+
+    joined: Source
+    means: NDArray[np.float32]
+    ctx: Context
+
+    def times(self, vectors: Narrow, label: str) -> Narrow:
+        lifted, width = self._lifted(vectors), vectors.shape[1]
+        return map_rows(self.joined, _times, self.ctx, lifted, width=width, label=label)
+
+    def scatter_times(self, vectors: Narrow, label: str) -> NDArray[Any]:
+        lifted, n_genes = self._lifted(vectors), len(vectors)
+        (both,) = sum_blocks(self.joined, _there_and_back, self.ctx, lifted, label=label)
+        product = both[:n_genes] - self.means.T @ both[n_genes:]
+        sums = product[:, -1]
+        return np.asarray(product - np.outer(sums, sums @ vectors / self.joined.shape[0]))
+
+    def _lifted(self, vectors: Narrow) -> Narrow:
+        return np.vstack([vectors, -(self.means @ vectors)])
+
+
+def _times(block: Matrix, vectors: Any) -> tuple[Any]:
+    return (times(block, vectors),)
+
+
+def _there_and_back(block: Matrix, vectors: Any) -> tuple[Any]:
+    coordinates = times(block, vectors)
+    coordinates[:, -1] = 1  # The spare column brings back the sums, for centring.
+    return (transposed_times(block, coordinates),)
+
+
+@dataclass(frozen=True, eq=False)
+class _ThroughKernel:
+    """Any `K`, on the `values` of all its cells. A product is two passes."""
+
+    values: Source
+    kernel: StoredKernel
+    ctx: Context
+
+    def times(self, vectors: Narrow, label: str) -> Narrow:
+        ctx, (source, target) = self.ctx, self._sides()
+        plain = map_rows(self.values, _times, ctx, vectors, width=vectors.shape[1], label=label)
+        return np.asarray(plain[source] - self.kernel.operator.times(plain[target], ctx))
+
+    def scatter_times(self, vectors: Narrow, label: str) -> NDArray[Any]:
+        ctx, (source, target) = self.ctx, self._sides()
+        coordinates = self.times(vectors, label)
+        coordinates -= coordinates.mean(axis=0, dtype=np.float64).astype(np.float32)
+        weights = np.zeros((self.values.shape[0], vectors.shape[1]), np.float32)
+        weights[source] = coordinates
+        weights[target] -= self.kernel.operator.transposed_times(coordinates, ctx)
+        blocks = self.values.blocks(ctx.executor)
+        items = ((block, weights[block.rows]) for block in blocks)
+        task = partial(_back, self.values, ctx.device)
+        parts = ctx.executor.map(task, items, label=label, total=len(blocks), device=ctx.device)
+        return sum(parts, np.zeros(vectors.shape))
+
+    def _sides(self) -> list[Any]:
+        used = self.kernel.source | self.kernel.target
+        masks = self.kernel.source[used], self.kernel.target[used]
+        return [slice(None) if mask.all() else mask for mask in masks]
+
+
+def _back(values: Source, device: Device, item: tuple[Block, Narrow]) -> Any:
+    block, weights = item
+    return to_host(
+        transposed_times(*(to_device(each, device) for each in (values.read(block), weights)))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _SideBySide(Source):
+    """The columns of `left` and then of `right`, dense or sparse as `left` is."""
+
+    left: Source
+    right: Source
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.shape[0], self.left.shape[1] + self.right.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.left.is_sparse
+
+    def row_bytes(self) -> NDArray[np.int64]:
+        added = self.right.row_bytes() if self.is_sparse else 4 * self.right.shape[1]
+        return self.left.row_bytes() + added
+
+    def read(self, block: Block) -> Matrix:
+        left, right = self.left.read(block), self.right.read(block)
+        if self.is_sparse:
+            return sparse.hstack([left, sparse.csr_array(right)], format="csr")
+        return np.hstack([left, dense(right)])
