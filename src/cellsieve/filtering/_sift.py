@@ -85,7 +85,8 @@ def sift(
     key_added
         The name of the result. A rerun replaces its own result and nothing else.
     out
-        Write to this new zarr store, with the result as its ``X``, and leave `data` as it is.
+        Write to this new zarr store, with the result as its ``X``, and leave `data` as it is. The
+        data's embeddings go with it under other names: ``X_pca`` as ``X_pca_unfiltered``.
     rng
         The seed for breaking ties between neighbours and for approximate search.
     device
