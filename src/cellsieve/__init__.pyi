@@ -15,11 +15,14 @@ from .errors import ResourceError as ResourceError
 from .errors import StoreError as StoreError
 from .files import convert as convert
 from .files import read as read
+from .filtering import pca as pca
+from .filtering import residuals as residuals
 from .filtering import sift as sift
 from .genes import markers as markers
 from .labeling import hidden as hidden
 from .labeling import purity as purity
 from .metrics import compare as compare
 from .metrics import evaluate as evaluate
+from .results import remove as remove
 
 __version__: str

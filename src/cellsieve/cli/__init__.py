@@ -11,11 +11,14 @@ from ..errors import CellsieveError
 # Listed here so that `cellsieve --help` imports no scientific library.
 _COMMANDS = {
     "demo": "Run both methods on real cells with planted signals.",
-    "convert": "Turn .h5ad, Cell Ranger or CSV files into one zarr store.",
+    "convert": "Turn .h5ad, Cell Ranger, Seurat or CSV files into one zarr store.",
     "info": "Show what a store holds, and the results in it.",
     "hidden": "Find the cells of case samples that are really affected.",
     "sift": "Remove a known signal, so that the rest shows.",
+    "evaluate": "Say whether a filter removed its signal and kept the biology.",
+    "pca": "Find principal components of X, a layer or a filter.",
     "markers": "Find the genes that mark the affected cells.",
+    "remove": "Remove a result from a store.",
     "app": "Open the workbench in a browser.",
 }
 

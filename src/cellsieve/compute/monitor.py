@@ -105,7 +105,7 @@ def tracking(label: str, total: int) -> Iterator[Callable[[int], object]]:
         yield lambda done: on_progress(Progress(label, done, total, time.monotonic() - started))
         return
 
-    from tqdm import tqdm
+    from tqdm.auto import tqdm
 
     # A log file keeps every redrawing.
     pause = 0.1 if sys.stderr.isatty() else _BAR_DELAY_SECONDS

@@ -9,7 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import array_module, check_cancelled
-from ..matrix import Context, Matrix, Source, dense, held, map_rows, sum_blocks
+from ..matrix import (
+    Context,
+    Matrix,
+    Source,
+    dense,
+    held,
+    map_rows,
+    sum_blocks,
+    times,
+    transposed_times,
+)
 from .krylov import leading_eigenvectors
 from .scaling import column_sums
 
@@ -105,8 +115,8 @@ def _sums(block: Matrix) -> tuple[Any]:
 
 def _scatter_times(block: Matrix, vectors: Any, center: Any) -> tuple[Any]:
     # Centring one side is enough, as the centred coordinates of all blocks sum to zero.
-    return (block.T @ (block @ vectors - center),)
+    return (transposed_times(block, times(block, vectors) - center),)
 
 
 def _project(block: Matrix, loadings: Any) -> tuple[Any]:
-    return (block @ loadings,)
+    return (times(block, loadings),)

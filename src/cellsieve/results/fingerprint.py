@@ -15,7 +15,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..matrix import (
-    ColumnMajor,
     MemorySource,
     Rows,
     Source,
@@ -162,7 +161,7 @@ class Fingerprint:
 def _read(cells: Cells, matrix: MatrixRef, rows: Rows) -> NDArray[np.float32]:
     stored = matrix.stored(cells)
     parts = [rows]
-    if not (stored.in_memory or isinstance(stored, ColumnMajor)):
+    if not (stored.in_memory or stored.scans):
         gaps = np.diff(rows)
         widest = np.sort(np.argsort(gaps, kind="stable")[1 - _N_RUNS :])
         parts = np.split(rows, widest[gaps[widest] > _N_CELLS] + 1)
