@@ -145,7 +145,7 @@ def test_names_that_cannot_be_folders_are_renamed_aloud(tmp_path, messages):
 
 
 def test_names_that_differ_in_case_stay_apart_on_a_disk_that_ignores_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("cellsieve.files.elements.ignores_case", lambda _: True)
+    monkeypatch.setattr("cellsieve.store.elements.ignores_case", lambda _: True)
     found = converted(small(Phase=1, phase=2), tmp_path)
     assert found.obs.iloc[0].to_dict() == {"Phase": 1, "phase_": 2}
 
@@ -174,7 +174,7 @@ def test_a_damaged_matrix_is_refused(tmp_path, part, place, value, cause):
 def test_a_half_copied_store_is_not_read_as_zeros(tmp_path, tiny_blocks):
     cs.convert(small(300), tmp_path / "in.zarr")
     (tmp_path / "in.zarr/X/data/c/1").unlink()
-    with pytest.raises(cs.InputError, match="files are missing from X"):
+    with pytest.raises(cs.InputError, match=r"in.zarr: the file X/data/c/1 is missing"):
         cs.read(tmp_path / "in.zarr")
 
 

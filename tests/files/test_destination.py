@@ -9,8 +9,7 @@ import pytest
 from scipy import sparse
 
 import cellsieve as cs
-from cellsieve.files.destination import creating
-from cellsieve.store import open_cells
+from cellsieve.store import create, open_cells
 from tests.files.helpers import assert_same, converted, small
 
 # Dies without any clean-up, after the slots are in place and before the root is.
@@ -77,7 +76,7 @@ def test_a_killed_conversion_is_no_store_and_the_next_starts_afresh(tmp_path):
 
 
 def test_a_second_conversion_to_the_same_place_is_refused(tmp_path):
-    with creating(tmp_path / "new.zarr") as root:
+    with create(tmp_path / "new.zarr") as root:
         root.create_group("uns")
         with pytest.raises(cs.StoreError, match="Another cellsieve run"):
             cs.convert(small(), tmp_path / "new.zarr")

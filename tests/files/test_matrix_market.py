@@ -149,6 +149,12 @@ def test_empty_droplets_are_left_out_aloud(tmp_path, messages, tiny_blocks, fold
     assert_same(cs.read(path, min_counts=30).X, values[values.sum(axis=1) >= 30])
 
 
+def test_a_raw_matrix_whose_cells_do_not_stand_out_is_refused(tmp_path):
+    totals = np.random.default_rng(0).lognormal(np.log(40), 1, 2000)
+    with pytest.raises(cs.InputError, match=r"empty droplets.*--min-counts"):
+        cs.read(droplets(tmp_path / "raw_feature_bc_matrix", totals)[0])
+
+
 @pytest.mark.parametrize(
     "depths",
     [[(60, 1.2, 3000)], [(400, 0.3, 2000), (9000, 0.3, 300)]],

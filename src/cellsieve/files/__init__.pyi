@@ -1,9 +1,9 @@
 from .converting import convert as convert
 from .converting import read as read
-from .destination import creating as creating
-from .elements import write_element as write_element
 from .gene_lists import parse_gene_list as parse_gene_list
 from .gene_lists import read_gene_list as read_gene_list
+from .h5ad_writing import write_h5ad as write_h5ad
+from .new_files import new_file as new_file
 from .spreadsheets import write_csv as write_csv
 from .text import is_date as is_date
 from .text import is_number as is_number
@@ -12,4 +12,6 @@ from .text import split_rows as split_rows
 from .writing import ArrayWriter as ArrayWriter
 from .writing import SparseWriter as SparseWriter
 from .writing import TableWriter as TableWriter
+from .writing import creating as creating
+from .writing import write_element as write_element
 from .writing import write_slots as write_slots

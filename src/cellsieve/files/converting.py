@@ -13,9 +13,9 @@ from ..compute import Location, Threads, check_cancelled
 from ..errors import InputError, listing, not_found
 from ..matrix import Context, Scratch
 from ..names import fold
+from ..store import check_free, create, scratch_folder
 from .combining import combine
 from .contents import Contents
-from .destination import check_free, creating, scratch_folder
 from .droplets import drop_shallow
 from .readers.formats import read_any
 from .readers.options import ReadOptions
@@ -113,7 +113,7 @@ def convert(
     """
     options = ReadOptions(join, genome, rows, assay, min_counts)
     location = check_free(store)
-    with creating(store) as root, tempfile.TemporaryDirectory(prefix="cellsieve-") as folder:
+    with create(store) as root, tempfile.TemporaryDirectory(prefix="cellsieve-") as folder:
         scratch = scratch_folder(location) if location.is_local else Location.of(folder)
         write_contents(root, _gather(source, samples, sample_key, options, scratch), scratch)
 

@@ -18,6 +18,7 @@ from ..matrix import (
     Scratch,
     Source,
     ValueRange,
+    as_source,
     by_rows,
     stack_rows,
 )
@@ -37,8 +38,8 @@ class Extract(Source):
 
     @classmethod
     def of(cls, values: Matrix, dtype: DTypeLike | None = None) -> Self:
-        """Wrap a dense or sparse array."""
-        return cls(MemorySource(values), np.dtype(dtype or values.dtype).newbyteorder("="))
+        """Wrap a dense or sparse array, in memory or backed."""
+        return cls(as_source(values), np.dtype(dtype or values.dtype).newbyteorder("="))
 
     @property
     def shape(self) -> tuple[int, int]:

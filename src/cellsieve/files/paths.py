@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-import fsspec
+from ..errors import CellsieveError, InputError, StoreError
 
-from ..errors import CellsieveError, InputError
+# Parsing a pasted gene list imports this module, so what brings zarr is imported where it is used.
 
 
 @contextmanager
 def open_bytes(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file by path or URL, decompressing it if its name says so."""
-    system, inside = fsspec.url_to_fs(os.fspath(path))
-    with system.open(inside, "rb", compression="infer") as stream:
+    from ..compute import Location
+
+    with Location(name := os.fspath(path)).fs.open(name, "rb", compression="infer") as stream:
         yield stream
 
 
@@ -24,6 +25,12 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
     """Turn whatever a parser raises on a bad file into one line that names the file."""
     try:
         yield
+    except StoreError as error:
+        from ..store import ChunkError
+
+        if not isinstance(error, ChunkError):
+            raise
+        raise InputError(f"Cannot read {path}: {error}") from error
     except (CellsieveError, MemoryError):
         raise
     except FileNotFoundError as error:

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 
 
-def write_csv(table: "pd.DataFrame", path_or_buffer: str | os.PathLike[str] | IO[Any]) -> None:
+def write_csv(
+    table: "pd.DataFrame", path_or_buffer: str | os.PathLike[str] | IO[Any], *, missing: str = ""
+) -> None:
     """Write a table as CSV in which text stays text.
 
     Text that starts with `=`, `+`, `-` or `@` gets a leading apostrophe, so that a spreadsheet
@@ -27,6 +29,8 @@ def write_csv(table: "pd.DataFrame", path_or_buffer: str | os.PathLike[str] | IO
         The table.
     path_or_buffer
         A file name (`.tsv` gives tabs), or an open text or binary file.
+    missing
+        What stands for a missing value. R reads `"NA"` as missing in text too.
     """
     if any(table.index.names) or table.index.dtype.kind != "i":
         table = table.reset_index(allow_duplicates=True)
@@ -35,11 +39,11 @@ def write_csv(table: "pd.DataFrame", path_or_buffer: str | os.PathLike[str] | IO
         if dtype.kind not in "biufM":
             safe.isetitem(position, table.iloc[:, position].astype(object).map(_as_text))
     if not isinstance(path_or_buffer, str | os.PathLike):
-        safe.to_csv(path_or_buffer, index=False, lineterminator="\n")
+        safe.to_csv(path_or_buffer, index=False, na_rep=missing, lineterminator="\n")
         return
     path = Path(path_or_buffer).expanduser()
     try:
-        safe.to_csv(path, index=False, sep="\t" if ".tsv" in path.suffixes else ",")
+        safe.to_csv(path, index=False, na_rep=missing, sep="\t" if ".tsv" in path.suffixes else ",")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 

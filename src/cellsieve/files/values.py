@@ -7,13 +7,12 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from numpy.typing import NDArray
 
 from ..compute import notify
 from ..errors import InputError, listing
 from ..names import fold
-from ..store import open_cells
+from ..store import with_missing_values
 from .text import MISSING, is_number
 
 _THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}[,.]\d{3}\s*")
@@ -84,10 +83,7 @@ def typed(column: pd.Series) -> pd.Series:
 
 def with_missing_annotations(obs: pd.DataFrame, path: str) -> pd.DataFrame:
     """Turn the values that stand for R's NA into missing ones, and say where."""
-    if not obs.size:
-        return obs
-    cells = open_cells(AnnData(obs=obs.reset_index(drop=True).rename(index=str)))
-    columns = {name: cells.obs(name).set_axis(obs.index) for name in obs}
+    columns = {name: with_missing_values(column) for name, column in obs.items()}
     changed = {name: new for name, new in columns.items() if new.count() < obs[name].count()}
     if changed:
         notify(f"{path}: read R's NA as missing in {listing(changed)}.")

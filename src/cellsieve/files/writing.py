@@ -1,5 +1,6 @@
 """Writing a store a block of rows at a time."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -11,12 +12,16 @@ from scipy import sparse
 from zarr.codecs import BloscCodec
 
 from ..compute import Location, Threads, check_cancelled, tracking
+from ..matrix import Matrix
+from ..store import create, ignores_case, storable_names
+from ..store import write_element as write_element
 from .contents import MATRIX_SLOTS, Contents, Place
-from .elements import ignores_case, storable_names, write_element
 from .extracts import Extract, stacked_shape
 
 # Several chunks to a block of rows, so that little is decompressed twice at its ends.
 CHUNK_BYTES = 2 << 20
+creating = create
+SLOTS = (*MATRIX_SLOTS, "varm", "varp", "uns")
 _CHUNKS_IN_A_WRITE = 8
 _CODEC = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
 
@@ -64,7 +69,7 @@ class ArrayWriter:
             dtype=str if is_text else rows.dtype,
             chunks=tuple(max(1, size) for size in chunks),
             compressors=_CODEC,
-            attributes=_encoding("string-array" if is_text else "array", "0.2.0"),
+            attributes=encoding("string-array" if is_text else "array", "0.2.0"),
             overwrite=True,
             config={"write_empty_chunks": True},
         )
@@ -74,7 +79,7 @@ class SparseWriter:
     """Append rows to a new CSR matrix. Its pointers have 64 bits, so its size has no limit."""
 
     def __init__(self, parent: zarr.Group, name: str, shape: tuple[int, ...]) -> None:
-        attributes = _encoding("csr_matrix", "0.1.0") | {"shape": list(shape)}
+        attributes = encoding("csr_matrix", "0.1.0") | {"shape": list(shape)}
         group = parent.create_group(name, attributes=attributes)
         self._data, self._indices, self._pointers = (
             ArrayWriter(group, part) for part in ("data", "indices", "indptr")
@@ -127,7 +132,7 @@ class TableWriter:
 
 def write_slots(root: zarr.Group) -> None:
     """Write the empty groups that every AnnData has."""
-    for slot in (*MATRIX_SLOTS, "varm", "varp", "uns"):
+    for slot in SLOTS:
         write_element(root, slot, {})
 
 
@@ -135,16 +140,17 @@ def write_contents(root: zarr.Group, contents: Contents, scratch: Location) -> N
     """Write a dataset, streaming its matrices."""
     write_slots(root)
     if ("raw", "X") in contents.matrices:
-        root.create_group("raw", attributes=_encoding("raw", "0.1.0"))
+        root.create_group("raw", attributes=encoding("raw", "0.1.0"))
     annotations = {("obs",): contents.obs, ("var",): contents.var} | contents.others
-    stored = _storable_places([*annotations, *contents.matrices], ignores_case(root))
+    stored = storable_places([*annotations, *contents.matrices], ignores_case(root))
     for place, value in annotations.items():
         write_element(_parent(root, place), stored[place][-1], value)
     for place, pieces in contents.matrices.items():
         _write_matrix(root, stored[place], pieces, scratch)
 
 
-def _storable_places(places: list[Place], fold_case: bool) -> dict[Place, Place]:
+def storable_places(places: list[Place], fold_case: bool) -> dict[Place, Place]:
+    """Give each entry of a slot a name that a group can hold."""
     stored = {place: place for place in places}
     for slot in {place[0] for place in places if place[1:]}:
         keys = [place[1] for place in places if place[0] == slot]
@@ -156,15 +162,22 @@ def _storable_places(places: list[Place], fold_case: bool) -> dict[Place, Place]
 def _write_matrix(root: zarr.Group, place: Place, pieces: list[Extract], scratch: Location) -> None:
     parent, name, shape = _parent(root, place), place[-1], stacked_shape(pieces)
     writer = SparseWriter(parent, name, shape) if pieces[0].is_sparse else ArrayWriter(parent, name)
-    n_steps, n_done = 1 + sum(piece.n_bytes for piece in pieces) // Threads(1).block_bytes, 0
-    with tracking(f"Writing {'/'.join(place)}", n_steps) as report:
+    for block in tracked_blocks("/".join(place), pieces, scratch):
+        writer.append(block)
+    writer.close()
+
+
+def tracked_blocks(name: str, pieces: list[Extract], scratch: Location) -> Iterator[Matrix]:
+    """Yield a matrix's rows in order, showing progress."""
+    n_steps = 1 + sum(piece.n_bytes for piece in pieces) // Threads(1).block_bytes
+    n_rows, n_done = stacked_shape(pieces)[0], 0
+    with tracking(f"Writing {name}", n_steps) as report:
         for piece in pieces:
             for block in piece.stream(scratch / "transposed"):
                 check_cancelled()
-                writer.append(block)
+                yield block
                 n_done += block.shape[0]
-                report(n_steps * n_done // shape[0])
-    writer.close()
+                report(n_steps * n_done // n_rows)
 
 
 def _parent(root: Any, place: Place) -> Any:
@@ -175,5 +188,6 @@ def _chunk_rows(rows: NDArray[Any]) -> int:
     return max(1, CHUNK_BYTES // max(1, prod(rows.shape[1:]) * rows.dtype.itemsize))
 
 
-def _encoding(kind: str, version: str) -> dict[str, Any]:
+def encoding(kind: str, version: str) -> dict[str, Any]:
+    """Return the attributes by which anndata knows an element."""
     return {"encoding-type": kind, "encoding-version": version}

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from ...compute import Location
 from ...errors import InputError, listing
-from ...store import finish_interrupted_commit
+from ...store import finish_interrupted_commit, is_unfinished
 from ..combining import combine
 from ..contents import Contents
-from ..destination import is_unfinished
 from ..droplets import drop_empty_droplets, drop_shallow
 from ..paths import reading
 from ..values import with_missing_annotations

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from ...compute import Block, Executor, Location, even_blocks
 from ...errors import StoreError
 from ...matrix import ColumnMajor, CsrSource, DenseSource, Matrix
+from ...store import CheckedStore
 from ..extracts import Extract
 from ..paths import reading
 
@@ -33,11 +34,13 @@ class Container:
         location = Location(self.path)
         with reading(self.path):
             if self.kind == "zarr":
-                yield location.open_group()
+                yield location.open_group(through=CheckedStore)
             elif self.kind == "zip":
                 with zarr.storage.ZipStore(self.path, mode="r") as store:
                     inside = zipped_root(self.path)
-                    yield zarr.open_group(store, path=inside, mode="r", use_consolidated=False)
+                    yield zarr.open_group(
+                        CheckedStore(store), path=inside, mode="r", use_consolidated=False
+                    )
             elif location.is_local:
                 with h5py.File(self.path) as root:
                     yield root
@@ -90,8 +93,6 @@ def sparse_extract(
     in_order = len(pointers) == n_lines + 1 and (pointers[1:] >= pointers[:-1]).all()
     if not in_order or pointers[0] != 0 or pointers[-1] != data.shape[0]:
         raise ValueError(f"the pointers of {name} do not match its values")
-    if width > 1 and (_lacks_chunks(data) or _lacks_chunks(indices)):
-        raise ValueError(f"files are missing from {name}")
     data, indices, indptr = (_FileArray.of(container, part) for part in parts)
     source = _FileCsr(data, indices, indptr, width)
     dtype = np.dtype(dtype or parts[0].dtype).newbyteorder("=")
@@ -142,12 +143,3 @@ class _FileCsr(CsrSource):
             with reading(self.data.container.path):
                 name = self.data.key.removesuffix("/data")
                 raise ValueError(f"{name} has entries outside its shape") from error
-
-
-def _lacks_chunks(array: Any) -> bool:
-    """Zarr reads a lost chunk as zeros, and a sparse matrix has no long run of real ones."""
-    if not isinstance(array, zarr.Array):
-        return False
-    size, least = (array.shards or array.chunks)[0], 64
-    n_files = array.shape[0] // size + (array.shape[0] % size >= least)
-    return size >= least and array.nchunks_initialized < n_files * (size // array.chunks[0])
