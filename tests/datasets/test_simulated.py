@@ -114,3 +114,9 @@ def test_the_atlas_replaces_nothing(tmp_path):
 def test_bad_options(options):
     with pytest.raises(cs.InputError, match=f"{next(iter(options))} must be"):
         cs.datasets.example(**options)
+
+
+def test_the_blood_cells_are_dealt_evenly_to_the_donors():
+    obs = cs.datasets.planted_pbmc().obs
+    dealt = obs.groupby(["published_type", "donor"], observed=False).size().unstack()
+    assert (dealt.max(axis=1) - dealt.min(axis=1)).max() <= 2

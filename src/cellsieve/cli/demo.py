@@ -13,6 +13,7 @@ from cellsieve_scale import connect
 
 from ..errors import InputError
 from ..matrix import dense, log_normalize
+from ..results import HiddenResult
 from ..store import open_cells
 from .demo_figure import draw_demo
 
@@ -62,7 +63,7 @@ def command(folder: Path) -> None:
 
 def _make_store(store: Path) -> None:
     if not store.exists():
-        adata = cs.datasets.planted_pbmc(rng=1)  # The same draw as in the Binder notebooks.
+        adata = cs.datasets.planted_pbmc()
         adata.uns[_MARK] = True
         cs.convert(adata, store)
     elif _MARK not in open_cells(store).keys("uns"):
@@ -71,9 +72,10 @@ def _make_store(store: Path) -> None:
 
 def _hidden_recovered(adata: AnnData, summary: pd.DataFrame) -> pd.DataFrame:
     obs, rows = pd.DataFrame(adata.obs), []
+    obs = obs.assign(called=HiddenResult.open(adata, "hidden").affected)
     for row in summary.itertuples():
         cases = obs.query("condition == 'disease' and cell_type == @row.group")
-        planted, called = cases["truly_affected"], cases["hidden_label"] == "affected"
+        planted, called = cases["truly_affected"], cases["called"]
         interval = f" ({row.fraction_low:.0%} to {row.fraction_high:.0%})" if row.called else ""
         rows.append(
             {

@@ -9,6 +9,8 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..results import HiddenResult
+
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _PHASES = {"G1": "#0072B2", "S": "#E69F00", "G2M": "#009E73"}
 _TRUTH = {"healthy donors": "#999999", "disease, not planted": "#56B4E9", "planted": "#D55E00"}
@@ -26,13 +28,14 @@ def draw_demo(adata: AnnData, values: dict[str, np.ndarray], path: Path) -> None
         _scatter(axes, left[:, :2] * lengths[:2], adata.obs["phase"], _PHASES)
         axes.set(title=f"Cycle genes {when} SiFT", xlabel="component 1", ylabel="component 2")
 
-    obs = pd.DataFrame(adata.obs).query("cell_type == 'myeloid'")
+    result = HiddenResult.open(adata, "hidden")
+    obs = pd.DataFrame(adata.obs).assign(score=result.scores).query("cell_type == 'myeloid'")
     kind = (obs["condition"] == "disease").astype(int) + obs["truly_affected"]
     donors = pd.Categorical(obs["donor"], obs.sort_values("condition")["donor"].unique().tolist())
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(obs))
-    points = np.column_stack([donors.codes + 1 + jitter, obs["hidden_score"]])
+    points = np.column_stack([donors.codes + 1 + jitter, obs["score"]])
     _scatter(scores, points, np.array(list(_TRUTH))[kind], _TRUTH)
-    threshold = adata.uns["hidden"]["summary"].set_index("group")["threshold"]["myeloid"]
+    threshold = result.summary.set_index("group")["threshold"]["myeloid"]
     scores.axhline(threshold, color="black", linestyle="--", linewidth=1)
     scores.set(title="Myeloid cells: called above the line", xlabel="donor", ylabel="HiDDEN score")
     scores.set_xticks(range(1, len(donors.categories) + 1))

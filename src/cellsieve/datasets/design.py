@@ -20,11 +20,22 @@ def check_between(option: str, value: object, most: float) -> None:
 
 
 def plant_cells(
-    cell_type: pd.Categorical, n_donors: int, fraction: float, rng: np.random.Generator
+    cell_type: pd.Categorical,
+    n_donors: int,
+    fraction: float,
+    rng: np.random.Generator,
+    order: NDArray[np.intp] | None = None,
 ) -> pd.DataFrame:
-    """Deal cells to donors and phases, and mark some disease cells of the first type affected."""
+    """Deal cells to donors and phases, and mark some disease cells of the first type affected.
+
+    With `order`, each run of `n_donors` cells in it gives one to every donor.
+    """
     n_cells = len(cell_type)
-    donor = rng.permutation(np.arange(n_cells) + rng.integers(n_donors)) % n_donors
+    if order is None:
+        donor = rng.permutation(np.arange(n_cells) + rng.integers(n_donors)) % n_donors
+    else:
+        rounds = np.tile(np.arange(n_donors), (-(-n_cells // n_donors), 1))
+        donor = rng.permuted(rounds, axis=1).ravel()[np.argsort(order)]
     is_disease = donor >= n_donors // 2
     pseudotime = rng.random(n_cells)
     at_risk = np.flatnonzero(is_disease & (cell_type.codes == 0))

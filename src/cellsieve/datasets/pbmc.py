@@ -18,10 +18,11 @@ def planted_pbmc(*, fraction: float = 0.4, rng: int | np.random.Generator | None
     """Plant a known answer in real blood cells, offline.
 
     The cells are the myeloid and lymphoid ones of scanpy's `pbmc68k_reduced` (10x Genomics; Zheng
-    et al. 2017), turned back into counts. They come from one person and are dealt at random to 12
-    made-up donors, six an arm. Some myeloid cells of the disease arm gain counts in 25 genes.
-    Every cell gains more in 60 other genes, along a made-up cell cycle. The genes are drawn at
-    random, so their names say nothing about the planted signals.
+    et al. 2017), turned back into counts. They come from one person and are dealt to 12 made-up
+    donors, six an arm, so that each gets the same mix of cell types and depths. Some myeloid cells
+    of the disease arm gain counts in 25 genes. Every cell gains more in 60 other genes, along a
+    made-up cell cycle. The genes are drawn at random, so their names say nothing about the planted
+    signals.
 
     Parameters
     ----------
@@ -53,9 +54,10 @@ def planted_pbmc(*, fraction: float = 0.4, rng: int | np.random.Generator | None
     counts = np.rint(np.expm1(source.raw.X[kept].toarray()) * totals / 1e4)
 
     lineage = np.where(published.isin(_MYELOID), 0, 1)
-    obs = plant_cells(
-        pd.Categorical.from_codes(lineage, ["myeloid", "lymphoid"]), _N_DONORS, fraction, rng
-    ).set_index(published.index.rename(None))
+    cell_type = pd.Categorical.from_codes(lineage, ["myeloid", "lymphoid"])
+    order = np.lexsort((counts.sum(axis=1), published.cat.codes, lineage))
+    obs = plant_cells(cell_type, _N_DONORS, fraction, rng, order)
+    obs.index = published.index.rename(None)
     obs["published_type"] = published
     # Counts added to an already loud gene would be lost in its own variation.
     quiet = np.flatnonzero(counts.mean(axis=0) < 0.5)

@@ -10,10 +10,10 @@ from anndata import AnnData
 from ..errors import ResourceError
 from ..files import read
 
-# The addresses and checksum are those in LIANA+'s dataset registry.
+# The first address and the checksum are those in LIANA+'s dataset registry.
 KANG_URLS = (
     "https://exampledata.scverse.org/liana/kang.h5ad",
-    "https://figshare.com/ndownloader/files/34464122",
+    "https://ndownloader.figshare.com/files/34464122",
 )
 KANG_SHA256 = "e6a5adac64dcdeb36eaba27db49b63e0c64bb0ed4a64c6705971506b41c39830"
 _COLUMNS = {"label": "condition", "replicate": "donor"}

@@ -9,7 +9,8 @@ from anndata import AnnData
 from ..compute import Block, Threads, even_blocks
 from ..decomposition import Components
 from ..errors import check_whole
-from ..files import ArrayWriter, SparseWriter, TableWriter, creating, write_element, write_slots
+from ..files import ArrayWriter, SparseWriter, TableWriter, write_slots
+from ..store import create, write_element
 from .components import fit_components, project
 from .tissue import Tissue
 
@@ -99,7 +100,7 @@ def atlas(
         depth=_ATLAS_DEPTH,
         rng=rng,
     )
-    with creating(path) as root:
+    with create(path) as root:
         components = fit_components(tissue.draw(4000, rng).X)
         draw = partial(_draw_block, tissue, components, int(rng.integers(2**63)))
         write_slots(root)
