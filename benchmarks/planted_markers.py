@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special
 from scipy.sparse.linalg import svds
 
 N_PLANTED = 60
@@ -25,6 +25,10 @@ class Scenario:
     design: str = "unpaired"  # or "paired", or "cells" (cells are the replicates)
     on_programme: bool = False
     graded: bool = False
+    depth: float = 1.0  # the share of their counts that case cells keep
+    values: str = "counts"  # or "logs", or "opaque" (logs from which no counts can be recovered)
+    covariates: tuple[str, ...] = ()  # of "batch", "sex", "age" and "stress"
+    n_states: int = 1  # with 2, half the affected cells change the genes the other way
 
 
 def load_cells(folder, name):
@@ -51,6 +55,11 @@ def plant(base, scenario, seed):
     obs["truth"] = (obs["condition"] == "case") & (rng.random(len(obs)) < share[sample])
     dose = obs["truth"].to_numpy() * (rng.uniform(0, 1.5, len(obs)) if scenario.graded else 1.0)
 
+    obs["state"] = obs["truth"].astype(int)
+    if scenario.n_states > 1:
+        obs["state"] *= rng.integers(1, 3, len(obs))
+        dose = np.where(obs["state"] == 2, -dose, dose)
+
     depth = counts.sum(axis=1)
     rate = pd.DataFrame(counts[:, genes] / depth[:, None]).groupby(sample).transform("mean")
     # New counts follow the cell's own level as well as its sample's, so correlations survive.
@@ -60,10 +69,41 @@ def plant(base, scenario, seed):
         expected * np.maximum(fold - 1, 0)
     )
 
+    is_case = (obs["condition"] == "case").to_numpy()
+    for name in scenario.covariates:
+        obs[name] = _confound(counts, obs, name, rng)
+    if scenario.depth < 1:
+        counts[is_case] = rng.binomial(counts[is_case], scenario.depth)
+
     var = pd.DataFrame({"planted": 0.0}, index=base.var_names)
     if scenario.fraction > 0:
         var.iloc[genes, 0] = log_fold
-    return ad.AnnData(sparse.csr_matrix(counts.astype(np.float32)), obs=obs, var=var)
+    values = counts.astype(np.float32)
+    if scenario.values == "opaque":  # As after dividing by each gene's length.
+        values *= rng.uniform(0.5, 2, counts.shape[1])
+    if scenario.values != "counts":
+        values = np.log1p(values / values.sum(axis=1, keepdims=True) * np.float32(5000))
+    return ad.AnnData(sparse.csr_matrix(values), obs=obs, var=var)
+
+
+def _confound(counts, obs, name, rng):
+    """Return a covariate that goes with the condition, and let it move 300 genes, in place."""
+    sample, is_case = pd.factorize(obs["sample"])[0], (obs["condition"] == "case").to_numpy()
+    if name == "stress":  # An amount that differs from cell to cell.
+        amount = column = rng.normal(0.8 * is_case)
+    elif name == "age":
+        amount = rng.normal(size=sample.max() + 1)[sample] + is_case
+        column = 50 + 10 * amount
+    else:  # Three in four case samples, and one in four controls.
+        amount = np.zeros(len(obs))
+        for arm, share in ((is_case, 0.75), (~is_case, 0.25)):
+            own = rng.permutation(np.unique(sample[arm]))
+            amount[np.isin(sample, own[: round(share * len(own))])] = 2
+        column = np.where(amount > 0, "one", "other")
+    genes = rng.choice(counts.shape[1], 300, replace=False)
+    kept = special.expit(1 + np.outer(amount - amount.mean(), rng.normal(0, 1, len(genes))))
+    counts[:, genes] = rng.binomial(counts[:, genes], kept)
+    return column
 
 
 def _deal(base, scenario, rng):

@@ -70,3 +70,21 @@ def test_filtered_values_alone_are_refused_with_a_way_out(adata, tmp_path):
     with pytest.raises(cs.InputError, match=r"'batch'.*lacks the unfiltered values.*labels="):
         cs.markers(out)
     assert true_and_false(cs.markers(adata, labels=out))[0] == N_PLANTED
+
+
+@pytest.mark.parametrize("keeps_input", [True, False])
+def test_a_selections_markers_are_genes_that_it_expresses(keeps_input, tmp_path):
+    """Treated monocytes lower g0 to g19, which T cells lack. Treated T cells raise g20 to g24."""
+    rng = np.random.default_rng(0)
+    is_t, treated = np.arange(800) % 2 == 0, np.arange(800) >= 400
+    rate = np.full((800, 100), 0.5)
+    rate[:, :20] = np.where(is_t, 0, np.where(treated, 1, 8))[:, None]
+    rate[is_t & treated, 20:25] = 2
+    obs = pd.DataFrame({"is_t": is_t}).rename(index=str)
+    data = anndata.AnnData(rng.poisson(rate).astype(np.float32), obs=obs)
+    out = None if keeps_input else tmp_path / "out.zarr"
+    cs.sift(data, Mapping("is_t"), source=treated, target=~treated, out=out)
+    layer = "sift" if keeps_input else None
+    table = cs.genes.contrast(out or data, is_t & treated, reference=treated, layer=layer)
+    assert set(table["gene"][:5].astype(int)) == set(range(20, 25))
+    assert (table["score"][table["gene"].astype(int) < 20] == 0).all()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cellsieve as cs
+from cellsieve.genes.layout import scanpy_layout
 from tests.genes.studies import label
 
 KEY = "hidden_markers"
@@ -68,3 +69,13 @@ def test_scanpys_other_plots_with_cells_left_out(sc, study):
         study, values_to_plot="logfoldchanges", return_fig=True, **options
     )
     assert (changes.values_df[best] > 1).all(axis=None)
+
+
+def test_the_layout_of_a_thousand_comparisons_fits_an_h5ad(study, tmp_path, capsys):
+    table = cs.markers(study)[:3]
+    names = [f"ENSG{number:011d}_sgRNA_1 affected" for number in range(1000)]
+    tables = [table.assign(significant=False)] * 999 + [table]
+    ad.AnnData(uns=scanpy_layout(names, tables)).write_h5ad(tmp_path / "screen.h5ad")
+    kept = ad.read_h5ad(tmp_path / "screen.h5ad").uns["names"].dtype.names
+    assert kept[-1] == names[-1]
+    assert f"holds the {len(kept)} of 1,000 sets" in capsys.readouterr().err

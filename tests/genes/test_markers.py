@@ -3,7 +3,6 @@
 import csv
 import shutil
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +11,18 @@ from scipy import sparse
 
 import cellsieve as cs
 from cellsieve.cli import main
-from tests.genes.studies import PLANTED, assert_same_markers, by_gene, found, label, simulate
+from tests.genes.studies import (
+    PLANTED,
+    assert_same_markers,
+    by_gene,
+    found,
+    label,
+    logged,
+    simulate,
+)
 
 METHODS = ["controlled", "wilcoxon", "t-test"]
+NOT_FITTED = "it was not fitted, or its case cells are no longer in the data"
 
 
 def to_store(adata, path):
@@ -42,7 +50,7 @@ def test_the_record_says_what_was_tested(tissue):
     assert summary["not_tested"].to_dict() == {
         "B/plasma": "",
         "T": "",
-        "rare": "no cell is labelled affected",
+        "rare": NOT_FITTED,
     }
     assert summary.loc["T", "n_markers"] == len(found(table[table["group"] == "T"]))
     assert table.groupby("group")["score"].is_monotonic_decreasing.all()
@@ -52,22 +60,61 @@ def test_the_record_says_what_was_tested(tissue):
     assert sets[obs.index].tolist() == [f"{t} {h}" for t, h in obs[["type", "hidden_label"]].values]
 
 
-def test_no_affected_cells_give_an_empty_table_and_say_so(study, tmp_path, capsys):
-    columns = list(cs.markers(study))
-    cs.labeling.relabel(study, threshold=1)
-    table = cs.markers(study)
-    assert (list(table), len(table)) == (columns, 0)
-    assert "no cell is labelled affected" in capsys.readouterr().err
-    study.write_h5ad(tmp_path / "cells.h5ad")
-    assert "names" not in ad.read_h5ad(tmp_path / "cells.h5ad").uns["hidden_markers"]
+@pytest.mark.parametrize("method", METHODS)
+def test_with_no_call_the_cases_are_tested_against_the_controls(method, capsys):
+    adata = label(simulate(["control"] * 3 + ["case"] * 3, fraction=0.9, donor_sd=0.03))
+    adata.obs["hidden_label"] = adata.obs["hidden_label"].where(
+        lambda labels: labels != "affected", "unaffected"
+    )
+    table = cs.markers(adata, method=method)
+    assert "No cell is labelled affected" in capsys.readouterr().err
+    assert set(table["state"]) == {0}
+    assert set(table["gene"][:20]) == set(PLANTED) <= found(table)
+    assert table["p_adjusted"].equals(table["p_adjusted_original"])
+    assert "names" not in adata.uns["hidden_markers"]
 
 
-def test_stored_markers_lapse_when_the_labels_change(study):
+def test_stored_markers_outlast_reordering_and_say_what_else_has_changed(study, capsys):
     assert cs.genes.stored_markers(study) is None
     table = cs.markers(study)
+    study = study[::-1, ::-1].copy()
+    study.X = logged(study)
     pd.testing.assert_frame_equal(cs.genes.stored_markers(study), table)
-    cs.labeling.relabel(study, threshold=0.3)
+    assert not capsys.readouterr().err
+
+    study.X -= study.X.mean(axis=0)
+    pd.testing.assert_frame_equal(cs.genes.stored_markers(study), table)
+    assert "X has been scaled" in capsys.readouterr().err
+    assert cs.genes.stored_markers(study[100:]) is None
+    assert "had 600 cells and has 500" in capsys.readouterr().err
+    cs.labeling.relabel(study, threshold=0.01)
     assert cs.genes.stored_markers(study) is None
+    assert "labels of 'hidden' have changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_gene_that_one_side_lacks_has_a_finite_fold_change(study, method):
+    counts, affected = study.X.toarray(), (study.obs["hidden_label"] == "affected").to_numpy()
+    counts[~affected, 0] = counts[affected, 1] = counts[:, 2] = 0
+    study.layers["edited"] = counts
+    effects = by_gene(cs.markers(study, method=method, layer="edited"), ["g0", "g1", "g2"])[
+        "effect"
+    ]
+    # About 100 and 20 in 10,000, over the pseudocount of one cell in 30 to 100.
+    assert 11 < effects["g0"] < 14
+    assert -12 < effects["g1"] < -7
+    assert effects["g2"] == 0
+
+
+def test_symbols_are_shown_and_scanpy_gets_the_ids(study):
+    study.var["feature_name"] = study.var_names
+    study.var_names = [f"ENSG{number:011d}" for number in range(study.n_vars)]
+    table = cs.markers(study)
+    assert set(table["gene"][:20]) == set(PLANTED)
+    assert study.var["feature_name"][table["gene_id"]].tolist() == table["gene"].tolist()
+    assert study.uns["hidden_markers"]["names"]["affected"].tolist() == table["gene_id"].tolist()
+    sets = {"symbols": PLANTED, "ids": study.var_names[:20]}
+    assert cs.genes.enrichment(table, sets)["n_overlap"].tolist() == [20, 20]
 
 
 def test_the_users_own_entries_are_never_replaced(study):
@@ -145,7 +192,7 @@ def test_the_command_prints_markers_and_writes_a_safe_csv(tissue, tmp_path):
     in_t = table[table["group"] == "T"]
     assert f"T, case: {in_t['significant'].sum()} markers" in result.output
     assert in_t["gene"].iloc[0] in result.output
-    assert "rare, case: not tested, since no cell is labelled affected." in result.output
+    assert f"rare, case: Not tested, since {NOT_FITTED}." in result.output
     rows = list(csv.DictReader(path.read_text().splitlines()))
     assert {"'=SUM(A1)", "'@x", "'+1", "'-y"} <= {row["gene"] for row in rows}
     np.testing.assert_allclose([float(row["score"]) for row in rows], table["score"], atol=1e-6)

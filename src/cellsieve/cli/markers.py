@@ -9,7 +9,7 @@ from ..errors import InputError, count
 from .options import executor_options, normalize_option, out_option
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from ..results import MarkersResult
 
 _SHOWN = {
     "gene": str,
@@ -29,9 +29,9 @@ _SHOWN = {
     type=click.Choice(["controlled", "wilcoxon", "t-test"], case_sensitive=False),
     default="controlled",
     show_default=True,
-    help="controlled allows for labels learnt from the same genes, and for differences between "
-    "samples. wilcoxon and t-test (a union over samples) are the paper's tests, and allow for "
-    "neither.",
+    help="controlled allows for labels learnt from the same genes, for differences between "
+    "samples, for depth and for covariates. wilcoxon and t-test (a union over samples) are the "
+    "paper's tests, and allow for none of these.",
 )
 @click.option(
     "--alpha",
@@ -42,7 +42,9 @@ _SHOWN = {
     "--layer", metavar="NAME", help="Test this layer, or X. By default, what hidden read."
 )
 @click.option("--mask-var", metavar="COLUMN", help="Test only the genes that are True here.")
-@click.option("--genes-file", metavar="FILE", help="Test only the genes listed in this file.")
+@click.option(
+    "--genes-file", metavar="FILE", help="Test only the genes in this text or .xlsx file."
+)
 @normalize_option
 @click.option("--labels", metavar="STORE", help="The store that `cellsieve hidden --out` wrote.")
 @click.option("--key-added", metavar="KEY", help="The name of the result.  [default: KEY_markers]")
@@ -68,39 +70,36 @@ def command(data: str, genes_file: str | None, csv: Path | None, top: int, **opt
     """
     from ..files import read_gene_list, write_csv
     from ..genes import markers
+    from ..results import MarkersResult
     from ..store import open_cells
 
     if genes_file is not None:
         if options["mask_var"] is not None:
             raise InputError("Pass --mask-var or --genes-file, not both.")
-        options["mask_var"] = read_gene_list(genes_file)
+        layer = None if options["layer"] == "X" else options["layer"]
+        options["mask_var"] = read_gene_list(genes_file, known=open_cells(data).genes(layer))
     if csv is not None and not csv.parent.is_dir():
         raise InputError(f"Cannot write {csv}: the folder {csv.parent} does not exist.")
 
     table = markers(data, **options)
-    store, key = options["out"] or data, options["key_added"] or f"{options['key']}_markers"
-    record = open_cells(store).result(key, "markers")
-    _print_markers(table, record, top)
+    store = options["out"] or data
+    key = options["key_added"] or MarkersResult.default_key(options["key"])
+    _print_markers(MarkersResult.open(store, key), top)
     click.echo(f"Wrote uns[{key!r}] to {store}.")
     if csv is not None:
         write_csv(table, csv)
         click.echo(f"Wrote {count(len(table), 'row')} to {csv}.")
 
 
-def _print_markers(table: "pd.DataFrame", record: dict[str, Any], top: int) -> None:
-    found = table[table["significant"]].sort_values("score", key=abs, ascending=False)
-    markers_of = dict(iter(found.groupby(["group", "level"], observed=True)))
-    for row in record["summary"].itertuples():
-        title = click.style(f"{row.group}, {row.level}:", bold=True)
-        if row.not_tested:
-            click.echo(f"{title} not tested, since {row.not_tested}.")
-            continue
-        click.echo(
-            f"{title} {count(row.n_markers, 'marker')} of {count(row.n_affected, 'affected cell')} "
-            f"at adjusted p < {record['params']['alpha']:g}; the original labels miss "
-            f"{row.n_only_refined:,} of them."
-        )
-        if top and row.n_markers:
-            best = markers_of[row.group, row.level].head(top)
+def _print_markers(found: "MarkersResult", top: int) -> None:
+    summary = found.summary
+    has_several = summary.duplicated(["group", "level"], keep=False)
+    for position, row in enumerate(summary.to_dict("records")):
+        state = f", state {row['state']}" if has_several[position] else ""
+        title = click.style(f"{row['group']}, {row['level']}{state}:", bold=True)
+        click.echo(f"{title} {found.describe(position)}")
+        if top and row["n_markers"]:
+            genes = found.genes_of(position).query("significant")
+            best = genes.sort_values("score", key=abs, ascending=False).head(top)
             click.echo(best[list(_SHOWN)].to_string(index=False, formatters=_SHOWN))
-            click.echo(f"The effect is a {record['effect_unit']}.\n")
+            click.echo(f"The effect is a {found.effect_unit}.\n")

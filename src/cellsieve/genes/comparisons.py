@@ -1,37 +1,51 @@
 """The cells that one marker test sets against each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..results import Comparison, Design, HiddenResult
-from ..stats import Floats
+from ..stats import Codes, Floats, Mask
 
 _MIN_CELLS = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LabeledCells:
-    """The cells of one comparison, in the order of its rows."""
+    """One state's cells, the unaffected cells and the controls, in the order of `rows`.
 
+    `state` 0 says that too few cells are called, and `affected` then marks all case cells.
+    """
+
+    group: str
+    level: str
+    state: int
+    rows: Codes
     design: Design
-    affected: NDArray[np.bool_]
+    affected: Mask
     score: Floats
 
     @classmethod
-    def of(cls, result: HiddenResult, comparison: Comparison) -> Self:
-        affected = result.affected[comparison.rows]
-        return cls(result.design_of(comparison), affected, result.scores_of(comparison))
+    def of(cls, result: HiddenResult, comparison: Comparison) -> Iterator[Self]:
+        """Split a comparison into its tests. Each leaves out the cells of the other states."""
+        names, rows = (comparison.group, comparison.level), comparison.rows
+        design, states = result.design_of(comparison), result.states[rows]
+        score = result.scores_of(comparison)
+        called = np.flatnonzero(np.bincount(states)[1:] >= _MIN_CELLS) + 1
+        if not len(called):
+            yield cls(*names, 0, rows, design, design.is_case, score)
+        for state in called.tolist():
+            kept = np.isin(states, (0, state))
+            own = design.subset(kept)
+            yield cls(*names, state, rows[kept], own, states[kept] == state, score[kept])
 
     @property
     def skip_reason(self) -> str:
         """Why no method can test these cells, if none can."""
-        if not self.affected.any():
-            return "no cell is labelled affected"
         if self.affected.sum() < _MIN_CELLS:
-            return "only one cell is labelled affected"
+            return "it was not fitted, or its case cells are no longer in the data"
         if (~self.design.is_case).sum() < _MIN_CELLS:
             return "its control cells are no longer in the data"
         return ""

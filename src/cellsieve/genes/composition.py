@@ -1,11 +1,16 @@
-"""When some genes rise, scaling each cell to one total makes all the others seem to fall."""
+"""Shifts that most genes share.
+
+When some genes rise, scaling each cell to one total makes all the others seem to fall.
+"""
 
 import numpy as np
+from scipy import ndimage
 
 from ..stats import Floats
 
 # Among fewer genes, such as a targeted panel, most may well have changed.
 _MIN_GENES = 200
+_TREND_GENES = 101
 
 
 def sensitivity(mean: Floats, share: Floats, log_base: float) -> Floats:
@@ -27,3 +32,17 @@ def common_shift(contrast: Floats, error: Floats, response: Floats) -> Floats:
     # No handful of abundant genes may outvote the others.
     weights = np.minimum(weights, np.quantile(weights, 0.9))
     return np.asarray(np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf") * response)
+
+
+def depth_trend(contrast: Floats, mean: Floats, share: Floats) -> Floats:
+    """Give the contrast of a typical gene that is detected as often.
+
+    That is how depth shows in logs whose counts are lost, and which so cannot be thinned.
+    """
+    trend = np.zeros_like(contrast)
+    order = np.flatnonzero(mean > 0)
+    if len(order) >= _MIN_GENES:
+        order = order[np.lexsort((mean[order], share[order]))]
+        relative = ndimage.median_filter(contrast[order] / mean[order], _TREND_GENES, mode="mirror")
+        trend[order] = relative * mean[order]
+    return trend

@@ -2,17 +2,21 @@
 
 It joins two independent pieces of evidence. Within samples: affected against unaffected cells,
 less the same contrast among controls. Between samples: case against control means, which is all
-there is when every case cell is affected, and is also the test of the original labels.
+there is when every case cell is affected, and is also the test of the original labels. Both
+are taken at equal depth, and net of the covariates.
 """
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from ..matrix import Matrix
 from ..stats import Floats, benjamini_hochberg, group_sums, moderate, t_to_z, two_sided
+from .adjustment import Adjustment
 from .comparisons import LabeledCells
-from .composition import common_shift, sensitivity
+from .composition import common_shift, depth_trend, sensitivity
+from .equal_depth import CellDepths, Thinning
 from .moments import EffectScale, Measures, describe, map_values
 from .procedure import Procedure, gene_table
 from .replicates import Replicates
@@ -40,14 +44,26 @@ def _nearer_zero(first: Floats, second: Floats) -> Floats:
 
 class Controlled(Procedure):
     alpha = 0.1
+    is_controlled = True
 
-    def __init__(self, cells: LabeledCells) -> None:
-        self._affected = cells.affected
-        self._cells_are_replicates = not cells.design.has_samples
-        self._parts = parts = Replicates.of(cells.design)
+    def __init__(self, cells: LabeledCells, depths: CellDepths | None) -> None:
+        design = cells.design
+        self._affected, self._is_called = cells.affected, cells.state > 0
+        self._cells_are_replicates = not design.has_samples
+        self._adjustment = Adjustment.of(
+            design.covariate_matrix, Replicates.of(design), has_samples=design.has_samples
+        )
+        self._thin = Thinning.of(depths, design.is_case, self._adjustment) if depths else None
+        self._parts = parts = self._adjustment.parts
+
         score = special.logit(np.clip(cells.score, _SCORE_MARGIN, 1 - _SCORE_MARGIN))
-        weights = contrast_weights(score, cells.affected, parts.part, parts.is_case, parts.stratum)
+        weights = np.zeros(len(score))
+        if self._is_called:
+            weights = contrast_weights(
+                score, cells.affected, parts.part, parts.is_case, parts.stratum
+            )
         self._weights = weights.astype(np.float32)
+        self._weighted_covariates = self._adjustment.weighted(weights)
         self._noise = np.bincount(parts.part, weights**2)
         # What each contrast finds in the score is how much of a marker's change it would see.
         self._signal = np.bincount(parts.part, weights * score)
@@ -57,47 +73,73 @@ class Controlled(Procedure):
         is_case = np.bincount(parts.replicate, parts.is_case) > 0
         informative = noise > 1e-9 * max(noise.sum(), 1)
         self._arms = [arm for arm in (informative & is_case, informative & ~is_case) if arm.any()]
-        self._has_between = self._cells_are_replicates or parts.df > 0
+        has_replicates = self._cells_are_replicates or parts.df > 0
+        self._has_between = has_replicates and not parts.is_confounded
         if not self._arms and not self._has_between:
+            which = "every case cell is affected" if self._is_called else "no cell is called"
+            rival = "the covariates" if has_replicates else "the sample, with so few samples"
             self.skip_reason = (
-                "every case cell is affected and there is one sample an arm, so the condition "
-                "cannot be told from the sample; method='wilcoxon' lists what differs"
+                f"{which} and the condition cannot be told from {rival}; method='wilcoxon' lists "
+                "what differs"
             )
 
     @property
     def bytes_per_gene(self) -> int:
-        return 16 * len(self._parts.sizes)
+        return 16 * (len(self._parts.sizes) + len(self._adjustment.basis))
 
-    def measure(self, x: Matrix) -> Measures:
-        parts, weights = self._parts, self._weights.astype(np.float64)
+    def measure(self, x: Matrix, genes: NDArray[np.uint32]) -> Measures:
+        observed = describe(x, self._affected)
+        if self._thin is not None:
+            x = self._thin(x, genes)
+        equalized = observed if self._thin is None else describe(x, self._affected)
+
+        parts, adjustment = self._parts, self._adjustment
         sizes, n_parts = parts.sizes[:, None], len(parts.sizes)
         squares = map_values(x, np.square)
         means = group_sums(x, parts.part, n_parts) / sizes
         scatter = np.maximum(group_sums(squares, parts.part, n_parts) - sizes * means**2, 0)
-        variance = scatter.sum(axis=0) / max(len(weights) - n_parts, 1)
+        df = max(len(self._weights) - n_parts, 1)
+        varies = scatter.sum(axis=0) / df > 1e-10 * np.square(means).mean(axis=0)
+        slopes = adjustment.slopes(x, sizes * means)
+        # The share of each gene's variance within the parts that the covariates leave.
+        left = 1 - np.square(slopes).sum(axis=0) / (scatter.sum(axis=0) + _TINY)
+        left = np.maximum(left, _FAINT) * df / max(df - adjustment.n_slopes, 1)
+        variance = left * scatter.sum(axis=0) / df
 
         # A rare gene's variance grows with its mean, so the larger of two estimates is used: the
         # one pooled over all cells, and the one from the cells that carry the weight.
-        sums = group_sums(x, parts.part, n_parts, weights)
+        contrast = parts.arm_contrast()
+        share = contrast**2 / parts.sizes
+        between = np.maximum(share.sum() * variance, left * ((share / parts.sizes) @ scatter))
+        imbalance = contrast @ adjustment.offsets
+        between += imbalance @ imbalance * variance + _TINY
+        adjusted = means - adjustment.offsets @ slopes
+        measures = {
+            **observed,
+            "equalized": np.stack([equalized["mean"], equalized["mean_rest"]]),
+            "varies": varies.astype(np.float64),
+            "between": contrast @ adjusted,
+            "between_subtracted": imbalance @ slopes,
+            "between_variance": between,
+            "between_ratio": parts.arm_variance(adjusted) / between,
+        }
+        if not self._arms:
+            return measures
+
+        weights = self._weights.astype(np.float64)
+        explained = self._weighted_covariates @ slopes
+        sums = group_sums(x, parts.part, n_parts, weights) - explained
         weighted_scatter = (
             group_sums(squares, parts.part, n_parts, weights**2)
             - 2 * means * group_sums(x, parts.part, n_parts, weights**2)
             + self._noise[:, None] * means**2
-        )
-        within = np.maximum(self._noise.sum() * variance, weighted_scatter.sum(axis=0)) + _TINY
-        contrast = parts.arm_contrast()
-        share = contrast**2 / parts.sizes
-        between = np.maximum(share.sum() * variance, (share / parts.sizes) @ scatter) + _TINY
-        return {
-            **describe(x, self._affected),
-            "varies": (variance > 1e-10 * np.square(means).mean(axis=0)).astype(np.float64),
+        ).sum(axis=0)
+        within = np.maximum(self._noise.sum() * variance, left * weighted_scatter) + _TINY
+        return measures | {
             "within": sums.sum(axis=0),
-            "within_controls": sums[~parts.is_case].sum(axis=0),
+            "within_subtracted": np.hypot(sums[~parts.is_case].sum(axis=0), explained.sum(axis=0)),
             "within_variance": within,
             "within_ratio": self._scatter_of_slopes(sums) * self._noise.sum() / within,
-            "between": contrast @ means,
-            "between_variance": between,
-            "between_ratio": parts.arm_variance(means) / between,
         }
 
     def _scatter_of_slopes(self, sums: Floats) -> Floats:
@@ -121,7 +163,7 @@ class Controlled(Procedure):
         tested = (expressing >= MIN_CELLS_EXPRESSING) & (measures["varies"] > 0)
         scores = np.zeros((2, len(tested)))
         if tested.any():
-            kept = {name: values[tested] for name, values in measures.items()}
+            kept = {name: values[..., tested] for name, values in measures.items()}
             scores[:, tested] = self._scores(kept, expressing[tested], scale)
         return {**measures, "scores": scores, "tested": tested.astype(np.float64)}
 
@@ -129,7 +171,9 @@ class Controlled(Procedure):
         scores, tested = measures["scores"], measures["tested"] > 0
         p_values, adjusted = two_sided(scores), np.ones_like(scores)
         adjusted[:, tested] = benjamini_hochberg(p_values[:, tested])
-        return gene_table(measures, scale, scores[0], p_values[0], adjusted[0], adjusted[1], alpha)
+        table = gene_table(measures, scale, scores[0], p_values[0], adjusted[0], adjusted[1], alpha)
+        mean, mean_rest = measures["equalized"]
+        return table.assign(effect=scale.effect(mean, mean_rest, measures["sizes"]))
 
     def _scores(self, measures: Measures, expressing: Floats, scale: EffectScale) -> Floats:
         """Return z-scores under the refined labels and under the original ones."""
@@ -137,11 +181,14 @@ class Controlled(Procedure):
         if scale.log_base is not None:
             response = sensitivity(measures["mean_rest"], measures["share_rest"], scale.log_base)
 
-        def standardize(name: str, df: int, subtracted: Floats | float) -> tuple[Floats, Floats]:
+        def standardize(name: str, df: int) -> tuple[Floats, Floats]:
+            subtracted = measures[f"{name}_subtracted"]
             df_samples = 0 if self._cells_are_replicates else df
             ratio, df_total = moderate(measures[f"{name}_ratio"], df_samples, expressing)
             variance = measures[f"{name}_variance"] * ratio
             shift = common_shift(measures[name], np.sqrt(variance), response)
+            if name == "between" and self._thin is None and scale.log_base is not None:
+                shift = depth_trend(measures[name], measures["mean_rest"], measures["share_rest"])
             error = np.sqrt(variance + _CORRECTION_ERROR**2 * (subtracted**2 + shift**2))
             # The shift may explain a difference away, but never make one.
             contrast = _nearer_zero(measures[name], measures[name] - shift)
@@ -149,10 +196,11 @@ class Controlled(Procedure):
 
         within = between = weight_within = weight_between = np.zeros_like(expressing)
         if self._arms:
-            within, error = standardize("within", self._df_within, measures["within_controls"])
+            within, error = standardize("within", self._df_within)
             weight_within = max(self._signal.sum(), _FAINT) / error
         if self._has_between:
-            between, error = standardize("between", self._parts.df, 0)
+            between, error = standardize("between", self._parts.df)
             weight_between = max(float(self._signal_between), _FAINT) / error
         joined = weight_within * within + weight_between * between
-        return np.stack([joined / np.hypot(weight_within, weight_between), between])
+        joined /= np.maximum(np.hypot(weight_within, weight_between), _TINY)
+        return np.stack([joined if self._arms else between, between])

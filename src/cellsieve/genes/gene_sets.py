@@ -10,6 +10,7 @@ from scipy import stats
 
 from ..errors import InputError, check_choice, count, listing
 from ..names import fold
+from ..results import MarkersResult
 from ..stats import benjamini_hochberg
 from .gmt import GeneSets, as_gene_sets, check_some_match
 
@@ -94,9 +95,10 @@ def enrichment(
     ----------
     markers
         The whole table from `markers`, or a list of genes. From a table, the `significant` genes
-        of each group and level are taken.
+        of each group, level and state are taken.
     gene_sets
-        A GMT file, or a mapping from name to genes. Letter case does not matter.
+        A GMT file, or a mapping from name to genes. Letter case does not matter, and a table
+        with a `gene_id` takes ids as well as symbols.
     background
         The genes that could have been markers. A list needs it; for a table it defaults to the
         genes expressed in the compared cells.
@@ -108,9 +110,9 @@ def enrichment(
     Returns
     -------
     DataFrame
-        For each `group` and `level` (of a table) and `gene_set`, best first: `n_genes` (the set's,
-        in the background), `n_markers`, `n_overlap`, `fold_enrichment`, `p_value`, `p_adjusted`
-        (Benjamini-Hochberg over the sets) and `genes`.
+        For each `group`, `level` and `state` (of a table) and `gene_set`, best first: `n_genes`
+        (the set's, in the background), `n_markers`, `n_overlap`, `fold_enrichment`, `p_value`,
+        `p_adjusted` (Benjamini-Hochberg over the sets) and `genes`.
     """
     check_choice("direction", direction, ("up", "down", "both"))
     sets = as_gene_sets(gene_sets, "gene_sets")
@@ -142,13 +144,19 @@ def _test_table(
             "The table holds only significant genes, and the others are the background. "
             "Pass it whole, or pass background=."
         )
-    for (group, level), rows in table.groupby(["group", "level"], observed=True, sort=False):
+    if "gene_id" in table:
+        symbol_of = dict(zip(map(fold, table["gene_id"]), table["gene"], strict=True))
+        sets = {name: _respelled(genes, symbol_of) for name, genes in sets.items()}
+        if background is not None:
+            background = _spellings(_respelled(background.values(), symbol_of), "background")
+    keys = [name for name in MarkersResult.keys if name in table]
+    for names, rows in table.groupby(keys, observed=True, sort=False):
         sign = {"up": rows["score"] > 0, "down": rows["score"] < 0, "both": True}[direction]
         chosen = _spellings(rows["gene"][rows["significant"] & sign], "markers")
         expressed = _spellings(rows["gene"][rows["share"] + rows["share_rest"] > 0], "markers")
         result = _test_sets(chosen, sets, background or expressed, min_genes)
-        result.insert(0, "level", level)
-        result.insert(0, "group", group)
+        for place, (key, name) in enumerate(zip(keys, names, strict=True)):
+            result.insert(place, key, name)
         yield result
 
 
@@ -181,6 +189,10 @@ def _test_sets(
         }
     )
     return table.sort_values("p_value", kind="stable", ignore_index=True)
+
+
+def _respelled(genes: Iterable[str], symbol_of: dict[str, str]) -> list[str]:
+    return [symbol_of.get(fold(gene), gene) for gene in genes]
 
 
 def _spellings(genes: Iterable[str], option: str) -> dict[str, str]:

@@ -1,17 +1,21 @@
 """Expression and the labels of a `hidden` run, which may be kept in another store."""
 
 from dataclasses import dataclass
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import notify
-from ..errors import InputError
+from ..errors import InputError, count
 from ..matrix import Context, Expression, Normalize
-from ..results import HiddenResult, find_leakage
+from ..results import Change, HiddenResult, find_leakage
 from ..store import Cells, Data, MatrixRef, open_cells
+from .comparisons import LabeledCells
+from .equal_depth import CellDepths, arms_differ, name_numbers
+from .filtered import first_input
 from .moments import EffectScale
+
+_LEAVE_OUT = "mask_obs= of hidden"
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Labeled:
                 "store with out=, name that store with labels= (--labels)."
             )
         result = HiddenResult.open(holder, key)
-        if not cells.has_x and not cells.keys("layers"):
+        if not cells.has_x and not cells.layers():
             raise InputError(
                 "The data has no X and no layer, so it has no genes to look at. If it is the store "
                 "that hidden wrote with out=, pass the original data, and this store as labels= "
@@ -59,9 +63,34 @@ class Labeled:
         if ran_elsewhere or matrix.field != result.input.field:
             return matrix
         read = result.require_input(self.cells, any_normalization=True)
+        if result.input_change(self.cells)[0] is Change.NORMALIZATION:
+            notify(
+                f"{read} {Change.NORMALIZATION.value} since the run {result.key!r}. It is read as "
+                "it is now."
+            )
         return read if normalize == "auto" else matrix
 
-    def unfiltered(self, matrix: MatrixRef, rows: NDArray[np.bool_]) -> MatrixRef | None:
+    def to_confirm(
+        self, matrix: MatrixRef, tests: list[LabeledCells], rows: NDArray[np.bool_], ctx: Context
+    ) -> tuple[MatrixRef, list[LabeledCells]]:
+        """Give a filter's input, and the tests that cannot be trusted on its output alone."""
+        if (unfiltered := self._before_leakage(matrix, rows)) is not None:
+            return unfiltered, tests
+        if (first := first_input(self.cells, matrix)) is None:
+            return matrix, []
+        values, depths = first.open_with_depths(self.cells, ctx, rows=rows, leave_out=_LEAVE_OUT)
+        if values.signed:
+            return matrix, []
+        position = np.cumsum(rows) - 1
+        uneven = [each for each in tests if arms_differ(each.design, depths[position[each.rows]])]
+        if uneven:
+            notify(
+                f"The arms differ in depth in {count(len(uneven), 'test')}, and filtered values "
+                "cannot be thinned. The unfiltered values are tested too, and the larger p counts."
+            )
+        return first, uneven
+
+    def _before_leakage(self, matrix: MatrixRef, rows: NDArray[np.bool_]) -> MatrixRef | None:
         """If a filter that knew the design made this matrix, give its input, and say why."""
         if (leakage := find_leakage(self.cells, matrix, self.result.design, rows)) is None:
             return None
@@ -78,11 +107,16 @@ class Labeled:
         self, matrix: MatrixRef, rows: NDArray[np.bool_], ctx: Context
     ) -> tuple[Expression, EffectScale]:
         """Check and open the `rows` of a settled matrix."""
-        expression = matrix.open(self.cells, ctx, rows=rows, leave_out="mask_obs= of hidden")
+        expression = matrix.open(self.cells, ctx, rows=rows, leave_out=_LEAVE_OUT)
         return expression, EffectScale.of(self.cells, expression, matrix)
 
-
-def labels_checksum(result: HiddenResult) -> int:
-    """Sum up a run's scores and labels, to tell later whether they have changed."""
-    scores = np.nan_to_num(result.scores.astype(np.float32), nan=-1)
-    return crc32(result.affected.tobytes(), crc32(scores.tobytes()))
+    def expression_and_depths(
+        self, matrix: MatrixRef, rows: NDArray[np.bool_], ctx: Context
+    ) -> tuple[Expression, EffectScale, CellDepths | None]:
+        """As `expression`, with each cell's depth if the counts behind the values can be told."""
+        cells = self.cells
+        values, depths = matrix.open_with_depths(cells, ctx, rows=rows, leave_out=_LEAVE_OUT)
+        scale = EffectScale.of(cells, values, matrix)
+        if scale.log_base is None or not depths.has_counts:
+            return values, scale, None
+        return values, scale, CellDepths(depths, name_numbers(cells.obs_names)[rows])

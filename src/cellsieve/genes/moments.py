@@ -16,6 +16,10 @@ from ..store import Cells, MatrixRef
 #: Named arrays whose last axis is the genes, so that strips can be joined.
 Measures: TypeAlias = dict[str, Floats]
 
+DESCRIBED = ("mean", "mean_rest", "share", "share_rest")
+# A side that lacks a gene counts as one expressing cell, among at most this many.
+_MAX_CELLS_IN_PSEUDOCOUNT = 100
+
 
 def map_values(x: Matrix, function: np.ufunc) -> Matrix:
     """Apply a function that keeps zero at zero, in double precision."""
@@ -25,12 +29,13 @@ def map_values(x: Matrix, function: np.ufunc) -> Matrix:
 
 
 def describe(x: Matrix, chosen: NDArray[np.bool_]) -> Measures:
-    """Give each gene's mean and share of non-zero cells, in the chosen cells and in the rest."""
+    """Give each gene's mean, share of non-zero cells and cells, among the chosen and the rest."""
     side = chosen.astype(np.int32)
     sizes = np.maximum(np.bincount(side, minlength=2), 1)[:, None]
     mean_rest, mean = group_sums(x, side, 2) / sizes
     share_rest, share = group_sums(abs(map_values(x, np.sign)), side, 2) / sizes
-    return {"mean": mean, "mean_rest": mean_rest, "share": share, "share_rest": share_rest}
+    described = dict(zip(DESCRIBED, (mean, mean_rest, share, share_rest), strict=True))
+    return described | {"sizes": np.repeat(sizes[::-1], x.shape[1], axis=1).astype(np.float64)}
 
 
 def join_strips(strips: list[Measures]) -> Measures:
@@ -49,8 +54,7 @@ class EffectScale:
         """Residuals and scaled values have no fold change, even when shifted to be positive."""
         if expression.normalize:
             return cls(math.e)
-        filtered = [each.output.field for each in SiftResult.all(cells).values()]
-        if expression.signed or matrix.field in filtered:
+        if expression.signed or SiftResult.behind(cells, matrix):
             return cls(None)
         return cls(
             float(("log1p" in cells.keys("uns") and cells.uns("log1p").get("base")) or math.e)
@@ -60,11 +64,16 @@ class EffectScale:
     def unit(self) -> str:
         return "difference of means" if self.log_base is None else "log2 fold change"
 
-    def effect(self, mean: Floats, mean_rest: Floats) -> Floats:
-        """Give scanpy's log2 fold change of logged values, or else the difference."""
+    def effect(self, mean: Floats, mean_rest: Floats, sizes: Floats) -> Floats:
+        """Give scanpy's log2 fold change of logged values, or else the difference.
+
+        Where one side lacks a gene, both get a pseudocount by that side's number of cells.
+        """
         if self.log_base is None:
             return mean - mean_rest
-        # log(expm1(m) + 1e-9), written so that counts used as stored cannot overflow.
         logs = np.stack([mean, mean_rest]) * np.log(self.log_base)
-        top, bottom = logs + np.log(1e-9 * np.exp(-logs) - np.expm1(-logs))
+        lacking = (logs <= 0) / np.minimum(sizes, _MAX_CELLS_IN_PSEUDOCOUNT)
+        pseudocount = lacking.max(axis=0) + 1e-9
+        # log(expm1(m) + pseudocount), written so that counts used as stored cannot overflow.
+        top, bottom = logs + np.log(pseudocount * np.exp(-logs) - np.expm1(-logs))
         return np.asarray((top - bottom) / np.log(2))

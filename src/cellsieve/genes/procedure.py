@@ -1,14 +1,18 @@
 """What every marker test does, and the table it ends in."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..matrix import Matrix
 from ..stats import Floats
+from ..store import GeneIndex
 from .comparisons import LabeledCells
-from .moments import EffectScale, Measures, describe
+from .equal_depth import CellDepths
+from .moments import DESCRIBED, EffectScale, Measures, describe
 
 
 class Procedure(ABC):
@@ -18,9 +22,11 @@ class Procedure(ABC):
     alpha = 0.05
     #: Why this comparison cannot be tested, if it cannot.
     skip_reason = ""
+    #: Whether it allows for depth and for a filter that knew the design.
+    is_controlled = False
 
     @abstractmethod
-    def __init__(self, cells: LabeledCells) -> None: ...
+    def __init__(self, cells: LabeledCells, depths: CellDepths | None) -> None: ...
 
     @property
     def bytes_per_gene(self) -> int:
@@ -28,8 +34,8 @@ class Procedure(ABC):
         return 0
 
     @abstractmethod
-    def measure(self, x: Matrix) -> Measures:
-        """Reduce the comparison's cells × a strip of genes to a few numbers a gene."""
+    def measure(self, x: Matrix, genes: NDArray[np.uint32]) -> Measures:
+        """Reduce the comparison's cells × a strip of numbered genes to a few numbers a gene."""
 
     def pool(self, measures: Measures, scale: EffectScale) -> Measures:
         """Add what is learnt from all genes together, whichever of them are asked for."""
@@ -52,22 +58,35 @@ def gene_table(
     """Lay out a test's results beside the means and shares from `describe`."""
     return pd.DataFrame(
         {
-            "effect": scale.effect(described["mean"], described["mean_rest"]),
+            "effect": scale.effect(described["mean"], described["mean_rest"], described["sizes"]),
             "score": score,
             "p_value": p_value,
             "p_adjusted": p_adjusted,
             "p_adjusted_original": p_adjusted_original,
             "significant": p_adjusted < alpha,
             "only_refined": (p_adjusted < alpha) & (p_adjusted_original >= alpha),
-            **{name: described[name] for name in ("mean", "mean_rest", "share", "share_rest")},
+            **{name: described[name] for name in DESCRIBED},
         }
     )
 
 
-def ranked(table: pd.DataFrame, genes: pd.Index, group: str, level: str) -> pd.DataFrame:
-    """Name the rows of one comparison's table, and put the highest score first."""
-    names = {"group": group, "level": level, "gene": np.asarray(genes.astype(str), dtype=object)}
+def gene_columns(genes: GeneIndex, chosen: Any = slice(None)) -> dict[str, Any]:
+    """Give each gene's symbol, and its `gene_id` too where the data names it otherwise."""
+    names = {"gene": genes.symbols}
+    if not genes.symbols.equals(genes.names):
+        names["gene_id"] = genes.names
+    return {
+        name: np.asarray(each[chosen].astype(str), dtype=object) for name, each in names.items()
+    }
+
+
+def ranked(
+    table: pd.DataFrame, genes: dict[str, Any], group: str, level: str, state: int
+) -> pd.DataFrame:
+    """Name the rows of one test's table, and put the highest score first."""
+    names = {"group": group, "level": level, **genes}
     named = pd.concat([pd.DataFrame(names, dtype=object), table], axis=1)
+    named.insert(2, "state", state)
     return named.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -76,4 +95,4 @@ def empty_table() -> pd.DataFrame:
     nothing = np.empty(0)
     described = describe(np.empty((0, 0)), nothing > 0)
     table = gene_table(described, EffectScale(None), nothing, nothing, nothing, nothing, 0)
-    return ranked(table, pd.Index([]), "", "")
+    return ranked(table, {"gene": nothing}, "", "", 0)

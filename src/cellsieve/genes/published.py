@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from ..matrix import Matrix
 from ..stats import Floats, benjamini_hochberg, group_sums, rank_genes, two_sided
 from .comparisons import LabeledCells
+from .equal_depth import CellDepths
 from .moments import EffectScale, Measures, describe, map_values
 from .procedure import Procedure, gene_table
 
@@ -16,10 +18,10 @@ SMALLEST_LOG_FOLD_CHANGE = 1.5
 class Wilcoxon(Procedure):
     """Affected cells against all others; case against control cells for the original labels."""
 
-    def __init__(self, cells: LabeledCells) -> None:
+    def __init__(self, cells: LabeledCells, depths: CellDepths | None) -> None:
         self._labels = np.column_stack([cells.affected, cells.design.is_case])
 
-    def measure(self, x: Matrix) -> Measures:
+    def measure(self, x: Matrix, genes: NDArray[np.uint32]) -> Measures:
         return {**describe(x, self._labels[:, 0]), "scores": rank_genes(x).scores(self._labels)}
 
     def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
@@ -35,8 +37,8 @@ class PerSampleT(Procedure):
     With the original labels, each case sample is tested against the control cells.
     """
 
-    def __init__(self, cells: LabeledCells) -> None:
-        is_case = cells.design.is_case
+    def __init__(self, cells: LabeledCells, depths: CellDepths | None) -> None:
+        is_case, self._is_called = cells.design.is_case, cells.state > 0
         sample = is_case if cells.design.sample is None else cells.design.sample
         samples, which = np.unique(sample[is_case], return_inverse=True)
         # Set 0 is the controls; then come each sample's unaffected and affected cells.
@@ -44,7 +46,9 @@ class PerSampleT(Procedure):
         self._sets[is_case] = 1 + 2 * which + cells.affected[is_case]
         self._sizes = np.bincount(self._sets, minlength=1 + 2 * len(samples))
         self._mixed = np.minimum(self._sizes[1::2], self._sizes[2::2]) >= 2
-        if not self._mixed.any():
+        if not self._is_called and self._sizes[1:].max() < 2:
+            self.skip_reason = "no case sample has two cells"
+        elif self._is_called and not self._mixed.any():
             self.skip_reason = (
                 "no case sample has two affected and two unaffected cells to compare; "
                 "the default method can use the controls"
@@ -54,7 +58,7 @@ class PerSampleT(Procedure):
     def bytes_per_gene(self) -> int:
         return 24 * len(self._sizes)
 
-    def measure(self, x: Matrix) -> Measures:
+    def measure(self, x: Matrix, genes: NDArray[np.uint32]) -> Measures:
         values = x, map_values(x, np.square), abs(map_values(x, np.sign))
         return {"sums": np.stack([group_sums(v, self._sets, len(self._sizes)) for v in values])}
 
@@ -63,9 +67,11 @@ class PerSampleT(Procedure):
         # Rows: cells, then sums of values, of squares and of non-zero cells; each sets × genes.
         sets = np.concatenate([np.broadcast_to(self._sizes[:, None], sums[:1].shape), sums])
         unaffected, affected = sets[:, 1::2], sets[:, 2::2]
-        table = _union(affected[:, self._mixed], unaffected[:, self._mixed], scale, alpha)
         whole = unaffected + affected
         original = _union(whole[:, whole[0, :, 0] >= 2], sets[:, :1], scale, alpha)
+        if not self._is_called:
+            return original
+        table = _union(affected[:, self._mixed], unaffected[:, self._mixed], scale, alpha)
         table["p_adjusted_original"] = original["p_adjusted"]
         table["only_refined"] = table["significant"] & ~original["significant"]
         return table
@@ -79,16 +85,17 @@ def _union(chosen: Floats, rest: Floats, scale: EffectScale, alpha: float) -> pd
         "mean_rest": rest[1] / rest[0],
         "share": chosen[3] / chosen[0],
         "share_rest": rest[3] / rest[0],
+        "sizes": np.stack([chosen[0], rest[0]]),
     }
     score, p_value = _welch(chosen, rest)
     adjusted = benjamini_hochberg(p_value)
     found = adjusted < alpha
     if scale.log_base is not None:
-        effect = scale.effect(described["mean"], described["mean_rest"])
+        effect = scale.effect(described["mean"], described["mean_rest"], described["sizes"])
         found &= np.abs(effect) > SMALLEST_LOG_FOLD_CHANGE
 
     best = np.argmin(np.where(found, adjusted, adjusted + 2), axis=0), np.arange(found.shape[1])
-    described = {name: values[best] for name, values in described.items()}
+    described = {name: values[..., *best] for name, values in described.items()}
     table = gene_table(
         described, scale, score[best], p_value[best], adjusted[best], adjusted[best], alpha
     )

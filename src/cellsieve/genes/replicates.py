@@ -1,6 +1,7 @@
 """How a comparison's cells fall into samples, and the contrast of the arms that respects them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from ..stats import Codes, Floats, combine_codes, group_sums
 
 # Past about this many cells, a sample's mean is limited by the donor and not by counting.
 _ENOUGH_CELLS = 100
+# With less than this share of the arms' difference left by the covariates, it is theirs.
+_MIN_UNCONFOUNDED = 1e-3
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Replicates:
     stratum: Codes
     replicate: Codes
     block: Codes
+    #: Parts × terms: what is regressed out along with the blocks.
+    covariates: Floats
 
     @classmethod
     def of(cls, design: Design) -> "Replicates":
@@ -44,18 +49,26 @@ class Replicates:
         visit = combine_codes(pair, stratum)
         in_both_arms = (np.bincount(visit) > 1)[visit]
         block = combine_codes(np.where(in_both_arms, pair, -1), stratum)
-        return cls(part, np.bincount(part), is_case, stratum, replicate[first], block)
+        no_terms = np.empty((len(first), 0))
+        return cls(part, np.bincount(part), is_case, stratum, replicate[first], block, no_terms)
 
     @property
     def n_replicates(self) -> int:
         return int(self.replicate.max()) + 1
 
-    @property
+    @cached_property
     def df(self) -> int:
         """The degrees of freedom left for differences between replicates."""
         membership = sparse.coo_array((np.ones(len(self.block)), (self.block, self.replicate)))
         n_baselines = connected_components(membership @ membership.T, return_labels=False)
-        return self.n_replicates - int(n_baselines) - 1
+        return self.n_replicates - int(n_baselines) - int(self._terms.shape[1]) - 1
+
+    @property
+    def is_confounded(self) -> bool:
+        """Whether the arm cannot be told from the covariates."""
+        arm, weights = self.is_case[:, None].astype(np.float64), self._weights
+        left, whole = (weights @ each**2 for each in (self._residuals(arm), self._less_block(arm)))
+        return bool(left <= _MIN_UNCONFOUNDED * whole)
 
     def by_replicate(self, values: Floats) -> Floats:
         """Add up rows of parts × genes."""
@@ -63,25 +76,42 @@ class Replicates:
 
     def arm_contrast(self) -> Floats:
         """Give the coefficients that turn the parts' means into case minus control."""
-        arm = self._less_block(self.is_case[:, None].astype(np.float64))[:, 0]
-        weighted = arm * self._weights()
+        arm = self._residuals(self.is_case[:, None].astype(np.float64))[:, 0]
+        weighted = arm * self._weights
         return np.asarray(weighted / max(float(weighted @ arm), 1e-12))
 
     def arm_variance(self, means: Floats) -> Floats:
         """Estimate that contrast's variance for each gene from the scatter of the replicates."""
-        contrast, weights = self.arm_contrast(), self._weights()
-        residuals = self._less_block(means - np.outer(self.is_case, contrast @ means))
+        contrast, weights = self.arm_contrast(), self._weights
+        residuals = self._residuals(means - np.outer(self.is_case, contrast @ means))
         totals = np.bincount(self.replicate, weights)
         scatter = (1 / totals) @ self.by_replicate(weights[:, None] * residuals) ** 2
         leverage = np.bincount(self.replicate, contrast) ** 2 @ (1 / totals)
         return np.asarray(scatter * leverage / max(self.df, 1))
 
+    def less_baselines(self, means: Floats) -> Floats:
+        """Take out what blocks and covariates explain, and leave the arms' difference in."""
+        arms = np.outer(self.is_case, self.arm_contrast() @ means)
+        return arms + self._residuals(means - arms)
+
+    @cached_property
+    def _terms(self) -> Floats:
+        """The covariates within blocks, made orthonormal under the weights."""
+        roots = np.sqrt(self._weights)[:, None]
+        left, lengths, _ = np.linalg.svd(roots * self._less_block(self.covariates), False)
+        return np.asarray(left[:, lengths > 1e-6 * np.sqrt(self._weights.sum())] / roots)
+
+    def _residuals(self, values: Floats) -> Floats:
+        values = self._less_block(values)
+        return np.asarray(values - self._terms @ ((self._terms.T * self._weights) @ values))
+
+    @cached_property
     def _weights(self) -> Floats:
         whole = np.bincount(self.replicate, self.sizes)[self.replicate]
         return np.asarray(self.sizes / (1 + whole / _ENOUGH_CELLS))
 
     def _less_block(self, values: Floats) -> Floats:
-        weights = self._weights()
+        weights = self._weights
         totals = np.bincount(self.block, weights)
         means = group_sums(values, self.block, len(totals), weights) / totals[:, None]
         return np.asarray(values - means[self.block])

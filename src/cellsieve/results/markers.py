@@ -7,6 +7,7 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
+from ..errors import count
 from ..store import Cells
 from .base import Result
 from .fingerprint import Change
@@ -63,6 +64,22 @@ class MarkersResult(Result):
     def genes_of(self, position: int) -> pd.DataFrame:
         """Give the genes of one row of `summary`, highest score first."""
         return self.table.iloc[self._rows.get(tuple(self.summary.loc[position, [*self.keys]]), [])]
+
+    def describe(self, position: int) -> str:
+        """Say in a sentence what one row of `summary` found."""
+        row = self.summary.iloc[position]
+        if row["not_tested"]:
+            return f"Not tested, since {row['not_tested']}."
+        level = f"at adjusted p < {self.alpha:g}"
+        if not row["state"]:
+            return (
+                "No cell is called affected. Between all case cells and the controls, a difference "
+                f"shows in {count(row['n_markers'], 'gene')} {level}."
+            )
+        return (
+            f"{count(row['n_markers'], 'marker')} of {count(row['n_affected'], 'affected cell')} "
+            f"{level}; the original labels miss {row['n_only_refined']:,} of them."
+        )
 
     def outdated(self) -> str:
         """Say what has happened to the labels since; nothing if they stand, or are elsewhere."""

@@ -1,0 +1,72 @@
+"""Sequencing depth that differs between the arms, which by itself moves every gene's mean log."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..matrix import Depths, Matrix, equalizing_shares, thin
+from ..results import Design
+from ..stats import Floats, Mask, group_means, spans
+from .adjustment import Adjustment
+from .replicates import Replicates
+
+# A difference in log depth counts from this size, and from two standard errors.
+_MIN_DIFFERENCE = 0.05
+
+
+@dataclass(frozen=True)
+class CellDepths:
+    """The known counts behind each cell's logs, and the number that seeds their thinning."""
+
+    depths: Depths
+    numbers: NDArray[np.uint32]
+
+    def __getitem__(self, rows: Any) -> "CellDepths":
+        return CellDepths(self.depths[rows], self.numbers[rows])
+
+
+def log_depths(depths: Depths) -> Floats:
+    """Give the log of each cell's counts, or without them of its detected genes."""
+    depth = depths.total if depths.has_counts else depths.n_genes
+    return np.asarray(
+        np.log1p(np.nan_to_num(depth, nan=float(np.nanmedian(depth))), dtype=np.float64)
+    )
+
+
+def arms_differ(design: Design, depths: Depths) -> bool:
+    """Say whether depth differs by more than the spread between samples allows for."""
+    parts = Replicates.of(design)
+    means = group_means(log_depths(depths)[:, None], parts.part)
+    error = np.sqrt(parts.arm_variance(means)[0])
+    return bool(abs(parts.arm_contrast() @ means[:, 0]) > max(_MIN_DIFFERENCE, 2 * error))
+
+
+def name_numbers(names: pd.Index) -> NDArray[np.uint32]:
+    """Hash names, so that a count is thinned alike in any order of the cells and genes."""
+    parts = (pd.util.hash_array(names[span].to_numpy(object)) for span in spans(len(names)))
+    return np.concatenate([part.astype(np.uint32) for part in parts])
+
+
+@dataclass(frozen=True)
+class Thinning:
+    """Binomial thinning of the deeper arm to the other's depth."""
+
+    cells: CellDepths
+    keep: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, cells: CellDepths, is_case: Mask, adjustment: Adjustment) -> Self:
+        """Match the arms as the test compares them: within pairs, strata and covariates."""
+        parts, logs = adjustment.parts, adjustment.less_covariates(log_depths(cells.depths))
+        keep = equalizing_shares(np.exp(logs), is_case)
+        # Those quantiles count cells, but the test weighs a small sample nearly as a large one.
+        gap = parts.arm_contrast() @ (np.bincount(parts.part, logs + np.log(keep)) / parts.sizes)
+        keep *= np.exp(-gap * is_case)
+        return cls(cells, (keep / keep.max()).astype(np.float32))
+
+    def __call__(self, x: Matrix, genes: NDArray[Any]) -> Matrix:
+        numbers: NDArray[Any] = self.cells.numbers
+        return thin(x, self.cells.depths, self.keep, numbers, genes, seed=0)
