@@ -1,12 +1,13 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import cellsieve as cs
-from cellsieve.plot import cells
+from cellsieve.plot.draw import cells
 from tests.plot.examples import AWKWARD
 
 
@@ -52,10 +53,11 @@ def test_purity_is_the_labelled_share_with_its_beta_interval(adata):
 
 
 def test_the_volcano_names_its_best_genes(adata):
+    cs.markers(adata, method="wilcoxon")
     names = [
         text.get_text().replace(r"\$", "$") for text in cs.plot.markers(adata, n_names=2).texts
     ]
-    table = adata.uns["hidden_markers"]["table"].set_index("gene")
+    table = adata.uns["hidden_markers"]["table"].query("state > 0").set_index("gene")
     assert len(names) == 2
     assert table["p_adjusted"].idxmin() in names
     assert table.loc[names, "significant"].all()
@@ -89,6 +91,48 @@ def test_before_and_after_show_the_filtered_cells_and_the_signal_gone(adata):
     assert accuracies[1] < accuracies[0] - 0.2
 
 
+def test_before_and_after_a_filter_that_wrote_to_a_store(tmp_path):
+    adata, out = cs.datasets.example(n_cells=120, n_genes=200), tmp_path / "out.zarr"
+    cs.sift(adata, cs.kernels.Mapping("phase"), out=out)
+    with pytest.raises(cs.InputError, match="pass that store here as out="):
+        cs.plot.before_after(adata)
+    before, after = cs.plot.before_after(adata, "CYCLE1", out=out)
+    keys = [ax.get_ylabel() for ax in before.figure.axes[2:]]
+    assert keys == ["CYCLE1 (log-normalised)", "CYCLE1 (as stored)"]
+    alone = cs.plot.before_after(out)
+    assert alone[0].get_title() == "Before SiFT (X_pca_unfiltered)"
+    drawn = [sorted(map(tuple, ax.collections[0].get_offsets())) for ax in (after, alone[1])]
+    assert drawn[0] == drawn[1]
+
+    adata.obsm.clear()
+    cs.sift(adata, cs.kernels.Mapping("phase"), out=tmp_path / "bare.zarr")
+    with pytest.raises(cs.InputError, match="Pass the data that was filtered"):
+        cs.plot.before_after(tmp_path / "bare.zarr")
+
+
+def test_each_level_is_drawn_against_its_own_control_scores(adata):
+    arm = np.where(adata.obs["donor"].cat.codes > 8, "late", adata.obs["condition"])
+    adata.obs["arm"] = arm
+    cs.hidden(adata, "arm", control="healthy", sample_key="donor", groupby=None, n_pcs=5)
+    column = list(adata.uns["hidden"]["control_score_levels"]).index("late")
+    own = pd.Series(adata.obsm["hidden_control_scores"][:, [column]].toarray().ravel())
+    healthy = own[arm == "healthy"].groupby(
+        adata.obs["donor"].cat.codes.to_numpy()[arm == "healthy"]
+    )
+    drawn = [bar.get_y() for bar in cs.plot.scores(adata, level="late").patches[:6]]
+    np.testing.assert_allclose(drawn, healthy.quantile(0.25), rtol=1e-5)
+
+
+def test_fractions_of_a_subset_leave_out_what_is_gone_and_say_so(adata, capsys):
+    rest = adata[adata.obs["cell_type"] != "monocyte"]
+    ax = cs.plot.purity(rest, by="group")
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["T cell", "B cell"]
+    assert f"lost {len(monocytes(adata))} cells" in capsys.readouterr().err
+    assert cs.plot.scores(rest).get_title("left") != "monocyte"
+    with pytest.raises(cs.InputError, match="removed since the run"):
+        cs.plot.scores(rest, group="monocyte")
+
+
 def test_many_cells_become_an_image(adata, monkeypatch):
     monkeypatch.setattr(cells, "MAX_DOTS", 100)
     ax = cs.plot.embedding(adata, "cell_type")
@@ -105,7 +149,8 @@ def test_many_cells_become_an_image(adata, monkeypatch):
         (lambda adata: cs.plot.scores(adata, "sift"), "no hidden result"),
         (lambda adata: cs.plot.scores(adata, group="NK"), "'monocyte'"),
         (lambda adata: cs.plot.purity(adata, by="donor"), "'sample', 'group'"),
-        (lambda adata: cs.plot.markers(adata, group="B cell"), "no cell is labelled affected"),
+        (lambda adata: cs.plot.markers(adata, state=5), "state=5 is not among"),
+        (lambda adata: cs.plot.markers(adata[10:]), "had 900 cells and has 890"),
         (lambda adata: cs.plot.before_after(adata, ax=[None]), "two axes"),
     ],
 )

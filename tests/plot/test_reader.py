@@ -9,8 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import cellsieve as cs
 from cellsieve.matrix import Expression, MemorySource
+from cellsieve.plot.prepare import BeforeAfter, Color, Reader
 from cellsieve.plot.prepare.layout import compute_layout
-from cellsieve.plot.prepare.reader import Color, Reader
 from cellsieve.store import open_cells
 
 
@@ -57,12 +57,43 @@ def test_values_that_are_not_counts_are_shown_as_stored(adata):
 def test_a_filter_of_chosen_genes_colours_by_those_genes(adata):
     cs.sift(adata, cs.kernels.Mapping("phase"), mask_var=["CYCLE2", "DIS2"], key_added="few")
     reader = reader_of(adata)
-    before, after = reader.colorings_before_and_after("few", Color("DIS2", True))
+    before, after = BeforeAfter(reader, "few").colorings(Color("DIS2", True))
     np.testing.assert_allclose(before.values, log_normalized(adata, "DIS2"), rtol=1e-5)
     np.testing.assert_allclose(after.values, adata[:, "DIS2"].layers["sift"].ravel(), atol=1e-4)
     assert reader.gene_layers() == ["sift", "few"]
-    unfiltered = reader.colorings_before_and_after("few", Color("DIS3", True))
+    unfiltered = BeforeAfter(reader, "few").colorings(Color("DIS3", True))
     assert unfiltered[0] is unfiltered[1]
+
+
+def test_counts_that_the_user_has_logged_since_are_not_logged_again(adata):
+    expected = log_normalized(adata, "DIS2")
+    cs.sift(adata, cs.kernels.Mapping("phase"), normalize=True)
+    counts = adata.X.toarray()
+    adata.X = np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True))
+    np.testing.assert_allclose(
+        reader_of(adata).coloring(Color("DIS2", True)).values, expected, 1e-5
+    )
+
+
+def test_a_gene_of_raw_is_found_by_id_and_shown_by_symbol():
+    adata = cs.datasets.example(n_cells=300, n_genes=200)
+    expected, column = log_normalized(adata, "DIS2"), adata.var_names.get_loc("DIS2")
+    adata.var["feature_name"] = adata.var_names
+    adata.var_names = [f"ENSG{number:011d}" for number in range(200)]
+    adata.raw = adata
+    reader = reader_of(adata[:, ~adata.var["disease_gene"]])
+    coloring = reader.coloring(reader.resolve(adata.var_names[column], "raw"))
+    np.testing.assert_allclose(coloring.values, expected, rtol=1e-5)
+    assert coloring.title == "DIS2 (raw)"
+
+
+@pytest.mark.parametrize("mask_var", [None, ["DIS2", "CYCLE2"]])
+def test_a_lazy_filter_is_coloured_as_the_dense_one(adata, mask_var):
+    cs.sift(adata, cs.kernels.Mapping("phase"), mask_var=mask_var, lazy=True, key_added="lazy")
+    reader = reader_of(adata)
+    after = BeforeAfter(reader, "lazy").colorings(Color("DIS2", True))[1]
+    np.testing.assert_allclose(after.values, adata[:, "DIS2"].layers["sift"].ravel(), atol=1e-4)
+    assert reader.gene_layers() == ["sift", "lazy"]
 
 
 def test_a_umap_is_preferred_and_components_are_no_map(adata):
@@ -76,7 +107,7 @@ def test_cells_outside_the_sample_land_among_their_own_kind():
     values = (4 * rng.normal(size=(4, 40))[kind] + rng.normal(size=(1500, 40))).astype(np.float32)
     values[7] = np.nan
     matrix = Expression(MemorySource(values), normalize=False)
-    layout = compute_layout(matrix, cs.Threads(1, block_bytes=50_000), most_fitted=200)
+    layout = compute_layout(matrix, cs.Threads(1, block_bytes=50_000), max_fitted=200)
 
     assert np.isnan(layout).any(axis=1).nonzero()[0].tolist() == [7]
     layout, kind = np.delete(layout, 7, axis=0), np.delete(kind, 7)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import cellsieve as cs
-from cellsieve_widgets.views import EmbeddingView, ViewState
+from cellsieve_widgets.views import EmbeddingView, SelectionView, ViewState
 from tests.plot.examples import AWKWARD
 from tests.views.acting import changed, downloaded, drawn, lasso, layer, patch, tell
 
@@ -17,7 +17,8 @@ def values_on_show(view, adata, side=0):
 def colors_on_show(pane):
     mapper = pane.figure.renderers[1].glyph.fill_color.transform
     assert (mapper.low, mapper.high) == (-0.5, len(mapper.palette) - 0.5)
-    return pd.Series(np.array(mapper.palette)[layer(pane, 1)["shade"]], layer(pane, 1)["cell"])
+    dots = layer(pane, 1)
+    return pd.Series(np.array(mapper.palette)[dots["shade"].astype(int)], dots["cell"])
 
 
 def test_nothing_is_read_until_the_view_is_on_the_page(state):
@@ -42,11 +43,44 @@ def test_it_starts_on_the_score_and_follows_the_controls(adata):
     assert colors_on_show(view.panes[0])[adata.obs_names].tolist() == expected
 
     view.controls.gene.value = "dis2"
-    view.controls.gene.value = "dis2x"
     view.controls.layer.value = "sift"
     filtered = adata[:, "DIS2"].layers["sift"].ravel()
     np.testing.assert_array_equal(values_on_show(drawn(view), adata), filtered)
+
+    view.controls.gene.value = "dis2x"
+    assert "No gene is called “dis2x”" in view.controls.message.value
+    assert drawn(view).legends[0].content["title"] == AWKWARD
     assert view.controls.gene.value == "dis2x"
+
+
+def test_dots_of_one_colour_are_drawn_in_it(adata):
+    adata.obs["tissue"] = "blood"
+    view = drawn(EmbeddingView(adata, color="tissue"))
+    assert set(colors_on_show(view.panes[0])) == {view.legends[0].content["entries"][0]["color"]}
+
+
+def test_cells_with_no_place_on_the_map_are_neither_counted_nor_the_rest(adata, state):
+    shown = (adata.obs["cell_type"] == "monocyte").to_numpy()
+    adata.obsm["X_umap"][~shown] = np.nan
+    state.color = "phase"
+    view, selected = drawn(EmbeddingView(state)), drawn(SelectionView(state))
+    tell(view.legends[0], index=0, add=False)
+    chosen = shown & (adata.obs["phase"] == "G1").to_numpy()
+    assert f"{chosen.sum()} of {shown.sum()} cells" in drawn(view).status.value
+    assert view.legends[0].content["entries"][0]["count"] == str(chosen.sum())
+    expected = cs.genes.contrast(adata, chosen, reference=shown)
+    pd.testing.assert_frame_equal(drawn(selected).genes.genes, expected)
+
+
+def test_rereading_filtered_data_keeps_the_same_cells_and_drops_a_deleted_layer(adata, state):
+    state.selection, state.color = [1, 500, 899], state.reader.resolve("DIS2", "sift")
+    view = drawn(EmbeddingView(state))
+    adata._inplace_subset_obs(np.arange(900) >= 100)
+    del adata.layers["sift"]
+    state.refresh()
+    assert adata.obs_names[state.selection].tolist() == ["cell_500", "cell_899"]
+    assert [name for name, _ in drawn(view).controls.layer.options] == ["X"]
+    assert state.sift_key is None
 
 
 def test_a_lasso_reaches_observers_and_fades_the_other_cells_in_a_linked_view(adata, state):

@@ -53,7 +53,7 @@ def test_the_threshold_previews_labels_and_saves_them_only_on_request(adata, sta
     np.testing.assert_array_equal(adata.obs["hidden_label"] == "affected", above)
     assert view.save_button.disabled
     assert view.threshold.value == 0.5
-    assert f"The {above.sum()} affected cells" in drawn(markers).outcome.value
+    assert f"of {above.sum()} affected cells" in drawn(markers).outcome.value
     markers.comparison.label = "B cell"
     assert view.comparison.label == "B cell"
 
@@ -86,7 +86,7 @@ def test_every_comparison_of_other_designs_can_be_shown(adata, options):
 
 
 def test_markers_sort_page_filter_and_export(adata):
-    view, table = drawn(MarkerView(adata)), adata.uns["hidden_markers"]["table"]
+    view, table = drawn(MarkerView(adata)), adata.uns["hidden_markers"]["table"].query("state > 0")
     assert first_column(view) == table["gene"][:10].tolist()
     by_effect = table.sort_values("effect", kind="stable")["gene"]
     tell(view.genes.table, sort=1)
@@ -94,12 +94,41 @@ def test_markers_sort_page_filter_and_export(adata):
     assert first_column(view) == by_effect[10:20].tolist()
     tell(view.genes.table, sort=1)
     assert first_column(view) == by_effect[::-1][:10].tolist()
+    view.genes.search.value = "cycle1"
+    on_show = by_effect[::-1][lambda genes: genes.str.startswith("CYCLE1")].tolist()
+    assert downloaded(view.csv)["gene"].tolist() == on_show
     view.genes.search.value = "<IMG"
     assert first_column(view) == [AWKWARD]
-    np.testing.assert_allclose(downloaded(view.csv)["effect"], table["effect"])
     assert downloaded(view.png).startswith(b"\x89PNG")
     view.comparison.label = "T cell"
-    assert "no cell is labelled affected" in view.outcome.value
+    assert "Between all case cells and the controls" in view.outcome.value
+
+
+def test_markers_are_found_again_by_the_same_test_which_is_named(adata):
+    cs.markers(adata, method="wilcoxon", alpha=0.01)
+    cs.labeling.relabel(adata, threshold=0.5, group="monocyte")
+    assert "Wilcoxon" in drawn(MarkerView(adata)).outcome.value
+    stored = cs.genes.stored_markers(adata)
+    assert stored.equals(cs.markers(adata, method="wilcoxon", alpha=0.01))
+
+
+def test_a_typed_threshold_may_have_a_comma_and_forced_labels_are_no_finding(adata):
+    view = drawn(ScoreView(adata))
+    view.comparison.label = "T cell"
+    view.typed.value = "0,6"
+    assert view.threshold.value == 0.6
+    view.typed.value = "high"
+    assert "number from 0 to 1" in view.effect.value
+    view.save_button.click()
+    assert "cs-warning" in drawn(view).verdict.value
+
+
+def test_samples_that_were_fitted_apart_show_their_own_thresholds(adata):
+    design = {"control": "healthy", "sample_key": "donor", "groupby": None, "n_pcs": 5}
+    cs.hidden(adata, "condition", **design, fit="per_sample", binarize="kmeans", call="always")
+    view, own = drawn(ScoreView(adata)), adata.uns["hidden"]["samples"].query("~is_control")
+    assert f"from {own['threshold'].min():.3f} to {own['threshold'].max():.3f}" in view.effect.value
+    assert view.typed.value == ""
 
 
 def test_markers_wait_for_their_turn_to_write_and_can_be_cancelled_meanwhile(adata, state):

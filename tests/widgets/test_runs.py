@@ -11,9 +11,9 @@ from sklearn.naive_bayes import GaussianNB
 
 import cellsieve as cs
 from cellsieve.labeling import relabel
+from cellsieve.reporting import Script
 from cellsieve.store import open_cells
 from cellsieve_widgets import HiddenPanel, SiftPanel
-from cellsieve_widgets.calls import Script
 from tests.widgets.driving import choose, press_run, tick, words_of
 
 DESIGN = {"control": "healthy", "sample_key": "donor", "groupby": "cell_type"}
@@ -128,6 +128,25 @@ def test_earlier_runs_are_kept_picked_compared_and_reused(adata):
     assert panel.run_button.description == "Run and replace"
 
 
+def test_a_name_that_was_used_elsewhere_meanwhile_is_not_replaced(adata, tmp_path):
+    cs.convert(adata, store := tmp_path / "cells.zarr")
+    panel = SiftPanel(store)
+    cs.sift(store, cs.kernels.Mapping("donor"))
+    theirs = cs.read(store).layers["sift"]
+    panel.fill(kernel=cs.kernels.Mapping("phase"))
+    press_run(panel)
+    np.testing.assert_array_equal(cs.read(store).layers["sift"], theirs)
+    assert (panel.runs.key, panel.name.read()) == ("sift_2", "sift_3")
+
+
+def test_forced_labels_are_no_finding():
+    adata = cs.datasets.example(n_cells=900, n_genes=200, fraction=0)
+    cs.hidden(adata, "condition", **DESIGN, binarize="kmeans", call="always", n_pcs=5)
+    outcome = HiddenPanel(adata).runs.outcome
+    assert "cs-good" not in outcome.value
+    assert "Labels are forced in 3 comparisons" in words_of(outcome)
+
+
 def test_the_outcome_names_the_affected_cell_type():
     panel = HiddenPanel(cs.datasets.example())
     press_run(panel)
@@ -146,6 +165,7 @@ def test_an_error_is_shown_and_the_panel_goes_on(adata):
     assert "holds negative values" in words_of(panel.jobs.message)
 
     tick(on, "phase")
+    assert panel.jobs.message.value == ""
     press_run(panel)
     assert (panel.jobs.message.value, panel.runs.names) == ("", ["sift"])
 

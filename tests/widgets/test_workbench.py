@@ -72,3 +72,16 @@ def test_the_app_refuses_a_file_that_cannot_keep_results(adata, tmp_path):
     result = CliRunner().invoke(main, ["app", str(file)])
     assert result.exit_code == 1
     assert "cellsieve convert" in result.output
+
+
+def test_a_run_that_stopped_with_its_page_is_named(adata, tmp_path):
+    cs.convert(adata, store := tmp_path / "cells.zarr")
+    assert Workbench(store).unfinished.value == ""
+
+    def stop(progress):
+        if "Filtering" in progress.label:
+            monitor.cancel()
+
+    with cs.Monitor(stop) as monitor, pytest.raises(cs.Cancelled):
+        cs.sift(store, cs.kernels.Mapping("phase"), key_added="cycle")
+    assert "The run 'cycle' has not finished" in words_of(Workbench(store).unfinished)

@@ -9,7 +9,8 @@ import pandas as pd
 import traitlets
 
 from cellsieve.errors import count
-from cellsieve.results import as_levels, level_name
+from cellsieve.reporting import Cohort
+from cellsieve.results import HiddenResult, MarkersResult, Result, SiftResult, as_levels, level_name
 from cellsieve.store import Cells
 
 MAX_LEVELS = 5000
@@ -40,18 +41,6 @@ class Column:
     def note(self) -> str:
         """A word on what the column holds."""
         return count(len(self.counts), "value") if self.counts else "numbers"
-
-
-@dataclass(frozen=True)
-class Cohort:
-    """The cells that have one of some values in a column."""
-
-    column: str
-    values: tuple[Any, ...]
-
-    def mask(self, cells: Cells) -> pd.Series:
-        """Say for each cell whether it belongs."""
-        return cells.obs(self.column).isin(self.values)
 
 
 def summarize(values: pd.Series) -> Column:
@@ -88,8 +77,9 @@ class Catalog(traitlets.HasTraits):
     def read(self, *, only_results: bool = False) -> None:
         """Summarise the data again; after a run, only what runs write can have changed."""
         cells = self.cells
-        self.results = cells.results()
-        self.written = {str(name) for record in self.results.values() for name in record["fields"]}
+        kinds: list[type[Result]] = [HiddenResult, SiftResult, MarkersResult]
+        self.results = {key: each for kind in kinds for key, each in kind.all(cells).items()}
+        self.written = {name for result in self.results.values() for name in result.fields}
         self.columns = {
             name: self.columns[name]
             if only_results and name in self.columns and f"obs/{name}" not in self.written
@@ -97,7 +87,7 @@ class Catalog(traitlets.HasTraits):
             for name in cells.keys("obs")
         }
         if not only_results:
-            self.genes = [str(name) for name in cells.var_names]
+            self.genes = cells.genes()
             flags = filter(pd.api.types.is_bool_dtype, map(cells.var, cells.keys("var")))
             self.gene_sets = {str(flag.name): int(flag.sum()) for flag in flags}
         self.revision += 1

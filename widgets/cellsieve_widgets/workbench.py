@@ -6,12 +6,12 @@ import ipywidgets as widgets
 import traitlets
 
 from cellsieve.compute import Executor
-from cellsieve.errors import count
-from cellsieve.store import Data
+from cellsieve.errors import count, listing
+from cellsieve.store import Data, unfinished_keys
 
 from .jobs import JobBar
 from .panels import HiddenPanel, SiftPanel
-from .style import group, lean, link, stylesheet, text
+from .style import group, lean, link, notice, set_visible, stylesheet, text
 from .views import EmbeddingView, KernelView, MarkerView, ScoreView, SelectionView, ViewState
 
 
@@ -56,10 +56,10 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
                 "Kernel": self.kernel,
             }
         )
-        self._errors = JobBar()
+        self._errors, self.unfinished = JobBar(), lean(widgets.HTML)
         stage = group([self.embedding, self.details], "cs-main")
         body = widgets.Box([self.dock.add_class("cs-dock"), stage]).add_class("cs-bench")
-        self.children = [stylesheet(), self._header(), self._errors, body]
+        self.children = [stylesheet(), self._header(), self._errors, self.unfinished, body]
         self.add_class("cs-root").add_class("cs-workbench")
 
         if state.sift_key and not state.hidden_key:
@@ -69,6 +69,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self._take_selection()
         state.observe(self._take_selection, "selection")
         state.observe(self._open_run, "revision")
+        self._name_unfinished()
+        state.observe(self._name_unfinished, "revision")
 
     def refresh(self) -> None:
         """Read the data again, after it was changed outside the workbench."""
@@ -101,6 +103,17 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         key = self.state.latest_key
         if key is not None:
             _open(self.details, self.kernel if key == self.state.sift_key else self.scores)
+
+    def _name_unfinished(self, _change: object = None) -> None:
+        """A page that is reloaded or closed takes its run with it."""
+        location = self.state.cells.location
+        keys = [] if location is None else unfinished_keys(location)
+        words = (
+            f"The run {listing(keys)} has not finished: it was stopped, or is going on elsewhere. "
+            "Run it with the same settings and name to resume."
+        )
+        self.unfinished.value = notice(words, "warning") if keys else ""
+        set_visible(self.unfinished, keys)
 
     def _header(self) -> widgets.VBox:
         cells, dashboard = self.state.cells, self.state.executor.dashboard_link

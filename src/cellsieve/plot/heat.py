@@ -1,19 +1,14 @@
 """The heat map of a kernel."""
 
-from typing import Any
-
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 
 from ..compute import Executor
 from ..filtering import kernel_sample
 from ..kernels import Kernel, describe
 from ..results import SiftResult
 from ..store import Data, open_cells
-from .axes import new_axes, tick_names
-from .prepare.colors import SEQUENTIAL, ramp
-from .prepare.heat import X_TITLE, Y_TITLE, Heat, order_kernel
-from .prepare.sifted import kernel_column
+from .draw import draw_heat, new_axes
+from .prepare import kernel_column, order_kernel
 
 
 def kernel(
@@ -57,24 +52,3 @@ def kernel(
     axes: Axes = new_axes((5.4, 4.4)) if ax is None else ax
     draw_heat(axes, heat)
     return axes
-
-
-def draw_heat(ax: Axes, heat: Heat) -> None:
-    """Draw an ordered kernel with its colour bar."""
-    n_rows, n_columns = heat.matrix.shape
-    image = ax.imshow(
-        heat.matrix,
-        cmap=ListedColormap(list(ramp(SEQUENTIAL))),
-        vmin=0,
-        vmax=heat.brightest,
-        extent=(0, n_columns, n_rows, 0),
-        aspect=n_columns / n_rows,
-        interpolation="nearest",
-    )
-    at, names = heat.column_ticks
-    ax.set_xticks(at, tick_names(names), rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(heat.row_ticks[0], tick_names(heat.row_ticks[1]))
-    ax.set(xlabel=X_TITLE, ylabel=Y_TITLE, frame_on=False)
-    ax.tick_params(length=0)
-    bar: Any = ax.figure.colorbar(image, ax=ax, label="Weight", shrink=0.6, aspect=16)
-    bar.outline.set_visible(False)

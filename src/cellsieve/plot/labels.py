@@ -4,11 +4,11 @@ from typing import Literal
 
 from matplotlib.axes import Axes
 
+from ..compute import notify
 from ..errors import InputError, check_choice
 from ..store import Data, open_cells
-from . import label_marks
-from .axes import chart_axes
-from .prepare.scores import ComparisonScores, Scores
+from .draw import chart_axes, label_marks
+from .prepare import ComparisonScores, Scores
 
 
 def scores(
@@ -87,6 +87,8 @@ def purity(
     elif group is not None or level is not None:
         raise InputError("by='group' shows every group and level. Leave out group= and level=.")
     else:
+        if run.note:
+            notify(run.note)
         axes = chart_axes(ax, (5, 1.3 + 0.25 * len(run.fractions())))
         label_marks.group_fractions(axes, run)
     return axes
@@ -131,5 +133,5 @@ def scan(
 def _fitted(run: Scores, group: str | None, level: str | None) -> ComparisonScores:
     comparison = ComparisonScores(run, run.position(group, level))
     if not len(comparison.cases):
-        raise InputError(f"{comparison.name!r} has no scores. {comparison.row['verdict']}")
+        raise InputError(f"{comparison.name!r} has no scores. {comparison.verdict}")
     return comparison

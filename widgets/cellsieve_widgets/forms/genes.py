@@ -7,7 +7,6 @@ import ipywidgets as widgets
 
 from cellsieve.errors import InputError, count, listing
 from cellsieve.files import parse_gene_list
-from cellsieve.store import GeneIndex
 
 from ..catalog import Catalog
 from ..style import group, lean, notice, set_visible, text
@@ -37,7 +36,7 @@ class Genes(Field):
 
         self._catalog = catalog
         self._source = Choice(label, "", sources)
-        self.search = GeneSearch(lambda: catalog.genes, lambda _: None)
+        self.search = GeneSearch(lambda: catalog.genes)
         self.search.placeholder = self.search.tooltip = "Search for a gene"
         self.add_button = lean(widgets.Button, description="Add")
         self.pasted = lean(widgets.Textarea, placeholder="Or paste a list of genes", rows=3)
@@ -77,17 +76,18 @@ class Genes(Field):
     def _add(self, _button: object) -> None:
         # What was pasted may be a table, to which a name cannot just be appended.
         with suppress(InputError):  # `_match` is showing it.
-            genes = [*parse_gene_list(self.pasted.value), *self.search.value.split()]
+            pasted = parse_gene_list(self.pasted.value, known=self._catalog.genes)
+            genes = [*pasted, *self.search.value.split()]
             self.pasted.value, self.search.value = ", ".join(genes), ""
 
     def _match(self, _change: object = None) -> None:
         """Published lists always hold a few genes that the data lacks: name them, use the rest."""
         self._genes: list[str] = []
         try:
-            typed = parse_gene_list(self.pasted.value)
-            genes = GeneIndex(self._catalog.genes if typed else [])
+            genes = self._catalog.genes
+            typed = parse_gene_list(self.pasted.value, known=genes)
             columns, unknown = genes.match(typed)
-            self._genes = list(dict.fromkeys(genes.names[columns]))
+            self._genes = list(dict.fromkeys(genes.symbols[columns]))
         except InputError as error:
             self.found.value = notice(error, "error")
         else:

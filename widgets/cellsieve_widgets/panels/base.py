@@ -8,11 +8,13 @@ from weakref import WeakKeyDictionary
 import ipywidgets as widgets
 
 import cellsieve as cs
-from cellsieve.compute import Executor
+from cellsieve.compute import Executor, notify
 from cellsieve.errors import InputError, not_found
-from cellsieve.store import Data
+from cellsieve.reporting import Cohort
+from cellsieve.results import HiddenResult
+from cellsieve.store import Cells, Data, open_cells
 
-from ..catalog import Catalog, Cohort
+from ..catalog import Catalog
 from ..forms.fields import Entry
 from ..forms.form import Form
 from ..jobs import JobBar
@@ -47,7 +49,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         self.catalog = catalog_of(self.state)
         self.form = self._make_form()
         self.runs = self.runs_class(self.state, self.catalog, self.form.write)
-        self.name = Entry("Save as", "", default=self._free_name())
+        self.name = Entry("Save as", "", default=self._free_name(self.state.cells))
         self.run_button = lean(widgets.Button).add_class("cs-run")
         self.reason = lean(widgets.HTML)
         self.jobs = JobBar(self.state.executor)
@@ -64,6 +66,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
 
         self.run_button.on_click(self._press)
         self.form.observe(self._check, "edits")
+        self.form.observe(self._drop_error, "edits")
         self.name.observe(self._check, "edits")
         self.jobs.observe(self._check, "running")
         self.catalog.observe(self._follow_data, "revision")
@@ -88,7 +91,8 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         """Start the method in the background, as the Run button does."""
         arguments = self._arguments()
         done = partial(self._show_result, arguments["key_added"])
-        work = partial(self.state.in_turn, partial(self._call, arguments))
+        is_known = arguments["key_added"] in self.catalog.results
+        work = partial(self.state.in_turn, partial(self._call, arguments, is_known))
         self.jobs.run(work, done, title=f"Starting {self.title}")
 
     def wait(self) -> None:
@@ -106,32 +110,46 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
             raise InputError(f"{self.title} is running. Wait for it, or cancel it.")
         return self.form.read() | {"key_added": self.name.read()}
 
-    def _call(self, arguments: dict[str, Any]) -> None:
-        state = self.state
+    def _call(self, arguments: dict[str, Any], is_known: bool) -> str:
+        """Run the method, and return the name that its result got."""
+        state, key = self.state, str(arguments["key_added"])
+        cells = open_cells(state.data)
+        # Another page or program may have used the name since it was offered.
+        if key in cells.results() and not is_known:
+            taken, key = key, self._free_name(cells)
+            notify(f"A result “{taken}” was saved meanwhile, so this one is “{key}”.")
         values = {
             name: value.mask(state.cells) if isinstance(value, Cohort) else value
-            for name, value in arguments.items()
+            for name, value in (arguments | {"key_added": key}).items()
         }
         getattr(cs, self.runs.method)(state.data, **values, executor=state.executor)
+        return key
 
     def _press(self, _button: object) -> None:
         if not self.jobs.running:  # A double click sends two presses.
             with self.jobs.reporting():
                 self.run()
 
-    def _show_result(self, key: str, _result: None) -> None:
+    def _show_result(self, asked: str, key: str) -> None:
         self.state.show_run(key)
-        if self.name.control.value.strip() == key:
-            self.name.write(self._free_name())
+        if self.name.control.value.strip() == asked:
+            self.name.write(self._free_name(self.state.cells))
         self.runs.look_closer()
 
-    def _free_name(self) -> str:
+    def _free_name(self, cells: Cells) -> str:
         """Offer a new name for each run, so that none is lost and any two can be compared."""
-        method, cells = self.runs.method, self.state.cells
+        method = self.runs.method
         held = [*cells.keys("uns"), *cells.keys("obs"), *cells.keys("layers"), *cells.keys("obsm")]
         taken = {name.casefold() for name in held}
         names = (method if number == 1 else f"{method}_{number}" for number in count(1))
-        return next(n for n in names if taken.isdisjoint([n, f"{n}_score", f"{n}_label"]))
+        ends = "score", "label", "probability", "state"
+        claims = ([name, *(HiddenResult.field(name, end) for end in ends)] for name in names)
+        return next(claim[0] for claim in claims if taken.isdisjoint(claim))
+
+    def _drop_error(self, _change: object) -> None:
+        """An error is about the settings that were run, not about those in the form now."""
+        if self.jobs.error is not None:
+            self.jobs.clear()
 
     def _follow_data(self, _change: object) -> None:
         self.form.refresh()

@@ -5,13 +5,16 @@ from typing import Any
 import pandas as pd
 
 from cellsieve.errors import count
-from cellsieve.labeling import percent, relabeled
+from cellsieve.labeling import percent
+from cellsieve.plot.prepare import is_shown
+from cellsieve.results import HiddenResult
 
-from ..calls import Script
 from ..style import notice, table, text
 from .runs import Row, Runs
 
 MAX_ROWS = 12
+
+Rows = dict[tuple[str, str], dict[Any, Any]]
 
 
 class HiddenRuns(Runs):
@@ -19,30 +22,42 @@ class HiddenRuns(Runs):
 
     method = "hidden"
 
-    def _comparisons(self, key: str) -> dict[str, dict[Any, Any]]:
-        """Return the summary's rows by a short name, the most affected first."""
-        summary: pd.DataFrame = self.catalog.results[key]["summary"]
-        summary = summary.sort_values("n_affected", ascending=False, kind="stable")
-        varied = [name for name in ("group", "level") if summary[name].nunique() > 1] or ["level"]
-        return {", ".join(row[name] for name in varied): row for row in summary.to_dict("records")}
+    def _result(self, key: str) -> HiddenResult:
+        return HiddenResult(self.catalog.cells, key, self.catalog.results[key].record)
+
+    def _comparisons(self, key: str) -> Rows:
+        """Return the summary's rows by group and level, the most affected first."""
+        summary = self._result(key).summary
+        summary = summary.assign(is_shown=is_shown(summary))
+        summary = summary.sort_values(["is_shown", "n_affected"], ascending=False, kind="stable")
+        return {(row["group"], row["level"]): row for row in summary.to_dict("records")}
 
     def _outcome(self, key: str) -> str:
         rows = self._comparisons(key)
         first = next(iter(rows.values()))
-        n_called = sum(row["n_affected"] > 0 for row in rows.values())
+        labeled = [row["is_shown"] for row in rows.values() if row["n_affected"]]
+        n_found, n_forced = sum(labeled), len(labeled) - sum(labeled)
         if len(rows) == 1:
-            return notice(first["verdict"], "good" if n_called else "info")
-        if n_called:
+            return notice(first["verdict"], "good" if n_found else "warning" if labeled else "info")
+        if n_found:
             headline = notice(
-                f"Affected cells found in {n_called} of {len(rows)} comparisons.", "good"
+                f"Affected cells found in {n_found} of {len(rows)} comparisons.", "good"
             )
         elif any(pd.notna(row["p_value"]) for row in rows.values()):
-            headline = notice(f"No cell is called affected in {count(len(rows), 'comparison')}.")
+            finding = "No effect was shown" if labeled else "No cell is called affected"
+            headline = notice(f"{finding} in {count(len(rows), 'comparison')}.")
         else:
-            fitted = next(row for row in rows.values() if row["n_pcs"])
+            fitted = next((row for row in rows.values() if row["n_pcs"]), first)
             headline = notice(fitted["verdict"], "warning")
+        if n_forced:
+            headline += notice(
+                f"Labels are forced in {count(n_forced, 'comparison')} where the test shows no "
+                "effect, and may be noise.",
+                "warning",
+            )
+        names = _names(rows)
         lines = [
-            (name, _affected(row) + _interval(row), _p_value(row)) for name, row in rows.items()
+            (names[at], _affected(row) + _interval(row), _p_value(row)) for at, row in rows.items()
         ]
         rest = len(lines) - MAX_ROWS
         more = text(f"The Scores view has {rest:,} more.", "cs-help") if rest > 0 else ""
@@ -50,38 +65,49 @@ class HiddenRuns(Runs):
 
     def _differences(self, key: str, other: str) -> list[Row]:
         ours, theirs = self._comparisons(key), self._comparisons(other)
-        a, b = (self.catalog.cells.obs(f"{each}_label").isin(["affected"]) for each in (key, other))
-        shares = [
-            (name, _affected(ours.get(name)), _affected(theirs.get(name))) for name in ours | theirs
+        a, b = (self._result(each).affected for each in (key, other))
+        names = _names(ours | theirs)
+        thresholds = [
+            (f"Saved threshold, {name}", _threshold(ours.get(at)), _threshold(theirs.get(at)))
+            for at, name in names.items()
         ]
+        shares = [
+            (name, _affected(ours.get(at)), _affected(theirs.get(at))) for at, name in names.items()
+        ]
+        differing = [row for row in shares if row[1] != row[2]]
+        alike = [row for row in shares if row[1] == row[2]]
         return [
+            *(row for row in thresholds if row[1] != row[2]),
             ("Affected cells", f"{a.sum():,}", f"{b.sum():,}"),
             ("Only in this run", f"{(a & ~b).sum():,}", f"{(b & ~a).sum():,}"),
-            *shares[:MAX_ROWS],
+            *differing,
+            *alike[: max(MAX_ROWS - len(differing), 0)],
         ]
 
-    def _continue_script(self, script: Script, key: str) -> None:
-        summary = self.catalog.results[key]["summary"]
-        n_tests = int(summary["p_value"].notna().sum())
-        for row in summary.to_dict("records"):
-            if row["verdict"] == relabeled(row, n_tests):
-                script.take("cellsieve.labeling", "relabel")
-                where = {name: row[name] for name in ("threshold", "group", "level")}
-                script.call("relabel", key, **where)
+
+def _names(rows: Rows) -> dict[tuple[str, str], str]:
+    varied = [part for part in (0, 1) if len({at[part] for at in rows}) > 1] or [1]
+    return {at: ", ".join(at[part] for part in varied) for at in rows}
+
+
+def _threshold(row: dict[Any, Any] | None) -> str:
+    return f"{row['threshold']:.3g}" if row and row.get("relabeled") else "none"
 
 
 def _affected(row: dict[Any, Any] | None) -> str:
     if row is None:
-        return "–"
+        return "not in this run"
     if not row["n_pcs"]:
         return "not fitted"
     if not row["n_affected"]:
         return "none called"
+    if not row["is_shown"]:
+        return f"{percent(row['fraction'])} forced"
     return f"{'≥ ' if row['is_lower_bound'] else ''}{percent(row['fraction'])}"
 
 
 def _interval(row: dict[Any, Any]) -> str:
-    if not row["n_affected"]:
+    if not (row["n_affected"] and row["is_shown"]):
         return ""
     return f" ({row['fraction_low']:.0%} to {row['fraction_high']:.0%})"
 

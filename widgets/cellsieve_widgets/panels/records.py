@@ -1,52 +1,11 @@
-"""Turn the record of a run back into the arguments of its call."""
+"""A run's arguments in a few words."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from cellsieve import kernels
-from cellsieve.errors import InputError, listing
-from cellsieve.labeling import CHOICES
-from cellsieve.store import plain
-
-from ..calls import Variable
-from ..catalog import Catalog, Cohort
-
-_CELL_MASKS = ("mask_obs", "source", "target")
-_DIGEST = "<array of shape"
-
-
-def arguments_of(record: Mapping[str, Any], catalog: Catalog) -> dict[str, Any]:
-    """Return a run's arguments. One that the record cannot hold becomes a `Variable`."""
-    return {name: _argument(name, value, catalog) for name, value in record["params"].items()}
-
-
-def _argument(name: str, value: Any, catalog: Catalog) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if name == "kernel":
-        try:
-            return kernels.rebuild(value)
-        except InputError:
-            return Variable(name)
-    if name == "classifier" and value not in CHOICES["classifier"]:
-        return Variable(name)
-    if isinstance(value, str) and value.startswith(_DIGEST):
-        return (name in _CELL_MASKS and _cohort_with(value, catalog)) or Variable(name)
-    return value
-
-
-def _cohort_with(digest: str, catalog: Catalog) -> Cohort | None:
-    """A record keeps only the digest of a mask, which is enough to recognise a level."""
-    column = None
-    for _, cohort in catalog.cohort_options():
-        if isinstance(cohort, Cohort):
-            if column is None or column.name != cohort.column:
-                column = catalog.cells.obs(cohort.column)
-            if plain(column.isin(cohort.values)) == digest:
-                return cohort
-    return None
+from cellsieve.errors import listing
+from cellsieve.reporting import Cohort, Variable
 
 
 def in_words(arguments: Mapping[str, Any]) -> dict[str, str]:

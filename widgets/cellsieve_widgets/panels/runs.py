@@ -9,16 +9,16 @@ import ipywidgets as widgets
 import traitlets
 from anywidget import AnyWidget
 
-import cellsieve as cs
+from cellsieve.reporting import Cohort, Script, Variable, add_rerun, arguments_of
 from cellsieve.store import MemoryCells
 
-from ..calls import Script, Variable, variable_holding, without_defaults
+from ..calls import variable_holding
 from ..catalog import Catalog
 from ..forms.fields import Choice, Options
 from ..jobs import JobBar
 from ..style import group, lean, set_visible, table, text
 from ..views import ViewState
-from .records import arguments_of, in_words
+from .records import in_words
 
 Row = tuple[str, str, str]
 
@@ -70,7 +70,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
     @property
     def names(self) -> list[str]:
         """The names of this method's runs."""
-        return [key for key, run in self.catalog.results.items() if run["method"] == self.method]
+        return [key for key in self.state.run_keys(self.method) if key in self.catalog.results]
 
     @property
     def key(self) -> str:
@@ -79,7 +79,8 @@ class Runs(widgets.VBox):  # type: ignore[misc]
 
     def arguments(self, key: str) -> dict[str, Any]:
         """Return the arguments that a run was called with."""
-        return arguments_of(self.catalog.results[key], self.catalog) | {"key_added": key}
+        cohorts = [each for _, each in self.catalog.cohort_options() if isinstance(each, Cohort)]
+        return arguments_of(self.catalog.results[key].record, self.catalog.cells, cohorts)
 
     def follow(self, _change: object = None) -> None:
         """Show what the data and the views hold now."""
@@ -104,7 +105,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         raise NotImplementedError
 
     def _continue_script(self, script: Script, key: str) -> None:
-        raise NotImplementedError
+        """Add what follows the run's own call."""
 
     def _follow_data(self, change: object) -> None:
         self.follow(change)
@@ -135,7 +136,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         arguments = self.arguments(key)
         unkept = [value for value in arguments.values() if isinstance(value, Variable)]
         set_visible(self.reuse_button, not unkept)
-        self.code.value = str(self._script(key, arguments, unkept))
+        self.code.value = str(self._script(key, arguments))
         self.outcome.value = self._outcome(key)
         self.comparison.value = ""
         if other is not None:
@@ -148,7 +149,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
             rows = [*settings, *self._differences(key, other)]
             self.comparison.value = table(["", key, other], rows)
 
-    def _script(self, key: str, arguments: dict[str, Any], unkept: list[Variable]) -> Script:
+    def _script(self, key: str, arguments: dict[str, Any]) -> Script:
         cells = self.state.cells
         if not isinstance(cells, MemoryCells):
             script = Script(str(cells.location))
@@ -157,11 +158,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         else:
             script = Script(Variable("adata"))
             script.comment("adata is the data on show.")
-        for variable in unkept:
-            script.comment(f"Define {variable.name} as you did then.")
-        keywords = without_defaults(getattr(cs, self.method), arguments)
-        first = keywords.pop(next(iter(keywords)))
-        script.call(f"cs.{self.method}", first, **keywords, **self._executor_keyword())
+        add_rerun(script, self.catalog.results[key].record, arguments, **self._executor_keyword())
         self._continue_script(script, key)
         return script
 

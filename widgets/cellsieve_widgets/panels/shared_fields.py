@@ -9,10 +9,12 @@ def layer(catalog: Catalog) -> Field:
 
     def options() -> Options:
         main: Options = [("The main matrix (X)", None)]
-        layers = [(key, key) for key in catalog.cells.keys("layers")]
+        layers = [(key, key) for key in catalog.cells.layers()]
         return [*main, *layers] if catalog.cells.has_x else [*layers, *main]
 
-    return Choice("Expression", "The matrix to read: raw counts, or a filtered layer.", options)
+    return Choice(
+        "Expression", "The matrix to read: X, raw, a layer of counts, or a filtered one.", options
+    )
 
 
 def embedding(label: str, help: str, catalog: Catalog) -> Field:
@@ -20,7 +22,7 @@ def embedding(label: str, help: str, catalog: Catalog) -> Field:
     return Choice(
         label,
         help,
-        lambda: [("None: use the genes", None), *((k, k) for k in catalog.cells.keys("obsm"))],
+        lambda: [("None: use the genes", None), *((k, k) for k in catalog.cells.embeddings())],
     )
 
 
@@ -48,5 +50,5 @@ def device() -> Field:
     return Choice(
         "Compute on",
         "A graphics card is faster on large data.",
-        [("A GPU if there is one", "auto"), ("The CPU", "cpu"), ("The GPU", "gpu")],
+        [("As cellsieve chooses", "auto"), ("The CPU", "cpu"), ("The GPU", "gpu")],
     )

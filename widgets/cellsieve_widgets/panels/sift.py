@@ -29,6 +29,15 @@ class SiftPanel(MethodPanel):
     def _make_form(self) -> Form:
         catalog = self.catalog
         rare: dict[str, Field] = {
+            "keep": Choice(
+                "Protect",
+                "Filter within each of its levels, so that they stay apart.",
+                lambda: [("Nothing", None), *catalog.label_options()],
+            ),
+            "lazy": Flag(
+                "Save no dense copy",
+                "Compute the filtered values when they are read: for an atlas.",
+            ),
             "source": shared_fields.cohort("Cells to filter", "The others get no values.", catalog),
             "target": shared_fields.cohort(
                 "Reference cells", "Subtract only these, such as healthy controls.", catalog

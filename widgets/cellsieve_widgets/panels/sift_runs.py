@@ -8,10 +8,10 @@ import pandas as pd
 
 import cellsieve as cs
 from cellsieve.metrics import Evaluation
+from cellsieve.reporting import Script
 from cellsieve.results import kernel_names
 
 from .. import guesses
-from ..calls import Script
 from ..catalog import Catalog
 from ..forms.fields import Choice
 from ..style import lean, notice, set_visible, table, text
@@ -71,7 +71,7 @@ class SiftRuns(Runs):
 
     def _question(self, key: str) -> Question:
         """A run that was meant to remove the chosen column is judged on the other patterns."""
-        removed = kernel_names(self.catalog.results[key]["params"]["kernel"])
+        removed = kernel_names(self.state.reader.sifted(key).kernel)
         return key, None if self.kept.chosen in removed else self.kept.chosen
 
     def _open_questions(self) -> list[Question]:

@@ -10,7 +10,7 @@ import traitlets
 from anywidget import AnyWidget
 
 from cellsieve.compute import Executor
-from cellsieve.plot.prepare.words import shorten
+from cellsieve.plot.prepare import shorten
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
 from cellsieve_widgets.style import lean, notice, plain_layout, set_visible, stylesheet, text

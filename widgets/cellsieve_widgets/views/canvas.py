@@ -9,8 +9,7 @@ from bokeh import events, models
 from bokeh.core.property.descriptors import UnsetValueError
 from numpy.typing import NDArray
 
-from cellsieve.plot.prepare.colors import BLUE, INK, Coloring
-from cellsieve.plot.prepare.scatter import Rows, Scatter, Window, dot_size
+from cellsieve.plot.prepare import BLUE, INK, Coloring, Rows, Scatter, Window, dot_size
 
 from .bridge import BokehPane
 from .charts import blend_in, styled
@@ -81,7 +80,8 @@ class Canvas:
         dots = {
             "x": scatter.x[rows],
             "y": scatter.y[rows],
-            "shade": shades,
+            # HoloViews takes integers that are all alike for one RGBA colour.
+            "shade": shades.astype(np.float32),
             "value": coloring.values[rows],
             "cell": self._cell_names(rows),
         }

@@ -7,8 +7,7 @@ import holoviews as hv
 import holoviews.plotting.bokeh
 from bokeh.models import FixedTicker, HoverTool, PlainText
 
-from cellsieve.plot.prepare.colors import INK, RED
-from cellsieve.plot.prepare.words import shorten
+from cellsieve.plot.prepare import INK, RED, shorten
 
 from .bridge import BokehPane
 

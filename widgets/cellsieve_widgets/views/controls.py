@@ -1,17 +1,18 @@
 """Small widgets that the views share: downloads, the legend and the gene search."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
+import numpy as np
 import pandas as pd
 import traitlets
 from anywidget import AnyWidget
 
 from cellsieve.files import write_csv
-from cellsieve.plot.prepare.colors import MISSING, Coloring
-from cellsieve.plot.prepare.words import brief
+from cellsieve.plot.prepare import MISSING, Coloring, brief
+from cellsieve.store import GeneIndex
 from cellsieve_widgets.style import plain_layout
 
 from .bridge import web_asset
@@ -70,35 +71,48 @@ class Legend(AnyWidget):
         super().__init__(layout=plain_layout())
         self.on_msg(lambda _, message, __: on_pick(message["index"], message["add"]))
 
-    def show(self, coloring: Coloring) -> None:
-        """List the categories with their sizes, or draw the colour bar."""
+    def show(self, coloring: Coloring, among: Any = None) -> None:
+        """List the categories with their sizes `among` some cells, or draw the colour bar."""
+        rows = slice(None) if among is None else among
+        content: dict[str, Any] = {"title": coloring.title}
         if coloring.categories is None:
             low, high = coloring.limits
             ticks = [brief(tick) for tick in (low, (low + high) / 2, high)]
-            self.content = {"title": coloring.title, "ramp": coloring.colors[::9], "ticks": ticks}
-            return
-        names, colors = [*coloring.categories, "no value"], [*coloring.colors, MISSING]
+            content |= {"ramp": coloring.colors[::9], "ticks": ticks}
+            sizes = {len(coloring.colors): int(np.isnan(coloring.values[rows]).sum())}
+        else:
+            sizes = dict(enumerate(coloring.counts(rows).tolist()))
+        names, colors = dict(enumerate(coloring.categories or ())), [*coloring.colors, MISSING]
         entries = [
-            {"index": index, "name": names[index], "color": colors[index], "count": f"{size:,}"}
-            for index, size in enumerate(coloring.counts())
-            if size
+            {"index": at, "name": names.get(at, "no value"), "color": colors[at], "count": f"{n:,}"}
+            for at, n in sizes.items()
+            if n
         ]
-        self.content = {"title": coloring.title, "entries": entries}
+        self.content = content | {"entries": entries}
 
 
 class GeneSearch(widgets.Combobox):  # type: ignore[misc]
-    """A box that suggests genes as the user types, without sending every name to the page."""
+    """A box that suggests genes as the user types, without sending every name to the page.
 
-    def __init__(self, names: Callable[[], Sequence[str]], on_pick: Callable[[str], None]) -> None:
+    `on_typed` gets the symbol of the gene that the text names by symbol or id, or None.
+    """
+
+    def __init__(
+        self,
+        genes: Callable[[], GeneIndex],
+        on_typed: Callable[[str | None], None] = lambda _: None,
+    ) -> None:
         super().__init__(placeholder="or type a gene", tooltip="Colour the cells by a gene")
-        self._names, self._on_pick = names, on_pick
+        self._genes, self._on_typed = genes, on_typed
         self.observe(self._typed, "value")
 
     def _typed(self, _: object) -> None:
-        typed = self.value.strip()
-        folded = typed.casefold()
-        found = [name for name in self._names() if folded in name.casefold()] if typed else []
+        typed, genes = self.value.strip(), self._genes()
+        folded, symbols = typed.casefold(), map(str, genes.symbols)
+        found = [name for name in symbols if folded in name.casefold()] if typed else []
         found.sort(key=lambda name: (name != typed, name.casefold().find(folded), len(name), name))
         self.options = found[:MAX_SUGGESTIONS]
         if found and found[0].casefold() == folded:
-            self._on_pick(found[0])
+            self._on_typed(found[0])
+        else:
+            self._on_typed(str(genes.symbols[genes.find(typed)[0]]) if typed in genes else None)

@@ -1,6 +1,5 @@
 """The map of the cells."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
@@ -9,9 +8,7 @@ from numpy.typing import NDArray
 
 from cellsieve.compute import Executor
 from cellsieve.errors import InputError, count
-from cellsieve.plot.prepare.colors import Coloring
-from cellsieve.plot.prepare.reader import Color
-from cellsieve.plot.prepare.scatter import Rows, Scatter, fade_others
+from cellsieve.plot.prepare import BeforeAfter, Color, Coloring, Rows, Scatter, fade_others
 from cellsieve.store import Data
 from cellsieve_widgets.style import lean, set_visible, text
 
@@ -75,12 +72,15 @@ class EmbeddingView(View):
         self._maps = [box(pair, "cs-map") for pair in zip(self._titles, self.panes, strict=True)]
         self._canvases: list[Canvas] = []
         self._on_show: list[tuple[Scatter, Coloring, Any]] = []
+        #: The cells that have a place on the map; None for all.
+        self._drawn: NDArray[np.bool_] | None = None
 
         self.status = lean(widgets.HTML)
         self.clear_button = lean(widgets.Button, description="Clear selection")
         self.clear_button.on_click(lambda _: setattr(state, "selection", None))
         self.png = Download("cells.png", self._png, self.jobs)
-        self._stage = box([*self._maps, box(self.legends, "cs-keys")], "cs-stage")
+        self._keys = box(self.legends[:1], "cs-keys")
+        self._stage = box([*self._maps, self._keys], "cs-stage")
         self._stage.layout = widgets.Layout(min_height=f"{height}px")
         footer = box([self.status, self.clear_button, self.png], "cs-bar")
         self._fill([self.controls, self._stage, footer], ["selection", "color", "preview"])
@@ -89,26 +89,17 @@ class EmbeddingView(View):
         state, reader, controls = self.state, self.state.reader, self.controls
         self._instead(None)
         controls.follow()
-        n_selected = len(state.selection)
-        set_visible(self.clear_button, n_selected)
-        self.status.value = text(
-            f"{n_selected:,} of {count(state.cells.n_obs, 'cell')} selected."
-            if n_selected
-            else f"{count(state.cells.n_obs, 'cell')}. Drag to lasso some, scroll to zoom.",
-            "cs-help",
-        )
-
         color, key = state.color, state.sift_key if controls.compare.value else None
         basis, genes = controls.basis.value or None, state.likely_genes
         scatters = self._layouts.get(
             (state.revision, key, basis),
-            lambda: reader.before_and_after(key) if key else [reader.scatter(basis)],
+            lambda: BeforeAfter(reader, key).scatters() if key else [reader.scatter(basis)],
             "Reading the map" if basis and not key else "Computing a UMAP",
         )
 
         def read_colors(color: Color | None = color) -> list[Coloring]:
             if key:
-                return reader.colorings_before_and_after(key, color)
+                return BeforeAfter(reader, key).colorings(color)
             return [reader.coloring(color, genes)]
 
         colorings = self.jobs.get((state.revision, key, color), read_colors, "Colouring the cells")
@@ -117,6 +108,23 @@ class EmbeddingView(View):
         (self._stage.add_class if is_waiting else self._stage.remove_class)("cs-waiting")
         if scatters is not None and colorings is not None:
             self._show(scatters, [state.preview or coloring for coloring in colorings])
+        self._count()
+
+    def _count(self) -> None:
+        selection, drawn = self.state.selection, self._drawn
+        set_visible(self.clear_button, len(selection))
+        if drawn is None or len(drawn) != self.state.cells.n_obs:
+            drawn = np.ones(self.state.cells.n_obs, dtype=bool)
+        cells = count(int(drawn.sum()), "cell")
+        self.status.value = text(
+            f"{drawn[selection].sum():,} of {cells} selected."
+            if len(selection)
+            else f"{cells}. Drag to lasso some, scroll to zoom.",
+            "cs-help",
+        )
+
+    def _select(self, cells: Any) -> None:
+        self.state.select(cells, self._drawn)
 
     def _show(self, scatters: Any, colorings: list[Coloring]) -> None:
         from .canvas import Canvas
@@ -126,16 +134,18 @@ class EmbeddingView(View):
         if [*map(id, sum(wanted, ()))] == [*map(id, sum(self._on_show, ()))]:
             return
         self._on_show, is_pair = wanted, len(scatters) == 2
-        select = partial(setattr, self.state, "selection")
-        self._canvases = self._canvases or [Canvas(p, select, self._names) for p in self.panes]
+        self._drawn = None if scatters[0].is_placed.all() else scatters[0].is_placed
+        self._canvases = self._canvases or [
+            Canvas(p, self._select, self._names) for p in self.panes
+        ]
         (self._stage.add_class if is_pair else self._stage.remove_class)("cs-pair")
         set_visible(self._maps[1], is_pair)
-        set_visible(self.legends[1], colorings[0] is not colorings[-1])
+        self._keys.children = self.legends[: 1 if colorings[0] is colorings[-1] else 2]
         faded = fade_others(selection, self.state.cells.n_obs)
         for side, (scatter, coloring, _) in enumerate(wanted):
             self._titles[side].value = text(scatter.title, "cs-heading") if is_pair else ""
             self._canvases[side].show(scatter, coloring, faded)
-            self.legends[side].show(coloring)
+            self.legends[side].show(coloring, self._drawn)
 
     def _names(self, rows: Rows) -> NDArray[Any]:
         cells = self.state.cells
@@ -147,14 +157,14 @@ class EmbeddingView(View):
         coloring = self._on_show[0][1]
         is_missing = index == len(coloring.colors)
         chosen = np.isnan(coloring.values) if is_missing else coloring.values == index
+        chosen &= self._on_show[0][0].is_placed
         if add:
             chosen[self.state.selection] = True
         is_again = np.array_equal(np.flatnonzero(chosen), self.state.selection)
-        self.state.selection = None if is_again and not add else chosen
+        self._select(None if is_again and not add else chosen)
 
     def _png(self) -> bytes:
-        from cellsieve.plot.axes import png
-        from cellsieve.plot.cells import draw_cells
+        from cellsieve.plot.draw import draw_cells, png
 
         if not self._on_show:
             raise InputError("There is no map to save yet.")

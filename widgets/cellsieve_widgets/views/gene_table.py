@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import ipywidgets as widgets
+import numpy as np
 import pandas as pd
 
-from cellsieve.plot.prepare.reader import Color
+from cellsieve.plot.prepare import Color
 from cellsieve_widgets.style import lean
 
 from .state import ViewState
@@ -25,8 +26,8 @@ class GeneTable(widgets.Box):  # type: ignore[misc]
         self._columns: Sequence[Column] = []
         self._layer: str | None = None
         self.search = lean(widgets.Text, placeholder="Find a gene")
-        self.search.observe(lambda _: self._filter(), "value")
         self.table = Table(lambda row: self.color_by(row["gene"]))
+        self.search.observe(lambda _: self.table.narrow(self._matches()), "value")
         super().__init__([self.table])
         self.add_class("cs-card")
 
@@ -40,14 +41,14 @@ class GeneTable(widgets.Box):  # type: ignore[misc]
             if column.name in genes and not (is_residual and column.name.startswith("share"))
         ]
         self.genes, self._layer = genes, layer
-        self._filter()
+        self.table.show(self._matches(), self._columns)
 
     def color_by(self, gene: str) -> None:
         """Colour every linked map by a gene."""
         self._state.likely_genes = self.table.rows_on_show["gene"].tolist()
         self._state.color = Color(gene, True, self._layer)
 
-    def _filter(self) -> None:
-        typed = self.search.value.strip()
-        matches = self.genes["gene"].str.contains(typed, case=False, regex=False)
-        self.table.show(self.genes[matches], self._columns)
+    def _matches(self) -> pd.DataFrame:
+        typed, names = self.search.value.strip(), self.genes.filter(["gene", "gene_id"])
+        found = [column.str.contains(typed, case=False, regex=False) for _, column in names.items()]
+        return self.genes.loc[np.logical_or.reduce(found).astype(bool)]

@@ -7,8 +7,7 @@ import numpy as np
 
 from cellsieve.compute import Executor
 from cellsieve.filtering import KernelSample, kernel_sample
-from cellsieve.plot.prepare.colors import SEQUENTIAL, Coloring, ramp
-from cellsieve.plot.prepare.heat import X_TITLE, Y_TITLE, order_kernel
+from cellsieve.plot.prepare import HEAT_TITLES, SEQUENTIAL, Coloring, order_kernel, ramp
 from cellsieve.store import Data
 from cellsieve_widgets.style import lean
 
@@ -87,12 +86,10 @@ class KernelView(View):
             [styled(image, cmap=list(colors), clim=(0, brightest), tools=tools)],
             x_names=column_ticks,
             y_names=([n_rows - at for at in rows_at], row_names),
-            xlabel=X_TITLE,
-            ylabel=Y_TITLE,
+            **HEAT_TITLES,
         )
 
     def _png(self) -> bytes:
-        from cellsieve.plot.axes import png
-        from cellsieve.plot.heat import draw_heat
+        from cellsieve.plot.draw import draw_heat, png
 
         return png((6, 5), lambda figure: draw_heat(figure.subplots(), self.heat))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import ipywidgets as widgets
 
 from cellsieve.errors import not_found
-from cellsieve.plot.prepare.reader import Color
-from cellsieve_widgets.style import lean, set_visible
+from cellsieve.plot.prepare import Color
+from cellsieve_widgets.style import lean, set_visible, text
 
 from .base import offer
 from .controls import GeneSearch
@@ -23,12 +23,14 @@ class MapControls(widgets.Box):  # type: ignore[misc]
     ) -> None:
         self._state, self._revision, self._is_following = state, state.revision, False
         self._picked: Color | None = None
+        self._before_typing: Color | None = None
         self.color = lean(
             widgets.Dropdown, description="Colour by", tooltip="A column of the cells"
         )
-        self.gene = GeneSearch(lambda: state.cells.var_names.tolist(), self._pick_gene)
+        self.gene = GeneSearch(lambda: state.cells.genes(self.layer.value or None), self._typed)
+        self.message = lean(widgets.HTML)
         self.layer = lean(
-            widgets.Dropdown, description="in", tooltip="The gene's raw or filtered values"
+            widgets.Dropdown, description="in", tooltip="Where the gene's values are read"
         )
         self.basis = lean(
             widgets.Dropdown, description="Map", tooltip="Where the positions come from"
@@ -36,7 +38,9 @@ class MapControls(widgets.Box):  # type: ignore[misc]
         self.compare = lean(
             widgets.Checkbox, compare, description="Before and after SiFT", indent=False
         )
-        super().__init__([self.color, self.gene, self.layer, self.basis, self.compare])
+        super().__init__(
+            [self.color, self.gene, self.layer, self.basis, self.compare, self.message]
+        )
         self.add_class("cs-bar")
 
         keys = state.cells.keys("obsm")
@@ -47,7 +51,7 @@ class MapControls(widgets.Box):  # type: ignore[misc]
         self._read_choices(basis)
         self.follow()
         self.color.observe(self._pick_column, "value")
-        self.layer.observe(lambda _: self._pick_gene(None), "value")
+        self.layer.observe(self._pick_layer, "value")
         for control in (self.basis, self.compare):
             control.observe(lambda _: on_change(), "value")
 
@@ -70,11 +74,13 @@ class MapControls(widgets.Box):  # type: ignore[misc]
             if is_gene:
                 offer(self.layer, self.layer.options, color.layer or "")
             if color != self._picked:  # Otherwise the user may still be typing.
-                self._picked = color
-                self.gene.value = ""
+                self._picked = self._before_typing = color
+                self.gene.value = self.message.value = ""
         finally:
             self._is_following = False
-        set_visible(self.layer, is_gene and len(self.layer.options) > 1 and not self.compare.value)
+        # raw has genes of its own, so it must be chosen before one of them can be typed.
+        is_choice = (is_gene or "raw" in self._layers) and len(self.layer.options) > 1
+        set_visible(self.layer, is_choice and not self.compare.value)
         set_visible(self.basis, not self.compare.value)
         set_visible(self.compare, state.sift_key is not None)
 
@@ -84,7 +90,8 @@ class MapControls(widgets.Box):  # type: ignore[misc]
         maps, others = reader.bases()
         bases = [(key, key) for key in maps] + [("UMAP, computed", COMPUTED)]
         offer(self.basis, bases + [(key, key) for key in others], basis)
-        layers = [("raw (X)", "")] * cells.has_x + [(key, key) for key in reader.gene_layers()]
+        self._layers = reader.gene_layers()
+        layers = [("X", "")] * cells.has_x + [(key, key) for key in self._layers]
         offer(self.layer, layers, self.layer.value)
         set_visible(self.gene, bool(layers))
 
@@ -92,7 +99,20 @@ class MapControls(widgets.Box):  # type: ignore[misc]
         if not self._is_following:
             self._state.color = self.color.value
 
-    def _pick_gene(self, name: str | None) -> None:
-        if not self._is_following:
-            name = name or self._state.color.name
-            self._picked = self._state.color = Color(name, True, self.layer.value or None)
+    def _typed(self, gene: str | None) -> None:
+        """On the way to CD45 the text is CD4, whose colours must not stay."""
+        if self._is_following:
+            return
+        typed, self.message.value = self.gene.value.strip(), ""
+        if gene is not None:
+            self._picked = self._state.color = Color(gene, True, self.layer.value or None)
+        elif typed:
+            hint = "Choose one of the list." if self.gene.options else "Try its official symbol."
+            self.message.value = text(f"No gene is called “{typed}”. {hint}", "cs-help")
+            self._picked = self._state.color = self._before_typing
+        else:
+            self._before_typing = self._picked
+
+    def _pick_layer(self, _: object) -> None:
+        if not self._is_following and (color := self._state.color) is not None and color.is_gene:
+            self._picked = self._state.color = color._replace(layer=self.layer.value or None)

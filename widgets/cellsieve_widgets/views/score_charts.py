@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from bokeh.models import NumeralTickFormatter
 
-from cellsieve.plot.prepare.colors import BLUE, GRAY, RED
-from cellsieve.plot.prepare.scores import (
+from cellsieve.plot.prepare import (
+    BLUE,
     CASE_COLOR,
     CONTROL_COLOR,
-    MAX_NAMED,
+    GRAY,
+    MAX_NAMED_SAMPLES,
+    RED,
     ComparisonScores,
     Scores,
     reach,
@@ -126,7 +128,7 @@ def group_fractions(card: Card, run: Scores) -> None:
     """Draw every comparison's affected fraction."""
     table = run.fractions()
     at = -np.arange(len(table))
-    table = table.assign(y=at, end=at, color=np.where(table["called"], RED, GRAY))
+    table = table.assign(y=at, end=at, color=np.where(table["is_shown"], RED, GRAY))
     points = hv.Points(table, ["fraction", "y"], [*_FRACTION_COLUMNS, "color", "p_adjusted"])
     intervals = hv.Segments(table, ["fraction_low", "y", "fraction_high", "end"], "color")
     tooltip = hover(("Comparison", "@name"), _FRACTION, ("Adjusted p", "@p_adjusted"))
@@ -172,7 +174,7 @@ def _arms(comparison: ComparisonScores) -> dict[str, str]:
 
 
 def _sample_axis(names: pd.Series) -> dict[str, Any]:
-    has_room = len(names) <= MAX_NAMED
+    has_room = len(names) <= MAX_NAMED_SAMPLES
     return {
         "x_names": (range(len(names)), names.tolist()) if has_room else ([], []),
         "xlabel": "" if has_room else f"{len(names):,} samples: point at one for its name",

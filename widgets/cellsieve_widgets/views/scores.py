@@ -9,10 +9,11 @@ import numpy as np
 from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.labeling import relabel
-from cellsieve.plot.prepare.scores import ComparisonScores, Scores
+from cellsieve.plot.prepare import ComparisonScores, Scores, is_shown
+from cellsieve.results import HiddenResult
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
-from cellsieve_widgets.style import lean, notice, set_visible, text
+from cellsieve_widgets.style import Kind, lean, notice, set_visible, text
 
 from .base import Card, View, box
 from .comparisons import ComparisonChoice
@@ -56,8 +57,11 @@ class ScoreView(View):
         self.comparison = ComparisonChoice(self.state)
         self.verdict, self.effect = lean(widgets.HTML), lean(widgets.HTML)
         self.threshold = lean(
-            widgets.FloatSlider, description="Threshold", max=1, step=STEP, readout_format=".3f"
+            widgets.FloatSlider, description="Threshold", max=1, step=STEP, readout=False
         )
+        # The slider's own box reads "0,6" as 0, and cannot stand empty.
+        self.typed = lean(widgets.Text, continuous_update=False, tooltip="The threshold")
+        self.typed.add_class("cs-number-box").observe(self._entered, "value")
         self.threshold.observe(self._moved, "value")
         self.save_button = lean(widgets.Button, description="Save labels", button_style="primary")
         self.save_button.on_click(self._save)
@@ -65,7 +69,7 @@ class ScoreView(View):
         self.reset_button.on_click(lambda _: self._preview(None))
         self.csv = Download("summary.csv", lambda: csv_bytes(self._run.summary), self.jobs)
         self.samples_csv = Download(
-            "samples.csv", lambda: csv_bytes(self._run.result.record["samples"]), self.jobs
+            "samples.csv", lambda: csv_bytes(self._run.result.samples), self.jobs
         )
         self.csv.label, self.samples_csv.label = "Summary CSV", "Samples CSV"
         self.png = Download("scores.png", self._png, self.jobs)
@@ -77,7 +81,9 @@ class ScoreView(View):
             "group_fractions": Card("Affected cells by cell type and level", 220),
             "scan": Card("Number of components", 170).add_class("cs-wide"),
         }
-        self._slider = box([self.threshold, self.reset_button, self.save_button], "cs-bar")
+        self._slider = box(
+            [self.threshold, self.typed, self.reset_button, self.save_button], "cs-bar"
+        )
         files = [self.csv, self.samples_csv, self.png]
         self._fill(
             [
@@ -111,7 +117,10 @@ class ScoreView(View):
         if self._shown is None or self._shown.run is not comparison.run:
             score_charts.group_fractions(cards["group_fractions"], comparison.run)
         self._shown, self._previews = comparison, []
-        self.verdict.value = notice(row["verdict"], "good" if row["called"] else "info")
+        kind: Kind = "good" if is_shown(row) else "warning" if row["called"] else "info"
+        self.verdict.value = notice(comparison.verdict, kind if is_fitted else "info")
+        if note := comparison.run.note:
+            self.verdict.value += notice(note, "warning")
         for name in ("histogram", "sample_scores", "sample_fractions"):
             set_visible(cards[name], is_fitted)
             if is_fitted:
@@ -130,6 +139,20 @@ class ScoreView(View):
             with self.jobs.reporting():
                 self._preview(None if is_stored else self.threshold.value)
 
+    def _entered(self, _: object) -> None:
+        if self._is_quiet:
+            return
+        try:
+            threshold = float(self.typed.value.replace(",", "."))
+        except ValueError:
+            threshold = np.nan
+        if 0 <= threshold <= 1:
+            with self._quietly():
+                self.threshold.value = threshold
+            self._preview(threshold)
+        else:
+            self.effect.value = text("A threshold is a number from 0 to 1.", "cs-reason")
+
     def _preview(self, threshold: float | None) -> None:
         """Show the labels at a threshold, or with None as they are stored."""
         if (comparison := self._shown) is None:
@@ -141,23 +164,30 @@ class ScoreView(View):
         self.save_button.disabled = self.reset_button.disabled = threshold is None
         self.state.preview = None if threshold is None else comparison.labels_at(threshold)
         if threshold is None:
-            with self._quietly():
-                self._resting = round(
-                    float(np.nan_to_num(comparison.threshold, nan=1).clip(0, 1)), 3
-                )
-                self.threshold.value = self._resting
-            words = "Move the threshold to preview other labels." if len(comparison.cases) else ""
+            words = self._rest(comparison)
         else:
-            scores = comparison.run.scores
-            above = scores[comparison.cases] > threshold
+            with self._quietly():
+                self.typed.value = f"{threshold:.3f}"
+            above = comparison.case_scores > threshold
             words = (
                 f"Not saved: {above.sum():,} of {count(len(above), 'case cell')} "
                 f"({above.mean():.0%}) would be labelled affected."
             )
             if len(comparison.controls):
-                share = (scores[comparison.controls] > threshold).mean()
+                share = (comparison.control_scores > threshold).mean()
                 words += f" {share:.0%} of the control cells also score above it."
         self.effect.value = text(words, "cs-help")
+
+    def _rest(self, comparison: ComparisonScores) -> str:
+        """Put the controls at the stored threshold, which may be one a sample or none."""
+        low, high = comparison.threshold_range
+        with self._quietly():
+            self._resting = round(float(np.nan_to_num((low + high) / 2, nan=1).clip(0, 1)), 3)
+            self.threshold.value = self._resting
+            self.typed.value = f"{low:.3f}" if low == high else ""
+            self.typed.placeholder = "by sample" if low < high else "none"
+        own = f"Each sample has its own threshold, from {low:.3f} to {high:.3f}. " * (low < high)
+        return f"{own}Move the threshold to preview other labels." if len(comparison.cases) else ""
 
     def _save(self, _: object) -> None:
         if (shown := self._shown) is not None and self._trial is not None:
@@ -168,12 +198,11 @@ class ScoreView(View):
 
     def _saved(self, key: str, _: object) -> None:
         with self.state.hold_trait_notifications():
-            self.state.color = f"{key}_label"
+            self.state.color = HiddenResult.field(key, "label")
             self.state.revise()
 
     def _png(self) -> bytes:
-        from cellsieve.plot import label_marks
-        from cellsieve.plot.axes import chart_axes, png
+        from cellsieve.plot.draw import chart_axes, label_marks, png
 
         def draw(figure: Any) -> None:
             slots = iter(figure.add_gridspec(3, 2))
@@ -181,6 +210,8 @@ class ScoreView(View):
             def place() -> Any:
                 return chart_axes(figure.add_subplot(next(slots)), (0, 0))
 
+            if self._trial is not None:
+                figure.suptitle(f"Preview at a threshold of {self._trial:.3g}, which is not saved")
             label_marks.group_fractions(place(), self._run)
             if (shown := self._shown) is not None and len(shown.cases):
                 label_marks.sample_fractions(place(), shown, self._trial)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellsieve.compute import Executor
 from cellsieve.errors import count
-from cellsieve.plot.prepare.makeup import MAX_COMPARED, make_up, selection_markers
+from cellsieve.plot.prepare import MAX_COMPARED, make_up, selection_markers
 from cellsieve.store import Data
 from cellsieve_widgets.style import lean, set_visible, text
 
@@ -50,7 +50,7 @@ class SelectionView(View):
             widgets.Dropdown, description="Make-up by", tooltip="A column of the cells"
         )
         self.layer = lean(
-            widgets.Dropdown, description="Markers in", tooltip="Raw or filtered values"
+            widgets.Dropdown, description="Markers in", tooltip="Where the genes are read"
         )
         for control in (self.column, self.layer):
             control.observe(self._invalidate, "value")
@@ -67,7 +67,9 @@ class SelectionView(View):
             lambda: csv_bytes(self.make_up.drop(columns="color")),
             self.jobs,
         )
-        self.csv = Download("selection_markers.csv", lambda: csv_bytes(self.genes.genes), self.jobs)
+        self.csv = Download(
+            "selection_markers.csv", lambda: csv_bytes(self.genes.table.frame), self.jobs
+        )
         self._shares = box(
             [box([self.column, box([self.make_up_csv], "cs-files")], "cs-bar"), self.bars],
             "cs-card",
@@ -87,7 +89,7 @@ class SelectionView(View):
             self._instead("Lasso cells on the map, or click its legend, to see what they are.")
             return
         self._instead(None)
-        share = len(rows) / cells.n_obs
+        share = len(rows) / self._n_cells()
         self.heading.value = text(
             f"{count(len(rows), 'cell')} selected ({share:.1%})", "cs-heading"
         )
@@ -100,10 +102,10 @@ class SelectionView(View):
         )
         set_visible(self._shares, columns)
         if columns:
-            self.make_up = make_up(cells.obs(self.column.value), rows)
+            self.make_up = make_up(cells.obs(self.column.value), rows, self.state.among)
             self.bars.value = _bars(self.make_up)
 
-        layers = [("raw (X)", "")] * cells.has_x + [(name, name) for name in cells.keys("layers")]
+        layers = [("X", "")] * cells.has_x + [(name, name) for name in cells.layers()]
         offer(self.layer, layers, self.layer.value)
         set_visible(self._markers, layers)
         if layers:
@@ -111,8 +113,10 @@ class SelectionView(View):
 
     def _list_markers(self, layer: str | None) -> None:
         state, rows = self.state, self.state.selection
-        work = partial(selection_markers, state.reader, rows, layer)
-        genes = self.jobs.get((state.revision, layer, rows.tobytes()), work, "Finding markers")
+        work = partial(selection_markers, state.reader, rows, layer, state.among)
+        genes = self.jobs.get(
+            (state.revision, layer, rows.tobytes(), self._n_cells()), work, "Finding markers"
+        )
         for part in (self._tested, self.csv):
             set_visible(part, genes is not None)
         if genes is None or genes is self._listed:
@@ -126,9 +130,15 @@ class SelectionView(View):
             layer,
         )
         caveat = CAVEAT
-        if max(len(rows), state.cells.n_obs - len(rows)) > MAX_COMPARED:
+        if state.among is not None:
+            caveat += f" The rest are the others of the {self._n_cells():,} cells on the map."
+        if max(len(rows), self._n_cells() - len(rows)) > MAX_COMPARED:
             caveat += f" At most {MAX_COMPARED:,} random cells of each side were compared."
         self.caveat.value = text(caveat, "cs-help")
+
+    def _n_cells(self) -> int:
+        among = self.state.among
+        return self.state.cells.n_obs if among is None else int(among.sum())
 
     def _cell_list(self) -> bytes:
         rows = self.state.selection

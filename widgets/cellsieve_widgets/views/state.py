@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
 import numpy as np
+import pandas as pd
 import traitlets
 from numpy.typing import NDArray
 
 from cellsieve.compute import Executor, check_cancelled, resolve_executor, tracking
 from cellsieve.errors import InputError, not_found
-from cellsieve.plot.prepare.colors import Coloring
-from cellsieve.plot.prepare.reader import Color, Reader
+from cellsieve.plot.prepare import Color, Coloring, Reader
+from cellsieve.results import HiddenResult, SiftResult
 from cellsieve.store import Data, open_cells
 
 if TYPE_CHECKING:
@@ -65,27 +66,48 @@ class ViewState(traitlets.HasTraits):
         self.latest_key: str | None = None
         #: The genes that the user is likely to colour by next.
         self.likely_genes: list[str] = []
+        #: The cells that were on the map when the selection was made on it; None for all.
+        self.among: NDArray[np.bool_] | None = None
+        self._is_selecting = False
+        self._names = self._cell_names()
         self._writing = threading.Lock()
         self._settle()
 
     def show_run(self, key: str) -> None:
         """Show the result under `key`, which is new, rewritten or an earlier one."""
-        record = self.cells.own_record(key)
-        if record is None:
+        if self.cells.own_record(key) is None:
             raise not_found("result", key, self.cells.results())
         self.reader.forget(key)
         with self.hold_trait_notifications():
-            if record["method"] == "hidden":
-                self.hidden_key, self.color, self.comparison = key, Color(f"{key}_score"), None
-            elif record["method"] == "sift":
+            if key in self.run_keys("hidden"):
+                self.hidden_key, self.comparison = key, None
+                self.color = Color(HiddenResult.field(key, "score"))
+            elif key in self.run_keys("sift"):
                 self.sift_key = key
                 self.color = self.reader.removed_column(key) or self.color
             self.revise(key)
+
+    def run_keys(self, method: str) -> list[str]:
+        """List the runs of "hidden" or "sift" whose values the data still holds."""
+        if method == "sift":
+            runs = self.reader.runs(SiftResult)
+            return [key for key, run in runs.items() if run.output.is_in(self.cells)]
+        columns, keys = self.cells.keys("obs"), self.reader.runs(HiddenResult)
+        return [key for key in keys if HiddenResult.field(key, "score") in columns]
+
+    def select(self, cells: Any, among: NDArray[np.bool_] | None) -> None:
+        """Select cells on a map that shows only the cells `among`, whose others are the rest."""
+        self.among, self._is_selecting = among, True
+        try:
+            self.selection = cells
+        finally:
+            self._is_selecting = False
 
     def refresh(self) -> None:
         """Read the data again, after it was changed from outside the views."""
         self.reader = Reader(self.cells, self.executor)
         with self.hold_trait_notifications():
+            self._follow_cells()
             self._settle()
             self.revise()
 
@@ -110,21 +132,33 @@ class ViewState(traitlets.HasTraits):
         for view in list(self.views):
             view.finish()
 
+    def _cell_names(self) -> pd.Index | None:
+        """Only an AnnData is filtered or reordered in place."""
+        return self.cells.obs_names if self.cells.location is None else None
+
+    def _follow_cells(self) -> None:
+        """Find the selected cells again by name, or select none if names cannot tell."""
+        before, now = self._names, self._cell_names()
+        if before is not None and now is not None and not before.equals(now):
+            self.selection = now.isin(before[self.selection]) if before.is_unique else None
+
     def _settle(self) -> None:
         """Keep the runs and the colouring that the data still holds, and choose the rest."""
         columns = self.cells.keys("obs")
         for method in ("hidden", "sift"):
-            keys = list(self.reader.runs(method))
+            keys = self.run_keys(method)
             if getattr(self, f"{method}_key") not in keys:
                 setattr(self, f"{method}_key", method if method in keys else next(iter(keys), None))
-        if self.color is None or not (self.color.is_gene or self.color.name in columns):
-            score = f"{self.hidden_key}_score"
+        if self.color is None or not self.reader.holds(self.color):
+            score = HiddenResult.field(self.hidden_key or "", "score")
             self.color = score if score in columns else likely_column(columns)
 
     @traitlets.validate("selection")
     def _as_rows(self, proposal: Any) -> NDArray[np.intp]:
         given = np.asarray([] if proposal.value is None else proposal.value)
-        n_cells = self.cells.n_obs
+        n_cells, self._names = self.cells.n_obs, self._cell_names()
+        if not self._is_selecting:
+            self.among = None
         if given.dtype == bool and given.shape == (n_cells,):
             return np.flatnonzero(given)
         if given.size and (

@@ -37,10 +37,17 @@ class Table(AnyWidget):
 
     def show(self, frame: pd.DataFrame, columns: Sequence[Column]) -> None:
         """Start at the first page of `frame`, in the order it has."""
-        self.frame, self._columns = frame, columns
-        self._first, self._ascending = 0, True
+        self._columns, self._ascending = columns, True
         self._sorted: int | None = None
         self._chosen: object = None
+        self.narrow(frame)
+
+    def narrow(self, frame: pd.DataFrame) -> None:
+        """Show other rows of the same table, in the order that the user chose."""
+        self.frame, self._first = frame, 0
+        if self._sorted is not None:
+            name = self._columns[self._sorted].name
+            self.frame = frame.sort_values(name, ascending=self._ascending, kind="stable")
         self._publish()
 
     @property
@@ -51,9 +58,8 @@ class Table(AnyWidget):
     def _receive(self, _: object, message: dict[str, int], __: object) -> None:
         if "sort" in message:
             self._ascending = self._sorted != message["sort"] or not self._ascending
-            self._sorted, self._first = message["sort"], 0
-            name = self._columns[self._sorted].name
-            self.frame = self.frame.sort_values(name, ascending=self._ascending, kind="stable")
+            self._sorted = message["sort"]
+            self.narrow(self.frame)
         elif "turn" in message:
             first = self._first + message["turn"] * ROWS_A_PAGE
             self._first = first if 0 <= first < len(self.frame) else self._first

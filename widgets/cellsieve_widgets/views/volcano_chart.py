@@ -9,9 +9,8 @@ import pandas as pd
 from bokeh import events
 from bokeh.core.properties import value
 
-from cellsieve.plot.prepare.colors import INK
-from cellsieve.plot.prepare.volcano import KIND_NAMES, KINDS, Y_TITLE, Markers, volcano_limits
-from cellsieve.plot.prepare.words import shorten
+from cellsieve.plot.prepare import INK, KINDS, VOLCANO_HEIGHT, kind_names, shorten, volcano_limits
+from cellsieve.results import MarkersResult
 
 from .base import Card
 from .charts import FONT, draw, hover, styled
@@ -21,7 +20,7 @@ NEAR = 0.03
 
 
 def volcano(
-    card: Card, points: pd.DataFrame, found: Markers, on_pick: Callable[[str], None]
+    card: Card, points: pd.DataFrame, found: MarkersResult, on_pick: Callable[[str], None]
 ) -> None:
     """Draw `volcano_points`, and call `on_pick` with the gene under a click."""
     reach, top = volcano_limits(points)
@@ -55,7 +54,7 @@ def volcano(
             on_pick(points["gene"][gaps.idxmin()])
 
     present = set(points["kind"])
-    key = {KINDS[kind]: name for kind, name in KIND_NAMES.items() if kind in present}
+    key = {KINDS[kind]: name for kind, name in kind_names(points).items() if kind in present}
     card.explain(f"The dotted line is adjusted p = {found.alpha:g}.", key)
     draw(
         card.pane,
@@ -68,5 +67,5 @@ def volcano(
         xlim=(-reach, reach),
         ylim=(-0.02 * top, top),
         xlabel=found.effect_unit,
-        ylabel=Y_TITLE,
+        ylabel=VOLCANO_HEIGHT,
     )

@@ -21,14 +21,15 @@ CATEGORY_COLORS = (
 )
 # Viridis without its ends, which vanish on a dark and on a white page.
 SEQUENTIAL = ("#453781", "#355f8d", "#26828e", "#1fa287", "#4ec36b", "#9bd93c", "#e5e419")
-DIVERGING = ("#0b5fa5", "#5a9fd4", "#c4c4c4", "#ec9549", "#c43c00")
+# Its middle is no grey, which is kept for cells with no value.
+DIVERGING = ("#0b5fa5", "#5a9fd4", "#d9cf9a", "#ec9549", "#c43c00")
 
 RAMP_STEPS = 127
 MAX_CATEGORIES = 200
 FEW_WHOLE_NUMBERS = 12
 FADED = "26"
 
-Scale = Literal["sequential", "centred", "unit"]
+Scale = Literal["sequential", "centered", "unit"]
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def color_numbers(title: str, numbers: Any, scale: Scale = "sequential") -> Colo
     low, high = map(float, np.quantile(known, [0.005, 0.995]))
     if low == high:  # A gene found in very few cells.
         low, high = float(known.min()), float(known.max())
-    if scale == "centred":
+    if scale == "centered":
         reach = max(abs(low), abs(high)) or 1.0
         return Coloring(title, values, ramp(DIVERGING), (-reach, reach))
     high = high if high > low else low + max(1.0, abs(low))
@@ -106,7 +107,7 @@ def color_numbers(title: str, numbers: Any, scale: Scale = "sequential") -> Colo
 
 
 def color_categories(title: str, labels: Any) -> Coloring:
-    """Colour labels. Past `MOST_CATEGORIES`, the rarest share one entry."""
+    """Colour labels. Past `MAX_CATEGORIES`, the rarest share one entry."""
     categorical = pd.Categorical(labels)
     codes, levels = categorical.codes, categorical.categories
     if len(levels) > MAX_CATEGORIES:

@@ -11,7 +11,10 @@ from ...store import Cells
 from .colors import Coloring, color_column
 from .words import brief
 
-X_TITLE, Y_TITLE = "Cells that are subtracted", "Cells that are filtered"
+HEAT_TITLES: dict[str, Any] = {
+    "xlabel": "Cells that are subtracted",
+    "ylabel": "Cells that are filtered",
+}
 # A category with a smaller share of the cells has no room for its name.
 _SMALLEST_NAMED = 0.035
 # The smoothest order of a tree's leaves takes cubic time or worse.

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compute import Block, Executor, check_cancelled, tracking
+from ...compute import Block, Executor, Threads, check_cancelled, tracking
 from ...decomposition import Components, pca
 from ...errors import InputError, ResourceError, count
-from ...matrix import Context, Expression
+from ...filtering import draw_rows
+from ...matrix import Context, Expression, MemorySource, Rows, stack_rows
+from ...neighbors import knn
 from . import umap_child
 
 MAX_FITTED = 5_000
@@ -26,60 +28,75 @@ MIN_CELLS = 5
 Floats = NDArray[np.float32]
 
 
-def compute_layout(values: Expression, executor: Executor, most_fitted: int = MAX_FITTED) -> Floats:
+def compute_layout(values: Expression, executor: Executor, max_fitted: int = MAX_FITTED) -> Floats:
     """Return two coordinates for each row of `values`; NaN for a row that holds NaN."""
-    whole, genes = _usable(values, executor)
+    fitted, genes = _sample(values, executor, max_fitted)
     values = values.select(columns=genes)
-    fitted = np.sort(np.random.default_rng(0).permutation(whole)[:most_fitted])
     sample = values.select(rows=fitted)
-    found = pca(sample, N_COMPONENTS, Context(executor))
+    parts = executor.map(sample.read, sample.blocks(executor), label="Reading a sample")
+    ctx = Context(Threads())
+    found = pca(MemorySource(stack_rows(list(parts))), N_COMPONENTS, ctx)
+    positions = _umap(found.coordinates, ctx)
 
-    coordinates = np.full((values.shape[0], 2), np.nan, dtype=np.float32)
-    coordinates[fitted] = _umap(found.coordinates)
-    if len(others := np.setdiff1d(whole, fitted, assume_unique=True)):
-        rest = values.select(rows=others)
-        place = partial(_place, rest, found, coordinates[fitted])
-        placed = executor.map(place, rest.blocks(executor), label="Placing the other cells")
-        coordinates[others] = np.vstack(list(placed))
+    coordinates = np.empty((values.shape[0], 2), dtype=np.float32)
+    if len(fitted) < len(coordinates):
+        blocks, place = values.blocks(executor), partial(_place, values, found, positions)
+        coordinates = np.vstack(list(executor.map(place, blocks, label="Placing the other cells")))
+    coordinates[fitted] = positions
     return coordinates
 
 
-def _usable(values: Expression, executor: Executor) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Find the rows without NaN, and the columns that vary most in them."""
-    masks, moments = [], np.zeros((2, values.shape[1]))
-    survey = partial(_moments, values)
-    for mask, sums in executor.map(survey, values.blocks(executor), label="Choosing genes"):
-        masks.append(mask)
-        moments += sums
-    whole = np.flatnonzero(np.concatenate(masks))
-    if len(whole) < MIN_CELLS:
+def _sample(values: Expression, executor: Executor, size: int) -> tuple[Rows, Rows]:
+    """Draw rows without NaN, and find the columns that vary most in them."""
+    n_rows, rng = values.shape[0], np.random.default_rng(0)
+    rows = draw_rows(None, n_rows, size, rng)
+    moments = _moments(values.select(rows=rows), executor)
+    if not np.isfinite(moments).all():
+        whole = executor.map(partial(_is_whole, values), values.blocks(executor), label="Checking")
+        rows = draw_rows(np.concatenate(list(whole)), n_rows, size, rng)
+        moments = _moments(values.select(rows=rows), executor)
+    if len(rows) < MIN_CELLS:
         raise InputError(
             f"A UMAP needs at least {MIN_CELLS} cells without missing values, but there are "
-            f"{count(len(whole), 'cell')}."
+            f"{count(len(rows), 'cell')}."
         )
-    mean, mean_square = moments / len(whole)
+    mean, mean_square = moments / len(rows)
     variance = mean_square - mean**2
     if not (variance > 1e-12 * mean_square).any():
         raise InputError("Every cell has the same values, so there is nothing to lay out.")
-    return whole, np.sort(np.argsort(-variance, kind="stable")[:MAX_GENES])
+    return rows, np.sort(np.argsort(-variance, kind="stable")[:MAX_GENES])
 
 
-def _moments(values: Expression, block: Block) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+def _moments(values: Expression, executor: Executor) -> NDArray[np.float64]:
+    parts = executor.map(partial(_sums, values), values.blocks(executor), label="Choosing genes")
+    return sum(parts, np.zeros((2, values.shape[1])))
+
+
+def _sums(values: Expression, block: Block) -> NDArray[np.float64]:
     matrix = values.read(block).astype(np.float64)
     with np.errstate(invalid="ignore"):
-        whole = np.isfinite(matrix.sum(axis=1))
-    matrix = matrix[whole]
-    return whole, np.array([matrix.sum(axis=0), (matrix * matrix).sum(axis=0)])
+        return np.array([matrix.sum(axis=0), (matrix * matrix).sum(axis=0)])
 
 
-def _nearest(among: Floats, k: int, of: Floats | None = None) -> Any:
-    from sklearn.neighbors import NearestNeighbors
+def _is_whole(values: Expression, block: Block) -> NDArray[np.bool_]:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.isfinite(values.read(block).sum(axis=1)))
 
-    return NearestNeighbors(n_neighbors=k, algorithm="brute").fit(among).kneighbors(of)
+
+def _nearest(queries: Floats, targets: Floats, k: int, ctx: Context) -> tuple[Any, Any]:
+    """Return the distances to each query's `k` nearest targets, and their rows, nearest first."""
+    rows = knn(queries, targets, k, ctx, exact=True, rng=np.random.default_rng(0))[0]
+    distances = np.linalg.norm(targets[rows] - queries[:, None], axis=2)
+    order = np.argsort(distances, axis=1, kind="stable")
+    return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
 
 
-def _umap(components: Floats) -> Floats:
-    distances, neighbors = _nearest(components, min(N_NEIGHBORS, len(components) - 1))
+def _umap(components: Floats, ctx: Context) -> Floats:
+    k = min(N_NEIGHBORS, len(components) - 1)
+    distances, neighbors = _nearest(components, components, k + 1, ctx)
+    # Among identical cells, a cell need not come first in its own list.
+    others = np.argsort(neighbors == np.arange(len(components))[:, None], 1, kind="stable")[:, :k]
+    distances, neighbors = (np.take_along_axis(each, others, 1) for each in (distances, neighbors))
     start = np.random.default_rng(0).normal(scale=0.01, size=(len(components), 2))
     start[:, : components.shape[1]] += 3 * components[:, :2] / (components[:, 0].std() or 1)
     given = io.BytesIO()
@@ -107,10 +124,15 @@ def _umap(components: Floats) -> Floats:
 
 def _place(values: Expression, found: Components, positions: Floats, block: Block) -> Floats:
     """Put each cell at a weighted mean of its nearest fitted cells."""
-    distances, anchors = _nearest(found.coordinates, N_ANCHORS, found.project(values.read(block)))
+    with np.errstate(invalid="ignore"):
+        projected = found.project(values.read(block))
+    whole = np.isfinite(projected).all(axis=1)
+    placed = np.full((len(whole), 2), np.nan, dtype=np.float32)
+    ctx = Context(Threads(1))
+    distances, anchors = _nearest(projected[whole], found.coordinates, N_ANCHORS, ctx)
     near = positions[anchors]
     # Anchors in another island count for little, or cells would be strewn between islands.
     apart = ((near - near[:, :1]) ** 2).sum(axis=2)
     weights = np.exp(-apart / 2) / (distances + 1e-6)
-    mean = np.einsum("ca,cad->cd", weights / weights.sum(axis=1, keepdims=True), near)
-    return np.asarray(mean, dtype=np.float32)
+    placed[whole] = np.einsum("ca,cad->cd", weights / weights.sum(axis=1, keepdims=True), near)
+    return placed

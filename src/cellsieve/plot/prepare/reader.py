@@ -1,16 +1,18 @@
 """Read the positions and colours of cells, and remember what was costly to get."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...compute import Executor
 from ...errors import InputError, not_found
-from ...matrix import Expression, Normalize, dense
-from ...results import SiftResult
-from ...store import Cells, GeneIndex, MatrixRef
+from ...matrix import Expression, dense
+from ...results import Change, HiddenResult, Result, SiftResult
+from ...store import Cells, LazyMatrix, MatrixRef
 from .colors import BLUE, Coloring, color_column, color_numbers
 from .genes import read_genes, readable
 from .layout import compute_layout
@@ -19,6 +21,9 @@ from .sifted import kernel_column
 
 _MAPS = ("umap", "tsne", "draw_graph", "phate", "spatial")
 _GENES_KEPT = 24
+
+T = TypeVar("T")
+Run = TypeVar("Run", bound=Result)
 
 
 class Color(NamedTuple):
@@ -35,7 +40,7 @@ class Reader:
     def __init__(self, cells: Cells, executor: Executor) -> None:
         self.cells, self.executor = cells, executor
         self._runs: dict[str, dict[str, Any]] | None = None
-        self._scatters: dict[Any, Scatter] = {}
+        self._layouts: dict[tuple[str | None, str | None], Any] = {}
         self._normalized: dict[MatrixRef, bool] = {}
         self._genes: dict[tuple[MatrixRef, str], Coloring] = {}
 
@@ -43,18 +48,21 @@ class Reader:
         """Drop what was read from the result `key`, which has been written again."""
         self._runs = None
         # New dictionaries, so that work still under way puts its stale answer in the old ones.
-        self._scatters = {at: kept for at, kept in self._scatters.items() if key not in at}
+        self._layouts = {at: kept for at, kept in self._layouts.items() if key != at[0]}
         self._genes = {at: kept for at, kept in self._genes.items() if key != at[0].key}
 
-    def runs(self, method: str | None = None) -> dict[str, dict[str, Any]]:
-        """Return the records of the stored runs, which are slow to read from a store."""
+    def runs(self, kind: type[Run]) -> dict[str, Run]:
+        """Return the stored runs of one method. Their records are slow to read from a store."""
         runs = self._runs = self.cells.results() if self._runs is None else self._runs
-        return {key: record for key, record in runs.items() if method in (None, record["method"])}
+        return {
+            key: kind(self.cells, key, record)
+            for key, record in runs.items()
+            if record["method"] == kind.method
+        }
 
     def sifted(self, key: str) -> SiftResult:
         """Look up a SiFT run."""
-        record = self.runs("sift").get(key) or self.cells.result(key, "sift")
-        return SiftResult(self.cells, key, record)
+        return self.runs(SiftResult).get(key) or SiftResult.open(self.cells, key)
 
     def removed_column(self, key: str) -> str | None:
         """Name the `obs` column that a filter removed, if its kernel has one."""
@@ -63,12 +71,16 @@ class Reader:
     def bases(self) -> tuple[list[str], list[str]]:
         """List the `obsm` entries that are maps of the cells, best first, then the others."""
         maps, others = [], []
+        fields = (field for run in self.runs(HiddenResult).values() for field in run.fields)
+        written = {field.removeprefix("obsm/") for field in fields if field.endswith("_scores")}
         for key in self.cells.keys("obsm"):
             try:
                 width = self.cells.matrix(obsm=key).shape[1]
             except InputError:
                 continue
             rank = next((i for i, word in enumerate(_MAPS) if word in key.casefold()), len(_MAPS))
+            if key in written:
+                continue
             if width == 2 or (width > 2 and rank < len(_MAPS)):
                 maps.append((rank, len(key), key))
             elif width > 2:
@@ -81,21 +93,16 @@ class Reader:
 
     def scatter(self, basis: str | None) -> Scatter:
         """Place the cells by an `obsm` entry, or with None by a UMAP computed here."""
-        kept, at = self._scatters, ("stored", basis)
-        if at not in kept:
-            kept[at] = self._computed() if basis is None else self._stored(basis)
-        return kept[at]
+        return self.kept(
+            None, basis, self._computed if basis is None else partial(self._stored, basis)
+        )
 
-    def before_and_after(self, key: str) -> tuple[Scatter, Scatter]:
-        """Lay out the same cells in the same way from a filter's input and from its output."""
-        kept = self._scatters
-        if ("before", key) not in kept:
-            run = self.sifted(key)
-            after = self._layout(run.output)
-            before = self._layout(run.require_input(self.cells), rows=~np.isnan(after[:, 0]))
-            kept["after", key] = Scatter(after, "After SiFT")
-            kept["before", key] = Scatter(before, "Before SiFT")
-        return kept["before", key], kept["after", key]
+    def kept(self, key: str | None, name: str | None, make: Callable[[], T]) -> T:
+        """Lay cells out once, until the run `key` is forgotten."""
+        layouts = self._layouts
+        if (key, name) not in layouts:
+            layouts[key, name] = make()
+        return cast(T, layouts[key, name])
 
     def resolve(self, color: "str | Color | None", layer: str | None = None) -> Color | None:
         """Take a name as an `obs` column if there is one, and otherwise as a gene."""
@@ -104,12 +111,17 @@ class Reader:
         columns = self.cells.keys("obs")
         if color in columns:
             return Color(color)
-        try:
-            column = self.cells.genes().find(str(color))[0]
-        except InputError:
-            known = [*columns, *self.cells.var_names]
-            raise not_found("obs column or gene", color, known) from None
-        return Color(str(self.cells.var_names[column]), True, layer)
+        genes = self.cells.genes(layer)
+        if str(color) not in genes:
+            raise not_found("obs column or gene", color, [*columns, *genes.symbols])
+        return Color(str(genes.symbols[genes.find(str(color))[0]]), True, layer)
+
+    def holds(self, color: Color) -> bool:
+        """Say whether the data still has this column, or this gene and its layer."""
+        if not color.is_gene:
+            return color.name in self.cells.keys("obs")
+        values = self.values(color.layer)
+        return values.is_in(self.cells) and self.column_of(values, color.name) is not None
 
     def coloring(self, color: Color | None, also: Sequence[str] = ()) -> Coloring:
         """Colour the cells. The genes in `also` are read in the same pass, to be ready later."""
@@ -117,64 +129,75 @@ class Reader:
             values = np.zeros(self.cells.n_obs, dtype=np.float32)
             return Coloring("", values, (BLUE,), (-0.5, 0.5), ("All cells",))
         if color.is_gene:
-            return self._gene(self.values(color.layer), color.name, also)
+            return self.gene(self.values(color.layer), color.name, also)
         column = self.cells.obs(color.name)
-        key, _, suffix = color.name.rpartition("_")
-        if suffix == "score" and key in self.runs("hidden"):
-            return color_numbers(color.name, column, "unit")
+        for key in self.runs(HiddenResult):
+            if color.name in (HiddenResult.field(key, name) for name in ("score", "probability")):
+                return color_numbers(color.name, column, "unit")
         return color_column(color.name, column)
 
-    def colorings_before_and_after(self, key: str, color: Color | None) -> list[Coloring]:
-        """Colour both sides: a gene by its values before the filter, then after it."""
-        run = self.sifted(key)
-        if color is None or not color.is_gene or not _holds(run, color.name):
-            return 2 * [self.coloring(color)]
-        return [
-            self._gene(values, color.name, ())
-            for values in (run.require_input(self.cells), run.output)
-        ]
-
     def gene_layers(self) -> list[str]:
-        """List what holds genes beside `X`: the layers, and filters of chosen genes."""
-        runs = self.runs("sift")
-        chosen = [key for key in runs if self.sifted(key).genes is not None]
-        return list(dict.fromkeys([*self.cells.keys("layers"), *chosen]))
+        """List what holds genes beside `X`: the layers, `raw`, and filters of chosen genes."""
+        chosen = [key for key, run in self.runs(SiftResult).items() if run.genes is not None]
+        return list(dict.fromkeys([*self.cells.layers(), *chosen]))
 
     def values(self, layer: str | None) -> MatrixRef:
         """Find the genes of `X`, a layer or a filter, and whether to normalise them."""
-        runs = self.runs()
-        if layer in runs and runs[layer]["method"] == "sift":
-            return self.sifted(layer).output
+        filters, matrix = self.runs(SiftResult), MatrixRef.of(layer)
+        if layer in filters:
+            return filters[layer].output
+        if any(run.output.field == matrix.field for run in filters.values()):
+            return replace(matrix, normalize=False)
         # Where a run was told whether these are counts, show them as it saw them.
-        told: Normalize = "auto"
-        for run in runs.values():
-            params = run["params"]
-            if params.get("layer") == layer and params.get("normalize") in (True, False):
-                told = bool(params["normalize"])
-        return MatrixRef.of(layer, normalize=told)
+        runs: list[Result] = [*filters.values(), *self.runs(HiddenResult).values()]
+        for run in runs:
+            is_told = run.params["normalize"] != "auto" and run.input.field == matrix.field
+            if is_told and matrix.is_in(self.cells):
+                change, read = run.input_change(self.cells)
+                if change is Change.NONE:
+                    return replace(read, genes=None)
+        return matrix
 
     def normalizes(self, values: MatrixRef) -> bool:
         """Tell whether a matrix is shown log-normalised."""
         if values.normalize != "auto":
             return values.normalize
         if values not in self._normalized:
-            self._gene(values, self.cells.var_names[0], ())
+            self.any_gene(values)
         return self._normalized[values]
 
-    def _gene(self, values: MatrixRef, gene: str, also: Sequence[str]) -> Coloring:
+    def any_gene(self, values: MatrixRef) -> Coloring:
+        """Read one gene, which shows what kind of values a matrix holds, and in which cells."""
+        return self.gene(values, (values.genes or self.cells.genes(values.layer).names)[0])
+
+    def column_of(self, values: MatrixRef, gene: str) -> int | None:
+        """Find a gene, by either name, among the stored columns."""
+        genes = (
+            self.sifted(values.obsm).output_genes if values.obsm else self.cells.genes(values.layer)
+        )
+        columns = np.empty(0) if genes is None else genes.match(gene)[0]
+        return int(columns[0]) if len(columns) else None
+
+    def gene(self, values: MatrixRef, gene: str, also: Sequence[str] = ()) -> Coloring:
+        """Colour the cells by a gene of one matrix."""
         kept = self._genes
         if (coloring := kept.get((values, gene))) is not None:
             return coloring
-        names = GeneIndex(values.genes or ()) if values.obsm else self.cells.genes(values.layer)
-        wanted = list(dict.fromkeys([*(name for name in also if name in names), gene]))
-        columns = [names.find(name)[0] for name in wanted]
-        with readable(self.cells, values, self.executor) as stored:
-            read, normalized = read_genes(stored, columns, values.normalize, self.executor)
+        found = {name: self.column_of(values, name) for name in [*also, gene]}
+        if found[gene] is None:
+            raise InputError(f"{values} does not hold the gene {gene!r}.")
+        wanted = {name: column for name, column in found.items() if column is not None}
+        stored, columns = values.stored(self.cells), np.array(list(wanted.values()))
+        counted = values.gene_columns(self.cells)
+        if isinstance(stored, LazyMatrix):
+            stored, columns, counted = stored.pick(columns), np.arange(len(columns)), None
+        with readable(self.cells, stored, self.executor) as rows:
+            read, normalized = read_genes(rows, columns, values.normalize, self.executor, counted)
         self._normalized[values] = normalized
         unit = values.layer or values.obsm or ("log-normalised" if normalized else "as stored")
         fresh = {
             (values, name): color_numbers(
-                f"{name} ({unit})", row, "centred" if (row < 0).any() else "sequential"
+                f"{name} ({unit})", row, "centered" if (row < 0).any() else "sequential"
             )
             for name, row in zip(wanted, read, strict=True)
         }
@@ -189,7 +212,7 @@ class Reader:
         stored = self.cells.matrix(obsm=key)
         if stored.shape[1] < 2:
             raise InputError(f"obsm[{key!r}] has one column, but a map of the cells needs two.")
-        with readable(self.cells, MatrixRef.of(obsm=key), self.executor) as rows:
+        with readable(self.cells, stored, self.executor) as rows:
             first_two = Expression(rows, normalize=False).select(columns=[0, 1])
             parts = [dense(first_two.read(block)) for block in rows.blocks(self.executor)]
         return Scatter(np.vstack(parts), key)
@@ -198,20 +221,18 @@ class Reader:
         others = self.bases()[1]
         if "X_pca" in others or (others and not self.cells.has_x):
             key = "X_pca" if "X_pca" in others else others[0]
-            return Scatter(self._layout(MatrixRef.of(obsm=key)), f"UMAP of {key}")
-        return Scatter(self._layout(self.values(None)), "UMAP")
+            return Scatter(self.layout(MatrixRef.of(obsm=key)), f"UMAP of {key}")
+        return Scatter(self.layout(self.values(None)), "UMAP")
 
-    def _layout(self, values: MatrixRef, rows: Any = None) -> NDArray[np.float32]:
-        with readable(self.cells, values, self.executor) as stored:
-            columns = values.columns(self.cells)
-            chosen = Expression(stored, self.normalizes(values)).select(rows=rows, columns=columns)
+    def layout(self, values: MatrixRef, rows: Any = None) -> NDArray[np.float32]:
+        """Compute a UMAP of a matrix, or of its `rows`, with NaN for the other cells."""
+        genes = values.gene_columns(self.cells)
+        columns = values.columns(self.cells)
+        with readable(self.cells, values.stored(self.cells), self.executor) as stored:
+            chosen = Expression(stored, self.normalizes(values), genes=genes)
+            chosen = chosen.select(rows=rows, columns=genes if columns is None else columns)
             coordinates = np.full((stored.shape[0], 2), np.nan, dtype=np.float32)
             coordinates[slice(None) if rows is None else rows] = compute_layout(
                 chosen, self.executor
             )
         return coordinates
-
-
-def _holds(run: SiftResult, gene: str) -> bool:
-    """Tell whether a run filtered this gene."""
-    return run.output.obsm is None or gene in (run.genes or ())

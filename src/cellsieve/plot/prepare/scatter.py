@@ -45,9 +45,14 @@ class Scatter:
         self.x, self.y = np.array(coordinates[:, :2].T, dtype=np.float32, order="C")
 
     @cached_property
+    def is_placed(self) -> NDArray[np.bool_]:
+        """Which cells have a position."""
+        return np.asarray(np.isfinite(self.x) & np.isfinite(self.y))
+
+    @cached_property
     def extent(self) -> Window:
         """The window that holds every cell, with a margin."""
-        placed = np.isfinite(self.x) & np.isfinite(self.y)
+        placed = self.is_placed
         edges: list[float] = []
         for axis in (self.x[placed], self.y[placed]):
             low, high = (float(axis.min()), float(axis.max())) if len(axis) else (0.0, 0.0)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...errors import count
 from ...results import LABELS, HiddenResult, find_levels
 from ...stats import count_interval
 from ...store import Cells
@@ -15,9 +16,10 @@ from .words import comparison_names
 
 CONTROL_COLOR, CASE_COLOR = LABEL_COLORS["control"], ORANGE
 QUANTILES = {"lowest": 0.05, "lower": 0.25, "median": 0.5, "upper": 0.75, "highest": 0.95}
+ALPHA = 0.05
 MAX_GROUPS = 30
 # With more samples than this, their names would print over each other.
-MAX_NAMED = 26
+MAX_NAMED_SAMPLES = 26
 CRITERIA = {"aic": "Gain in AIC", "ks": "KS distance", "de": "Genes that differ"}
 
 
@@ -38,10 +40,15 @@ def matching_rows(table: pd.DataFrame, group: str | None, level: str | None) -> 
     return table
 
 
+def is_shown(summary: Any) -> Any:
+    """Mark the rows whose labels the test bears out. Others are absent, forced or the user's."""
+    return summary["called"] & (summary["p_adjusted"] <= ALPHA)
+
+
 def reach(fractions: pd.DataFrame) -> float:
     """Choose where an axis of fractions ends."""
-    highest = np.nan_to_num(fractions[["fraction", "fraction_high"]].to_numpy(dtype=float)).max()
-    return float(np.clip(1.15 * highest, 0.1, 1))
+    highest = np.nan_to_num(fractions[["fraction", "fraction_high"]].to_numpy(dtype=float))
+    return float(np.clip(1.15 * highest.max(initial=0), 0.1, 1))
 
 
 class Scores:
@@ -51,16 +58,32 @@ class Scores:
         self.key, self.result = key, HiddenResult.open(cells, key)
         self.summary, self.design = self.result.summary, self.result.design.table
         self.names = comparison_names(self.summary)
-        self.scores, self.labels = self.result.scores, self.result.labels.codes
+        self.labels = self.result.labels.codes
+        present = pd.MultiIndex.from_frame(self.design[["group", "level"]].drop_duplicates())
+        is_present = pd.MultiIndex.from_frame(self.summary[["group", "level"]]).isin(present)
+        #: For each row of `summary`, whether all its case cells have been removed since the run.
+        self.is_gone = (self.summary["n_pcs"] > 0).to_numpy() & ~is_present
+
+    @property
+    def note(self) -> str:
+        """Say so if the summary counts cells that the data no longer holds."""
+        n_removed = int(self.result.samples["n_cells"].sum() - (self.labels >= 0).sum())
+        if n_removed <= 0:
+            return ""
+        return (
+            f"The data has lost {count(n_removed, 'cell')} since the run {self.key!r}. Verdicts "
+            "and fractions by cell type still count them: run hidden again for those that are left."
+        )
 
     def position(self, group: str | None = None, level: str | None = None) -> int:
         """Find a comparison in `summary`; where several fit, the one with the clearest effect."""
-        rows = matching_rows(self.summary, group, level)
-        return int(rows.sort_values(["called", "p_value"], ascending=[False, True]).index[0])
+        rows = matching_rows(self.summary.assign(gone=self.is_gone), group, level)
+        rows = rows.assign(unshown=~is_shown(rows))
+        return int(rows.sort_values(["gone", "unshown", "p_value"]).index[0])
 
     def fractions(self) -> pd.DataFrame:
         """Give each comparison's affected fraction; of very many, the most significant."""
-        table = self.summary.assign(name=self.names)
+        table = self.summary.assign(name=self.names, is_shown=is_shown(self.summary))[~self.is_gone]
         return table.sort_values("p_value", kind="stable").head(MAX_GROUPS).sort_index()
 
 
@@ -72,8 +95,17 @@ class ComparisonScores:
         self.row = run.summary.iloc[position]
         self.group, self.level = self.row["group"], self.row["level"]
         self.threshold = float(self.row["threshold"])
-        cells = run.result.design.comparison(self.group, self.level)
+        cells = run.result.comparison(self.group, self.level)
         self.controls, self.cases = cells.controls, cells.cases
+        scores, is_case = run.result.scores_of(cells), run.result.design.is_case[cells.rows]
+        #: From this level's own model: a control's stored score may be a mean over several.
+        self.control_scores, self.case_scores = scores[~is_case], scores[is_case]
+
+    @property
+    def verdict(self) -> str:
+        if self.run.is_gone[self.position]:
+            return "Its case cells have been removed since the run."
+        return str(self.row["verdict"])
 
     @property
     def control_name(self) -> str:
@@ -83,7 +115,7 @@ class ComparisonScores:
     @cached_property
     def histogram(self) -> Histogram:
         """Bin the scores of both arms."""
-        arms = [self.run.scores[rows] for rows in (self.controls, self.cases)]
+        arms = [self.control_scores, self.case_scores]
         edges = np.linspace(0, 1, 26 if min(map(len, arms)) < 2000 else 51)
         shares = [100 * np.histogram(arm, edges)[0] / max(len(arm), 1) for arm in arms]
         return Histogram(edges, *shares)
@@ -92,7 +124,8 @@ class ComparisonScores:
     def _cells(self) -> pd.DataFrame:
         rows = np.concatenate([self.controls, self.cases])
         cells = self.run.design.iloc[rows][["is_control", "level", "sample"]]
-        return cells.assign(score=self.run.scores[rows], affected=self.run.labels[rows] == 2)
+        scores = np.concatenate([self.control_scores, self.case_scores])
+        return cells.assign(score=scores, affected=self.run.result.affected[rows])
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -108,6 +141,13 @@ class ComparisonScores:
         table = table.merge(stored.astype(dict.fromkeys(keys[1:], str)), how="left")
         table["color"] = np.where(table["is_control"], CONTROL_COLOR, CASE_COLOR)
         return table.sort_values("is_control", ascending=False, kind="stable", ignore_index=True)
+
+    @property
+    def threshold_range(self) -> tuple[float, float]:
+        """The lowest and highest finite threshold of the case samples; NaN if none has one."""
+        own = self.samples.loc[~self.samples["is_control"], "threshold"].astype(float)
+        own = own[np.isfinite(own)]
+        return float(own.min()), float(own.max())
 
     def sample_thresholds(self, threshold: float | None = None) -> dict[str, Any]:
         """Trace the threshold across the case samples' boxes. Each may have its own."""
@@ -131,7 +171,7 @@ class ComparisonScores:
     def labels_at(self, threshold: float) -> Coloring:
         """Colour every cell by its label, with this comparison's cut at another threshold."""
         codes = self.run.labels.copy()
-        codes[self.cases] = 1 + (self.run.scores[self.cases] > threshold)
+        codes[self.cases] = 1 + (self.case_scores > threshold)
         labels: Any = pd.Categorical.from_codes(codes, LABELS)
         return color_categories(f"Preview at {threshold:.3g}", labels)
 

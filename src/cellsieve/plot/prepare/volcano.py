@@ -1,73 +1,44 @@
 """A table of genes as the points of a volcano plot."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from ...compute import Executor
-from ...genes import markers, stored_markers
-from ...store import Cells
 from .colors import BLUE, GRAY, RED
 
 KINDS = {"not significant": GRAY, "lower": BLUE, "higher": RED, "new": "#009e73"}
-KIND_NAMES = {
-    "higher": "Higher in affected cells",
-    "lower": "Lower",
-    "new": "Missed by the original labels",
-}
-Y_TITLE = "−log₁₀ adjusted p"
-MAX_NAMED = 10
+VOLCANO_HEIGHT = "−log₁₀ adjusted p"
+MAX_NAMED_GENES = 10
 # The room that a letter and a line take, as shares of the plot's width and height.
 _LETTER, _LINE = 0.022, 0.05
-
-
-class Markers(NamedTuple):
-    """The stored markers of a HiDDEN run."""
-
-    table: pd.DataFrame
-    summary: pd.DataFrame
-    effect_unit: str
-    alpha: float
-    layer: str | None
-
-    def of(self, position: int) -> pd.DataFrame:
-        """Give the genes of one row of `summary`, highest score first."""
-        row, table = self.summary.iloc[position], self.table
-        return table[(table["group"] == row["group"]) & (table["level"] == row["level"])]
+_UNBOUNDED = 20
 
 
 def clearest(summary: pd.DataFrame) -> int:
-    """Find the tested row of a summary that has the most markers."""
-    return int((summary["n_markers"] + (summary["not_tested"] == "")).idxmax())
+    """Find the tested row of a summary with the most markers, of affected cells if any has some."""
+    order = summary.assign(tested=summary["not_tested"] == "", called=summary["state"] > 0)
+    keys = ["tested", "called", "n_markers"]
+    return int(order.sort_values(keys, ascending=False, kind="stable").index[0])
 
 
-def read_markers(cells: Cells, key: str) -> Markers | None:
-    """Return a run's markers, or None if there are none for its present labels."""
-    if (table := stored_markers(cells, key)) is None:
-        return None
-    record = cells.result(f"{key}_markers", "markers")
-    summary = record["summary"].reset_index(drop=True)
-    params = record["params"]
-    return Markers(table, summary, str(record["effect_unit"]), params["alpha"], params.get("layer"))
+def kind_names(points: pd.DataFrame) -> dict[str, str]:
+    """Word the key of one test's points."""
+    side = "affected" if points["state"].any() else "case"
+    return {
+        "higher": f"Higher in {side} cells",
+        "lower": "Lower",
+        "new": "Missed by the original labels",
+    }
 
 
-def find_markers(cells: Cells, key: str, executor: Executor) -> Markers | None:
-    """Return a run's markers, first finding and storing them if need be."""
-    if (found := read_markers(cells, key)) is not None:
-        return found
-    markers(cells, key, executor=executor)
-    return read_markers(cells, key)
-
-
-def volcano_points(genes: pd.DataFrame, most_named: int = MAX_NAMED) -> pd.DataFrame:
+def volcano_points(genes: pd.DataFrame, most_named: int = MAX_NAMED_GENES) -> pd.DataFrame:
     """Add each gene's `x`, `height`, `kind`, `color` and `named`, in drawing order."""
     points = genes[np.isfinite(genes["effect"]) & genes["p_adjusted"].notna()]
     kind = np.select(
         [points["only_refined"], ~points["significant"], points["effect"] < 0], [3, 0, 1], 2
     )
-    # A gene that one side lacks has a fold change of about ±30, which would squash all others.
-    bounded = points["effect"][(points[["mean", "mean_rest"]] != 0).all(axis=1)]
+    # Format version 1 gave a gene that one side lacks about ±30, which would squash all others.
+    is_lacking = (points[["mean", "mean_rest"]] == 0).any(axis=1)
+    bounded = points["effect"][~is_lacking | (points["effect"].abs() < _UNBOUNDED)]
     edge = 1.1 * bounded.abs().max() if bounded.any() else np.inf
     points = points.assign(
         x=points["effect"].clip(-edge, edge),

@@ -1,5 +1,6 @@
 """Numbers and names as they are written on a figure."""
 
+import numpy as np
 import pandas as pd
 
 
@@ -16,6 +17,12 @@ def brief(number: float) -> str:
 
 
 def comparison_names(comparisons: pd.DataFrame) -> list[str]:
-    """Name rows by `group` and `level`, leaving out whichever is the same in all of them."""
+    """Name rows by `group` and `level`, leaving out whichever is the same in all of them.
+
+    Rows that share both are told apart by their `state`.
+    """
     parts = [part for part in ("group", "level") if comparisons[part].nunique() > 1] or ["level"]
-    return [": ".join(map(str, row)) for row in comparisons[parts].itertuples(index=False)]
+    names = [": ".join(map(str, row)) for row in comparisons[parts].itertuples(index=False)]
+    for position in np.flatnonzero(comparisons.duplicated(["group", "level"], keep=False)):
+        names[position] += f", state {comparisons['state'].iloc[position]}"
+    return names

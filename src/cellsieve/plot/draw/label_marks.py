@@ -1,4 +1,4 @@
-"""Draw the parts of a HiDDEN run on given axes, for `cs.plot` and for the views' PNG files."""
+"""Draw the parts of a HiDDEN run on given axes."""
 
 import numpy as np
 import pandas as pd
@@ -7,9 +7,18 @@ from matplotlib.axis import Axis
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from ..prepare import (
+    BLUE,
+    CASE_COLOR,
+    CONTROL_COLOR,
+    GRAY,
+    MAX_NAMED_SAMPLES,
+    RED,
+    ComparisonScores,
+    Scores,
+    reach,
+)
 from .axes import literal, tick_names
-from .prepare.colors import BLUE, GRAY, RED
-from .prepare.scores import CASE_COLOR, CONTROL_COLOR, MAX_NAMED, ComparisonScores, Scores, reach
 
 
 def histogram(ax: Axes, comparison: ComparisonScores, threshold: float | None = None) -> None:
@@ -56,9 +65,9 @@ def sample_fractions(
 def group_fractions(ax: Axes, run: Scores) -> None:
     """Draw each comparison's affected fraction."""
     table = run.fractions()
-    at, colors = np.arange(len(table)), np.where(table["called"], RED, GRAY)
+    at, colors = np.arange(len(table)), np.where(table["is_shown"], RED, GRAY)
     ax.hlines(at, table["fraction_low"], table["fraction_high"], colors.tolist(), linewidth=1.5)
-    fills = np.where(table["called"], RED, "white")
+    fills = np.where(table["is_shown"], RED, "white")
     ax.scatter(table["fraction"], at, c=fills, edgecolors=colors.tolist(), clip_on=False, zorder=3)
     ax.set(xlim=(0, reach(table)), ylim=(len(at) - 0.4, -0.6), xlabel="Affected case cells")
     ax.set_yticks(at, tick_names(table["name"]))
@@ -83,7 +92,7 @@ def _as_percent(axis: Axis) -> None:
 
 def _name_samples(ax: Axes, names: pd.Series) -> None:
     ax.set_xlim(-0.6, len(names) - 0.4)
-    if len(names) > MAX_NAMED:
+    if len(names) > MAX_NAMED_SAMPLES:
         ax.set(xticks=[], xlabel=f"{len(names):,} samples")
     else:
         ax.set_xticks(range(len(names)), tick_names(names), fontsize="small")

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .prepare.words import shorten
+from ..prepare import shorten
 
 DPI = 200
 
