@@ -10,6 +10,7 @@ from .levels import as_levels as as_levels
 from .levels import as_list as as_list
 from .levels import find_levels as find_levels
 from .levels import level_name as level_name
+from .markers import MarkersResult as MarkersResult
 from .pca import PcaResult as PcaResult
 from .removing import remove as remove
 from .sift import SiftResult as SiftResult
