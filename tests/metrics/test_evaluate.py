@@ -29,8 +29,9 @@ def same(one, other):
 
 
 def test_the_tables_follow_their_definitions(adata):
-    cs.sift(adata, Knn(genes="cycle_gene"))
-    result = cs.evaluate(adata, removed="phase", kept="cell_type")
+    cs.sift(adata, Knn(genes="cycle_gene", k=3))
+    # The types are all there is to their programme, so their means measure it.
+    result = cs.evaluate(adata, removed="cell_type", kept="phase")
 
     before, after = logged(adata), adata.layers["sift"]
     total = before.var(axis=0, ddof=1).sum()
@@ -39,7 +40,7 @@ def test_the_tables_follow_their_definitions(adata):
         expected = [max(0, adjusted_variance(x, adata.obs[name])) / total for x in (before, after)]
         assert table.loc[name, ["before", "after"]].tolist() == pytest.approx(expected, abs=1e-5)
     left = table["after"] / table["before"]
-    assert result.score == pytest.approx((1 - left["phase"]) * left["cell_type"])
+    assert result.score == pytest.approx((1 - left["cell_type"]) * left["phase"])
     lost = result.genes.set_index("gene").loc[adata.var_names, "removed"]
     np.testing.assert_allclose(lost, 1 - after.var(axis=0) / before.var(axis=0), atol=1e-4)
     assert result.genes["gene"].head(20).str.startswith("CYCLE").all()

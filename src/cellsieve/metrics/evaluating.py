@@ -1,5 +1,6 @@
 """`evaluate`: the verdict on a stored SiFT run."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,8 +97,13 @@ def evaluate(
         raise result.stale(f"{before} has other columns")
     after = centered(after)
     protected = list(dict.fromkeys(each.keep for each in chain if each.keep is not None))
-    removed = removed or _own_signals(cells, chain)
-    return baseline.evaluator(removed, kept, generator, after, protected=protected).judge(after)
+    signals = removed or _own_signals(cells, chain)
+    found = baseline.evaluator(signals, kept, generator, after, protected=protected).judge(after)
+    if not removed and not protected and _combines_columns(result):
+        # Several columns are often given in the hope of removing one within the others.
+        hint = "Every column went: if one is biology, give it to sift as keep= instead."
+        return replace(found, verdict=f"{found.verdict} {hint}")
+    return found
 
 
 def _chain(cells: Cells, last: SiftResult) -> tuple[list[SiftResult], MatrixRef]:
@@ -116,6 +122,10 @@ def _own_signals(cells: Cells, chain: list[SiftResult]) -> list[str]:
         each.require_annotations(cells, kernel_names(each.kernel))
     names = (name for each in chain for name in kernel_names(each.kernel) if name != each.keep)
     return list(dict.fromkeys(names))
+
+
+def _combines_columns(result: SiftResult) -> bool:
+    return result.kernel["name"] == "mapping" and len(kernel_names(result.kernel)) > 1
 
 
 def _result(cells: Cells, holder: Cells, key: str) -> SiftResult:

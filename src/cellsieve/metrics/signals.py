@@ -1,6 +1,7 @@
 """From the names in `removed=` and `kept=` to signals on a sample of cells."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import Any, TypeAlias
 
@@ -28,6 +29,9 @@ _MAX_PROGRAMS = 10
 _VARIABLE_GENES = 2000
 _CELLS_A_COLUMN = 5
 _BACKFITS = 3
+# The share of the variance along some genes that makes them a column's own programme.
+_MIN_PROGRAM_SHARE = 0.3
+_ROUNDING = 1e-6
 
 
 def names_of(names: Names | None, option: str) -> list[str]:
@@ -62,7 +66,7 @@ def read_signals(
     signals, genes = [], []
     for name in names:
         if name in obs:
-            signals.append(_of_column(name, cells.obs(name)))
+            signals.append(replace(_of_column(name, cells.obs(name)), is_column=True))
         elif name in obsm:
             points = dense(cells.matrix(obsm=name).read(Block(0, cells.n_obs)))
             signals.append(_of_embedding(name, points.astype(np.float64), rng))
@@ -128,15 +132,51 @@ def subtracted_signal(before: Values, after: Values, rng: np.random.Generator) -
     return Signal.of_columns(SUBTRACTED, shared_components(averaged, limit, rng))
 
 
-def other_structure(before: Values, removed: list[Signal], rng: np.random.Generator) -> Signal:
-    """Take the main patterns that the removed signals do not explain as the biology to keep."""
-    rest = before[:, _variable(before)]
+def other_structure(before: Values, known: list[Signal], rng: np.random.Generator) -> Signal:
+    """Take the main patterns that the `known` signals do not explain as the biology to keep."""
+    rest = _without(before[:, _variable(before)], known)
+    return Signal.of_columns(REST, components(rest, _n_programs(before), rng))
+
+
+def with_programs(
+    before: Values, removed: list[Signal], kept: list[Signal], rng: np.random.Generator
+) -> list[Signal]:
+    """Widen each removed `obs` column to the gene programmes for which it stands.
+
+    A phase is a coarse reading of the cycle, and the same genes go on varying together within it.
+    So a pattern that is left over belongs to a column if, along the same genes, the column
+    explains a good part of the variance. A donor's mean has no such claim on the cell types.
+    """
+    if not any(signal.is_column for signal in removed):
+        return removed
+    values = before[:, _variable(before)]
+    rest = _without(values.copy(), [*removed, *kept])
+    if variances(rest).sum() <= _ROUNDING * variances(values).sum():
+        return removed
+    scores = shared_components(rest, _n_programs(before), rng)
+    loadings = rest.T @ scores
+    along = values @ (loadings / np.linalg.norm(loadings, axis=0))
+    widened = []
+    for signal in removed:
+        if signal.is_column:
+            others = [each for each in (*removed, *kept) if each is not signal]
+            shares, directions = signal.canonical_shares(_without(along.copy(), others))
+            signal = signal.widened(scores @ directions[:, shares > _MIN_PROGRAM_SHARE])
+        widened.append(signal)
+    return widened
+
+
+def _without(values: Values, signals: list[Signal]) -> Values:
+    """Take the signals out of `values`, in place."""
     # Signals overlap, so one round leaves a little of the first.
-    for _ in range(_BACKFITS if len(removed) > 1 else 1):
-        for signal in removed:
-            signal.subtract_from(rest)
-    limit = max(1, min(_MAX_PROGRAMS, len(before) // _CELLS_A_COLUMN))
-    return Signal.of_columns(REST, components(center(rest), limit, rng))
+    for _ in range(_BACKFITS if len(signals) > 1 else 1):
+        for signal in signals:
+            signal.subtract_from(values)
+    return center(values)
+
+
+def _n_programs(values: Values) -> int:
+    return max(1, min(_MAX_PROGRAMS, len(values) // _CELLS_A_COLUMN))
 
 
 def _variable(centered: Values) -> Any:

@@ -1,6 +1,6 @@
 """How much of a matrix's variance a signal explains, beyond what chance would give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +27,8 @@ class Signal:
     name: str
     known: NDArray[np.bool_]
     basis: Any
+    #: Whether it is an `obs` column, which may be a coarse reading of a gene programme.
+    is_column: bool = False
 
     @classmethod
     def of_labels(cls, name: str, labels: Any) -> "Signal":
@@ -74,6 +76,25 @@ class Signal:
         n_directions = total**2 / (_squares(values.T @ (values @ probes)) / _PROBES)
         statistic = explained / total * (taken + left) * n_directions
         return bool(special.chdtrc(taken * n_directions, statistic) < _CHANCE)
+
+    def canonical_shares(self, centered: Values) -> tuple[NDArray[np.float64], Values]:
+        """Return adjusted squared canonical correlations with the columns, and their directions."""
+        values = self._own(centered).astype(np.float64)
+        left, singular, right = np.linalg.svd(values, full_matrices=False)
+        rank = singular > 1e-5 * singular[0]
+        fitted = self.basis.T @ left[:, rank]
+        shares, rotation = np.linalg.eigh(fitted.T @ fitted)
+        taken, rest = self.dof
+        return shares - (1 - shares) * taken / rest, right[rank].T / singular[rank] @ rotation
+
+    def widened(self, columns: Values) -> "Signal":
+        """Return the signal with any linear function of these columns added."""
+        added = columns[self.known].astype(np.float64)
+        added -= self.basis @ (self.basis.T @ added)
+        if not added.size or self.dof[1] - added.shape[1] < 2:
+            return self
+        parts = sparse.csr_array(self.basis), sparse.csr_array(linalg.orth(added, rcond=1e-5))
+        return replace(self, basis=sparse.hstack(parts, format="csr", dtype=np.float32))
 
     def subtract_from(self, values: Values) -> None:
         """Take the signal's least-squares fit out of `values`, in place."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from .signals import other_structure
+from .signals import other_structure, with_programs
 from .variance import Signal, Values, variances
 
 _GOOD_SCORE = 0.5
@@ -67,8 +67,9 @@ class Evaluator:
     ) -> None:
         self._genes, self._variances = genes, variances(before)
         self._total = float(self._variances.sum()) or 1.0
+        shows = [signal.shows_in(before, rng) for signal in (*removed, *kept)]
+        removed = with_programs(before, removed, kept, rng)
         self._signals = [*removed, *kept]
-        shows = [signal.shows_in(before, rng) for signal in self._signals]
         if with_rest or not any(shows[len(removed) :]):
             # Without something to keep, erasing the data would be a perfect filter.
             self._signals.append(
