@@ -102,6 +102,8 @@ class Targets:
     length_scale: float
     metric: Metric
     device: Device
+    #: Whether to multiply the values as they are, sparse.
+    stays_sparse: bool
 
     def scaled(self, points: NDArray[Any]) -> Any:
         """Return places in length scales from the centre, on the device."""
@@ -109,12 +111,11 @@ class Targets:
 
     def means(self, points: NDArray[Any], own: NDArray[np.intp], blocks: list[Block]) -> Any:
         """Return `weighted_means` over these blocks."""
-        tiles = (
-            (
-                block.start,
-                self.scaled(self.points[block.rows]),
-                dense(to_device(self.values.read(block), self.device)),
-            )
-            for block in blocks
-        )
+        tiles = ((b.start, self.scaled(self.points[b.rows]), self.values.read(b)) for b in blocks)
+        if self.stays_sparse:
+            from .sparse_tiles import sparse_weighted_means
+
+            n_genes = self.values.shape[1]
+            return sparse_weighted_means(self.scaled(points), own, tiles, n_genes, self.metric)
+        tiles = ((start, near, dense(to_device(part, self.device))) for start, near, part in tiles)
         return weighted_means(self.scaled(points), to_device(own, self.device), tiles, self.metric)

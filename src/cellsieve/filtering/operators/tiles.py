@@ -24,6 +24,11 @@ from .tile_loop import PRODUCT_ROWS, Targets, tile_weights
 
 # Making a weight takes as long as this many multiply-adds of a dense product.
 _OPERATIONS_PER_WEIGHT = 100
+# The same for one stored value of a sparse product.
+_OPERATIONS_PER_ENTRY = 3
+# Below this, a dense product ends before numba has been imported.
+_MIN_COMPILED_OPERATIONS = 2e10
+_ROWS_FOR_DENSITY = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,9 @@ class TileOperator(KernelOperator):
     def streamed(self, values: Source, ctx: Context) -> Targets:
         """Put the targets' places beside their values, where workers can read them."""
         points = ctx.scratch.put(self.targets)
-        return Targets(points, values, self.center, self.length_scale, self.metric, ctx.device)
+        rule = self.center, self.length_scale, self.metric
+        stays_sparse = ctx.device == "cpu" and self._operations_a_pair(values) < values.shape[1]
+        return Targets(points, values, *rule, ctx.device, stays_sparse)
 
     def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> ComputedRows:
         readable = cache(targets, ctx) if copy and not targets.in_memory else targets
@@ -82,8 +89,10 @@ class TileOperator(KernelOperator):
         if ctx.device == "gpu":
             columns = len(dense_blocks(targets, ctx.executor, size=2)[0])
             return gpu_means(sources, self.streamed(readable, ctx), columns, ctx, exact=self.exact)
-        blocks = dense_blocks(targets, ctx.executor)
-        return _TileMeans(sources, self.streamed(readable, ctx), blocks)
+        streamed = self.streamed(readable, ctx)
+        if streamed.stays_sparse:
+            return _TileMeans(sources, streamed, readable.blocks(ctx.executor))
+        return _TileMeans(sources, streamed, dense_blocks(targets, ctx.executor))
 
     def transposed_times(self, narrow: Narrow, ctx: Context) -> Narrow:
         ctx = Context(ctx.executor)
@@ -102,11 +111,19 @@ class TileOperator(KernelOperator):
 
     def operations(self, targets: Source) -> float:
         """Count the multiply-adds of `K·targets`."""
-        return (
-            float(len(self.sources))
-            * len(self.targets)
-            * (targets.shape[1] + _OPERATIONS_PER_WEIGHT)
-        )
+        a_pair = self._operations_a_pair(targets) + _OPERATIONS_PER_WEIGHT
+        return a_pair * len(self.sources) * len(self.targets)
+
+    def _operations_a_pair(self, values: Source) -> float:
+        """Return the cost of a target's row for one source: dense, or sparse if that is less."""
+        n_targets, n_genes = values.shape
+        if (
+            not values.is_sparse
+            or len(self.sources) * n_targets * n_genes < _MIN_COMPILED_OPERATIONS
+        ):
+            return n_genes
+        first = values.read(Block(0, min(n_targets, _ROWS_FOR_DENSITY)))
+        return float(min(n_genes, _OPERATIONS_PER_ENTRY * first.nnz / first.shape[0]))
 
     def _log_totals(self, ctx: Context) -> NDArray[np.float64]:
         """Return what `tile_weights` takes as peaks to give rows that sum to one. It is kept."""
