@@ -17,9 +17,6 @@ from numpy.typing import NDArray
 from ...compute import check_cancelled, even_blocks
 from ...kernels import Metric
 
-# Its stubs do not know that the first argument is left out of calls.
-_intrinsic: Any = intrinsic
-
 LANES = 128
 # The weights of a tile, half a megabyte, stay in the second-level cache.
 _TILE_TARGETS = 1024
@@ -151,8 +148,7 @@ def _divide_and_transpose(sums: Any, totals: Any, means: Any) -> None:
                     means[strip, lane, gene] = sums[strip, gene, lane] * factor
 
 
-@_intrinsic
-def _add_gene(
+def _emit_add_gene(
     _: Any, sums: Any, gene: Any, weights: Any, indices: Any, data: Any, start: Any, stop: Any
 ) -> Any:
     """`sums[gene] += data[start:stop] @ weights[indices[start:stop]]`, summed in registers.
@@ -186,3 +182,6 @@ def _add_gene(
         return context.get_dummy_value()
 
     return types.void(sums, types.int64, weights, indices, data, types.int64, types.int64), emit
+
+
+_add_gene: Any = intrinsic(_emit_add_gene)
