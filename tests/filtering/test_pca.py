@@ -1,0 +1,105 @@
+"""`pca` against the singular value decomposition of the formula's values."""
+
+import anndata as ad
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy import sparse
+
+import cellsieve as cs
+from cellsieve.cli import main
+from cellsieve.filtering._residuals import Residuals
+from cellsieve.kernels import Mapping
+from cellsieve.results import PcaResult
+from cellsieve.store import MatrixRef, open_cells
+from tests.filtering import formulas as f
+from tests.filtering.cases import CASES, FORMS, expected
+from tests.filtering.stores import write_store
+from tests.filtering.test_keep import within_levels
+
+N_COMPS = 4
+
+
+def assert_components(adata, key, values, columns=slice(None)):
+    known = np.isfinite(values[:, 0])
+    centered = values[known][:, columns] - values[known][:, columns].mean(axis=0)
+    left, singular, right = np.linalg.svd(centered, full_matrices=False)
+    record, found = adata.uns[key], adata.obsm[key]
+    assert np.isnan(found[~known]).all()
+    signs = np.sign((found[known] * left[:, :N_COMPS]).sum(axis=0))
+    np.testing.assert_allclose(found[known] * signs, (left * singular)[:, :N_COMPS], atol=2e-3)
+    loadings = record["loadings"] if "loadings" in record else adata.varm[key][columns]
+    np.testing.assert_allclose(loadings * signs, right[:N_COMPS].T, atol=1e-3)
+    variance = singular[:N_COMPS] ** 2 / (known.sum() - 1)
+    np.testing.assert_allclose(record["variance"], variance, rtol=1e-4)
+
+
+def test_counts_are_normalised_on_all_genes(adata):
+    cs.pca(adata, n_comps=N_COMPS, mask_var=np.arange(adata.n_vars) > 5)
+    assert_components(adata, "X_pca", f.log_normalized(adata), slice(6, None))
+    assert not adata.varm["X_pca"][:6].any()
+
+
+@pytest.mark.parametrize(
+    ("lazy", "holder"), [(False, np.array), (True, np.array), (True, sparse.csr_matrix)]
+)
+@pytest.mark.parametrize("name", FORMS)
+def test_a_filter(adata, name, lazy, holder):
+    adata.X = holder(adata.X)
+    cs.sift(adata, CASES[name].kernel, lazy=lazy, **CASES[name].options)
+    cs.pca(adata, layer="sift", n_comps=N_COMPS, executor=cs.Threads(2, block_bytes=4000))
+    assert_components(adata, "X_pca_sift", expected(name))
+
+
+@pytest.mark.parametrize("name", ["labels to targets", "knn", "distance to targets"])
+def test_a_lazy_filter_that_keeps_levels_makes_almost_no_residuals(adata, name, monkeypatch):
+    cs.sift(adata, CASES[name].kernel, lazy=True, keep="batch", **CASES[name].options)
+    made, take = [], Residuals.take
+    monkeypatch.setattr(Residuals, "take", lambda self, rows: made.extend(rows) or take(self, rows))
+    monkeypatch.setattr("cellsieve.results.fingerprint._N_CELLS", 8)
+    cs.pca(adata, layer="sift", n_comps=N_COMPS)
+    assert len(made) == 8  # For the fingerprint.
+    assert_components(adata, "X_pca_sift", within_levels(adata, name))
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_filter_of_chosen_genes(adata, lazy):
+    cs.sift(adata, Mapping("phase"), mask_var=np.arange(adata.n_vars) >= 4, lazy=lazy)
+    cs.pca(adata, layer="sift", n_comps=N_COMPS, mask_var=np.arange(adata.n_vars) < 20)
+    assert_components(adata, "X_pca_sift", expected("labels"), slice(4, 20))
+    result = PcaResult.behind(open_cells(adata), MatrixRef.of(obsm="X_pca_sift"))
+    assert (result.input.field, result.genes) == ("obsm/sift", tuple(adata.var_names[4:20]))
+
+
+@pytest.mark.parametrize("name", ["labels to targets", "knn to targets"])
+def test_a_store_on_a_cluster(adata, name, cluster, tmp_path):
+    adata.X = sparse.csr_matrix(adata.X)
+    store = write_store(adata, tmp_path)
+    cs.sift(store, CASES[name].kernel, lazy=True, **CASES[name].options)
+    cs.pca(store, layer="sift", n_comps=N_COMPS, executor=cluster)
+    assert_components(ad.read_zarr(store), "X_pca_sift", expected(name))
+
+
+def test_the_commands(adata, tmp_path):
+    store = str(write_store(adata, tmp_path))
+    for line, said in [
+        ("sift --kernel mapping --on phase --keep batch --lazy", "the lazy result 'sift'"),
+        ("pca --layer sift --n-comps 4", "obsm['X_pca_sift'], 4 components of 150 cells"),
+        ("evaluate --removed phase --kept batch,time", "no clear trace of phase"),
+    ]:
+        assert said in CliRunner().invoke(main, [*line.split(), store]).output
+    assert_components(ad.read_zarr(store), "X_pca_sift", within_levels(adata, "labels"))
+
+
+def test_the_users_components_are_not_replaced_or_taken_for_ours(adata):
+    cs.pca(adata, n_comps=100, key_added="ours")
+    assert adata.obsm["ours"].shape[1] == adata.n_vars
+    adata.obsm["ours"] = adata.obsm["X_pca"] = adata.obsm["X_cov"]
+    assert PcaResult.behind(open_cells(adata), MatrixRef.of(obsm="ours")) is None
+    with pytest.raises(cs.InputError, match="will not be replaced"):
+        cs.pca(adata)
+
+
+def test_values_without_variance_are_refused():
+    with pytest.raises(cs.InputError, match="no components"):
+        cs.pca(ad.AnnData(np.zeros((20, 5))))
