@@ -93,7 +93,7 @@ def test_killed_at_every_step_of_the_commit(tmp_path, zarr_format):
 @pytest.mark.parametrize(
     ("method", "path"),
     [
-        ("delete_object", "layers/shift/c/1"),
+        ("delete_objects", "layers/shift/c/"),
         ("copy_object", "layers/shift/c/2"),
         ("copy_object", "uns/shift/zarr.json"),
     ],

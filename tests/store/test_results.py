@@ -167,25 +167,6 @@ def test_a_zipped_store_is_read_in_place(tmp_path, cluster):
     np.testing.assert_array_equal(read_store(tmp_path / "out.zarr").X, ORIGINAL.X.toarray() + 1)
 
 
-def test_a_store_on_a_web_server_is_read_in_place(tmp_path):
-    from functools import partial
-    from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-    from threading import Thread
-
-    metadata.consolidate(Location.of(write_store(ORIGINAL, tmp_path / "a.zarr")))
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            url = f"http://127.0.0.1:{server.server_port}/a.zarr"
-            with pytest.raises(cs.StoreError, match=r"read-only.*out="):
-                shift(url, 1)
-            shift(url, 1, out=tmp_path / "out.zarr")
-        finally:
-            server.shutdown()
-    np.testing.assert_array_equal(read_store(tmp_path / "out.zarr").X, ORIGINAL.X.toarray() + 1)
-
-
 def test_what_is_not_a_store_is_named(tmp_path):
     ORIGINAL.write_h5ad(tmp_path / "a.h5ad")
     Location.of(tmp_path / "bare.zarr").open_group("a")

@@ -77,8 +77,10 @@ def die_at_request(store, deadly_method, path):
     call = S3FileSystem._call_s3
 
     async def on_request(self, method, *args, **kwargs):
-        if method == deadly_method and kwargs["Key"].partition("/")[2].startswith(path):
-            os.kill(os.getpid(), signal.SIGKILL)
+        if method == deadly_method:
+            first = kwargs["Delete"]["Objects"][0] if "Delete" in kwargs else kwargs
+            if first["Key"].partition("/")[2].startswith(path):
+                os.kill(os.getpid(), signal.SIGKILL)
         return await call(self, method, *args, **kwargs)
 
     S3FileSystem._call_s3 = on_request

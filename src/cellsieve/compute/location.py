@@ -1,5 +1,6 @@
 """A file or folder on a disk or in an object store."""
 
+import glob
 import json
 import os
 import shutil
@@ -15,10 +16,9 @@ import fsspec
 import zarr
 
 from ..errors import StoreError
+from .retrying import retry
 
 _REQUESTS_AT_ONCE = 16
-# Another process may change a listing at any time.
-_REMOTE_OPTIONS = {"use_listings_cache": False}
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,15 @@ class Location:
         if self.is_local:
             return fsspec.filesystem("file")
         try:
-            return fsspec.core.url_to_fs(self.url, **_REMOTE_OPTIONS)[0]
+            return fsspec.core.url_to_fs(self.url, **self._options)[0]
         except (ImportError, ValueError) as error:
             raise StoreError(f"Cannot open {self}: {error}") from error
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        # Another process may change a listing at any time.
+        options: dict[str, Any] = {"use_listings_cache": False}
+        return options | {"client_kwargs": {"middlewares": (retry,)}} if self.is_web else options
 
     def request_pool(self) -> ThreadPoolExecutor:
         """Threads for many small requests, each of which is a wait in an object store."""
@@ -81,7 +87,10 @@ class Location:
             paths = self.fs.ls(self.url, detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+        # The S3 console makes a folder as an empty object, which is listed inside itself.
+        itself = self.fs._strip_protocol(self.url).rstrip("/")
+        inside = {path.rstrip("/") for path in paths} - {itself}
+        return sorted(path.rpartition("/")[2] for path in inside)
 
     def files(self) -> list[str]:
         """List every file below this folder, by its path from here."""
@@ -115,14 +124,26 @@ class Location:
     def remove(self) -> None:
         """Delete this file or folder, if it is there."""
         if not self.is_local:
-            # Listed by hand, because fsspec's `rm` reads brackets and stars in a name as a pattern.
-            for path in self.fs.find(self.url):
-                self.fs.rm_file(path)
+            paths = self.fs.find(self.url)
+            # fsspec's `rm` deletes in batches, but reads brackets and stars in a name as a pattern,
+            # and passes over what it may not delete.
+            if len(plain := [path for path in paths if not glob.has_magic(path)]) > 1:
+                self.fs.rm(plain)
+                paths = self.fs.find(self.url)
+            with self.request_pool() as pool:
+                list(pool.map(self.fs.rm_file, paths))
         elif Path(self.url).is_dir() and not Path(self.url).is_symlink():
             # A cancelled task on a cluster may still be adding files.
             shutil.rmtree(self.url, ignore_errors=True)
         else:
             Path(self.url).unlink(missing_ok=True)
+
+    def remove_folder_marker(self) -> None:
+        """Delete the empty object by which the S3 console shows this folder, if there is one."""
+        if not self.is_local:
+            marker = self.fs._strip_protocol(self.url) + "/"
+            if marker in self.fs.ls(self.url, detail=False):
+                self.fs.rm_file(marker)
 
     def remove_if_empty(self) -> None:
         if self.is_local:
@@ -141,7 +162,7 @@ class Location:
             return zarr.storage.ZipStore(self.url, mode="r")
         if self.is_local:
             return zarr.storage.LocalStore(self.url, read_only=read_only)
-        return zarr.storage.FsspecStore.from_url(self.url, dict(_REMOTE_OPTIONS), read_only)
+        return zarr.storage.FsspecStore.from_url(self.url, self._options, read_only)
 
     def open_group(
         self,

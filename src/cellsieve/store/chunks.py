@@ -91,9 +91,13 @@ class CheckedStore(WrapperStore[Any]):
         try:
             content: Buffer | None = await self._store.get(key, prototype, byte_range)
         except Exception as error:
-            # Without the right to list, S3 and CloudFront answer 403 for a key that is not there.
-            if getattr(error, "status", None) != 403:
+            if (status := getattr(error, "status", None)) is None:
                 raise
+            if status != 403:
+                raise ChunkError(
+                    f"the server answers {status} for {key}. Check your access, or try again later."
+                ) from error
+            # Without the right to list, S3 and CloudFront answer 403 for a key that is not there.
             self._hides_missing_keys |= is_document
             # pandas' text and whole numbers have a mask, with no file while nothing is missing.
             if not (is_document or (self._hides_missing_keys and "/mask/" in key)):

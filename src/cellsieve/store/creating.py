@@ -68,6 +68,7 @@ def create_locked(store: Location, lock: StoreLock, *, consolidated: bool) -> It
     """As `create`, for a caller that holds the lock and has found the place free."""
     staging_dir = _staging_dir(store)
     _clear(store)
+    store.remove_folder_marker()  # Older zarr takes it for a group that holds itself.
     try:
         root = staging_dir.open_group("a", 3)
         root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})

@@ -9,6 +9,7 @@ from anndata import AnnData
 from ..compute import Location
 from ..errors import InputError, StoreError
 from .cells import Cells, Data
+from .chunks import ChunkError
 from .commit import finish_interrupted_commit
 from .memory_cells import MemoryCells
 from .zarr_cells import ZarrCells
@@ -41,9 +42,14 @@ def open_store(location: Location) -> ZarrCells:
     try:
         cells = ZarrCells(location)
         frames = [cells.root.get(slot) for slot in ("obs", "var")]
-    except PermissionError as error:
-        raise StoreError(f"Cannot read {location}: {error}.") from error
+    except (PermissionError, ChunkError) as error:
+        raise StoreError(f"Cannot read {location}: {str(error).rstrip('.')}.") from error
     except (OSError, ValueError, BadZipFile) as error:
+        if location.is_web:
+            raise StoreError(
+                f"Cannot open {location} as a zarr store. Check the address, and that it can be "
+                "read without logging in."
+            ) from error
         raise StoreError(f"{location} is not a zarr store. {convert}") from error
     if any(frame is None for frame in frames):
         raise StoreError(f"{location} is a zarr store but not an AnnData: it lacks obs or var.")
@@ -52,4 +58,19 @@ def open_store(location: Location) -> ZarrCells:
         for frame in frames
     ):
         raise StoreError(f"{location} is not a store of anndata 0.8 or later. {convert}")
+    if location.is_web and cells.root.metadata.consolidated_metadata is None:
+        _check_listed(location)
     return cells
+
+
+def _check_listed(location: Location) -> None:
+    """Refuse a web store whose layers and results could not be found."""
+    try:
+        is_listed = "obs" in location.children()
+    except Exception:  # A refusal, in whatever form.
+        is_listed = False
+    if not is_listed:
+        raise StoreError(
+            f"{location} has no consolidated metadata, and its server lists no folders. Run "
+            "zarr.consolidate_metadata on the store and publish it again, or download it."
+        )
