@@ -67,6 +67,13 @@ def test_the_users_data_by_gene_stops_a_change_of_genes(adata, out, path, shape)
     assert open_cells(out).uns("shift")["params"]["by"] == 1
 
 
+def test_an_x_that_the_user_wrote_stays(adata, out):
+    ad.io.write_elem(Location.of(out).open_group("r+"), "X", np.full((120, 30), 7.0))
+    with pytest.raises(cs.InputError, match="its X has been replaced"):
+        shift(adata, 2, out=out)
+    assert (read_store(out).X == 7).all()
+
+
 def test_copies_follow_the_data(adata, out):
     for by in (2, 3):
         adata.obs["phase"] = np.roll(adata.obs["phase"].astype(str), 1)

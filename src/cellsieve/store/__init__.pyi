@@ -15,6 +15,7 @@ from .creating import create as create
 from .creating import is_unfinished as is_unfinished
 from .creating import scratch_folder as scratch_folder
 from .elements import ignores_case as ignores_case
+from .elements import storable as storable
 from .elements import write_element as write_element
 from .gene_index import GeneIndex as GeneIndex
 from .lazy import LazyMatrix as LazyMatrix

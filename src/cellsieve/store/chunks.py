@@ -81,7 +81,6 @@ class CheckedStore(WrapperStore[Any]):
 
     def __init__(self, store: Any) -> None:
         super().__init__(store)
-        self._documents: dict[str, Any] = {}
         self._hides_missing_keys = False
 
     async def get(
@@ -180,11 +179,8 @@ class CheckedStore(WrapperStore[Any]):
         return None if found is None else _Array(*found, attributes)
 
     async def _document(self, path: str, name: str) -> Any:
-        key = f"{path}/{name}".lstrip("/")
-        if key not in self._documents:
-            content = await self.get(key, default_buffer_prototype())
-            self._documents[key] = {} if content is None else json.loads(content.to_bytes())
-        return self._documents[key]
+        content = await self.get(f"{path}/{name}".lstrip("/"), default_buffer_prototype())
+        return {} if content is None else json.loads(content.to_bytes())
 
 
 def _holds_names(array: _Array) -> bool:

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..matrix import dense
 from . import nodes
 from .cells import Cells
+from .chunks import STAMP
 from .elements import storable
 from .zarr_cells import ZarrCells
 
@@ -99,6 +100,8 @@ def plan_renewal(store: ZarrCells, copies: Copies, key: str) -> Renewal:
     results = store.results()
     others = [name for name in results if name != key]
     of_results = {str(each) for record in results.values() for each in record["fields"]}
+    if "X" in results.get(key, {}).get("fields", ()) and _has_users_x(store):
+        raise _cannot_renew(store, "its X has been replaced since the last run")
     wanted = {path: value for path, value in copies.fields().items() if path not in of_results}
     misnamed = {f"obsm/{name}": value for name, value in copies.renamed.items()}
     has_new_genes = store.var_names.tolist() != copies.var.index.tolist()
@@ -154,6 +157,10 @@ def digest(value: Any) -> str:
         codes, levels = column.factorize()
         content = codes.astype(np.int64).tobytes() + repr(list(map(str, levels))).encode()
     return hashlib.sha1(content).hexdigest()
+
+
+def _has_users_x(store: ZarrCells) -> bool:
+    return store.has_x and STAMP not in nodes.read_attributes(store.location / "X")
 
 
 def _check_nothing_by_gene(store: ZarrCells, key: str, others: list[str]) -> None:
