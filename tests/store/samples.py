@@ -40,6 +40,10 @@ def read_store(path):
         return ad.read_zarr(str(path))
 
 
+def contents(data):
+    return data if isinstance(data, ad.AnnData) else ad.read_zarr(data)
+
+
 def assert_users_data_kept(found, original):
     np.testing.assert_array_equal(dense(found.X), dense(original.X))
     np.testing.assert_array_equal(found.layers["counts"], original.layers["counts"])

@@ -19,6 +19,7 @@ from cellsieve.store import open_cells, start_run
 from tests.store import victims
 from tests.store.samples import (
     assert_users_data_kept,
+    contents,
     make_adata,
     read_store,
     shift,
@@ -27,15 +28,6 @@ from tests.store.samples import (
 )
 
 ORIGINAL = make_adata()
-
-
-@pytest.fixture(params=["memory", "zarr"])
-def data(request, tmp_path):
-    return make_adata() if request.param == "memory" else write_store(ORIGINAL, tmp_path / "a.zarr")
-
-
-def contents(data):
-    return data if isinstance(data, ad.AnnData) else ad.read_zarr(data)
 
 
 def commit(data, params, details={}, read=lambda cells: None):  # noqa: B006

@@ -15,6 +15,7 @@ from cellsieve.store import metadata, open_cells
 from cellsieve.store.lock import StoreLock
 from tests.store.samples import (
     assert_users_data_kept,
+    contents,
     make_adata,
     read_store,
     shift,
@@ -23,15 +24,6 @@ from tests.store.samples import (
 )
 
 ORIGINAL = make_adata()
-
-
-@pytest.fixture(params=["memory", "zarr"])
-def data(request, tmp_path):
-    return make_adata() if request.param == "memory" else write_store(ORIGINAL, tmp_path / "a.zarr")
-
-
-def contents(data):
-    return data if isinstance(data, ad.AnnData) else ad.read_zarr(data)
 
 
 @pytest.mark.parametrize("consolidated", [True, False])
