@@ -5,21 +5,15 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.waiting import wait_until
 
 PATIENCE_MS = 240_000
 ADDRESS = re.compile(r"http://127\.0\.0\.1:\d+/\S*\?token=\w+")
-# anywidget gives each widget two seconds to load, which a loaded test machine can miss.
-PATIENT_WIDGETS = f"""{{
-  const timeout = AbortSignal.timeout.bind(AbortSignal);
-  AbortSignal.timeout = (ms) => timeout(ms === 2000 ? {PATIENCE_MS} : ms);
-}}"""
 # Notebook 7's own code logs these while it restores its file browser and loads its settings.
 NOT_OURS = re.compile(
     r"Failed to restore the file browser|\(reading 'schema'\)\s+at \S+/notebook_core\."
@@ -66,7 +60,6 @@ class Visit:
         self.outside_requests, self.errors = [], []
         context.set_default_timeout(PATIENCE_MS)
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), self._block)
-        context.add_init_script(PATIENT_WIDGETS)
         self.page = page = context.new_page()
         page.on("pageerror", lambda error: self._keep(error.stack or str(error)))
         page.on("console", self._note)
@@ -93,12 +86,8 @@ class Visit:
     def lasso(self, right=0.5):
         """Draw round the left share of the map, and return how many cells were caught."""
         status = self.embedding.get_by_text(re.compile(r"of [\d,]+ cells selected"))
-        # A map that is redrawn under the pointer loses the stroke, and a person would draw again.
-        for _ in range(8):
-            self._draw_round(right)
-            with suppress(PlaywrightTimeout):
-                return int(status.inner_text(timeout=PATIENCE_MS / 8).split()[0].replace(",", ""))
-        raise AssertionError("the lasso selected nothing")
+        self._draw_round(right)
+        return int(status.inner_text().split()[0].replace(",", ""))
 
     def _draw_round(self, right):
         expect(self.embedding.locator(".cs-waiting")).to_have_count(0)

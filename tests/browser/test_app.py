@@ -1,14 +1,19 @@
 """`cellsieve app` in Chromium: a whole analysis, as a biologist would click through it."""
 
+import io
+import os
 import re
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import cellsieve as cs
+from cellsieve.plot.prepare import BLUE
 from cellsieve.store import open_cells
 from tests.browser.driving import choose, serving
 from tests.waiting import wait_until
@@ -28,7 +33,8 @@ def app(tmp_path_factory):
     cs.convert(adata, folder / ODD_STORE)
     # Settings for other work must not open the workbench to the network.
     (folder / "voila.json").write_text('{"Voila": {"ip": "127.0.0.2", "token": ""}}')
-    site = str(install_lab_kernels(folder / "site"))
+    paths = str(install_lab_kernels(folder / "site")), os.environ.get("PYTHONPATH")
+    site = os.pathsep.join(filter(None, paths))
     command = "cellsieve", "app", ODD_STORE, "--no-browser"
     with serving(*command, folder=folder, PYTHONPATH=site) as (process, address):
         yield process, address, folder / ODD_STORE
@@ -59,6 +65,7 @@ def test_a_whole_analysis(app, visit):
     provoke_an_error(visit)
     cancel_an_outside_kernel(visit, store)
     remove_the_cell_cycle(visit)
+    go_back_to_one_map(visit)
 
     (kernel,) = psutil.Process(process.pid).children()
     visit.page.reload()
@@ -69,6 +76,13 @@ def test_a_whole_analysis(app, visit):
     visit.sift.get_by_role("button", name="Check whether the filter worked").click()
     expect(visit.sift.locator(".cs-good")).to_contain_text("The filter worked")
     expect(visit.page.locator(".cs-workbench img")).to_have_count(0)
+
+    expect(visit.page.locator("#cs-offline")).to_have_count(0)
+    logged = len(visit.errors)
+    process.terminate()
+    expect(visit.page.locator("#cs-offline")).to_contain_text("Disconnected")
+    visit.page.goto("about:blank")
+    del visit.errors[logged:]  # Jupyter logs each attempt to reconnect.
 
 
 def find_affected_cells(visit, store):
@@ -138,3 +152,22 @@ def remove_the_cell_cycle(visit):
     expect(panel.locator(".cs-code")).to_contain_text('"CYCLE60"')
     expect(visit.embedding.get_by_text("After SiFT", exact=True)).to_be_visible()
     expect(visit.page.locator(".cs-kernel .cs-plot[data-ready]")).to_be_visible()
+
+
+def go_back_to_one_map(visit):
+    keys = visit.embedding.locator(".cs-legend")
+    visit.embedding.get_by_placeholder("or type a gene").fill("CYCLE1")
+    expect(keys).to_have_count(2)
+    visit.embedding.get_by_role("checkbox", name="Before and after SiFT").uncheck()
+    expect(keys).to_have_count(1)
+    choose(visit.embedding, "Colour by", "(nothing)")
+    expect(keys).to_contain_text("All cells")
+    wait_until(lambda: share_in_blue(visit.map) > 0.01, "dots of one colour to be drawn")
+    keys.get_by_role("button", name="All cells").click()
+    expect(visit.embedding).to_contain_text("1,500 of 1,500 cells selected")
+    visit.clear_selection()
+
+
+def share_in_blue(element):
+    pixels = imread(io.BytesIO(element.screenshot()))[:, :, :3]
+    return (abs(pixels - to_rgb(BLUE)).max(axis=2) < 0.05).mean()

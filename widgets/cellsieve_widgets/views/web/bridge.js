@@ -63,6 +63,8 @@ function render({ model, el }) {
     if (message.type === "document" && (message.view ?? view) === view) {
       // Not before now: the kernel of a widget from a saved notebook would never answer.
       Bokeh = await loadBokeh(model);
+      await stroke;
+      flush();
       remove();
       const doc = Bokeh.require("document").Document.from_json(JSON.parse(message.content), [], buffers);
       doc.idle.connect(() => (el.dataset.ready = "true"));
@@ -83,6 +85,23 @@ function render({ model, el }) {
     }
   }
 
+  // A plot that is redrawn under a held button loses the stroke, so news waits for its release.
+  const listening = new AbortController();
+  const options = { capture: true, signal: listening.signal };
+  let stroke = Promise.resolve();
+  let endStroke = () => {};
+  const beginStroke = () => {
+    endStroke();
+    stroke = new Promise((resolve) => (endStroke = resolve));
+  };
+  el.addEventListener("pointerdown", beginStroke, options);
+  for (const name of ["pointerup", "pointercancel", "blur"]) {
+    // Bokeh's own handler must see the release first.
+    window.addEventListener(name, (event) => {
+      if (name !== "blur" || event.target === window) setTimeout(endStroke);
+    }, options);
+  }
+
   const listener = (message, views) => {
     inbox = inbox.then(() => receive(message, views)).catch(console.error);
   };
@@ -90,6 +109,7 @@ function render({ model, el }) {
   model.send({ type: "pull", view });
   return () => {
     model.off("msg:custom", listener);
+    listening.abort();
     remove();
   };
 }
