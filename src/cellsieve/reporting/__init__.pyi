@@ -1,3 +1,5 @@
+from ._export import export as export
+from ._report import report as report
 from .calls import Cohort as Cohort
 from .calls import Script as Script
 from .calls import Variable as Variable

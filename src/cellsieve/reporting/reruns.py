@@ -42,19 +42,26 @@ def add_rerun(
     keywords = {
         each.name: arguments[each.name]
         for each in (first, *rest)
-        if each.name in arguments and arguments[each.name] != each.default
+        if each.name in arguments
+        and arguments[each.name] != each.default
+        # The command line passes an empty list for an option that was not given.
+        and not (each.default is None and arguments[each.name] == [])
     }
     is_positional = first.name in keywords and first.kind is not first.KEYWORD_ONLY
     positional = [keywords.pop(first.name)] if is_positional else []
     script.call(f"cs.{method}", *positional, **keywords, **more)
     if method == "hidden":
-        summary = record["summary"]
-        n_tests = int(summary["p_value"].notna().sum())
-        for row in summary.to_dict("records"):
-            if row["verdict"] == relabeled(row, n_tests):
-                script.take("cellsieve.labeling", "relabel")
-                where = {name: row[name] for name in ("threshold", "group", "level")}
-                script.call("relabel", record["key"], **where)
+        for where in chosen_thresholds(record):
+            script.take("cellsieve.labeling", "relabel")
+            script.call("relabel", record["key"], **where)
+
+
+def chosen_thresholds(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """List the comparisons of a `hidden` run whose threshold the user has set."""
+    summary = record["summary"]
+    n_tests = int(summary["p_value"].notna().sum())
+    rows = [row for row in summary.to_dict("records") if row["verdict"] == relabeled(row, n_tests)]
+    return [{name: row[name] for name in ("threshold", "group", "level")} for row in rows]
 
 
 def _argument(name: str, value: Any, cells: Cells, cohorts: list[Cohort]) -> Any:

@@ -1,0 +1,105 @@
+"""`report`."""
+
+import os
+from datetime import date
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+
+from .. import __version__
+from ..compute import Executor, resolve_executor
+from ..errors import InputError, count
+from ..files import new_file
+from ..labeling import interval, percent
+from ..results import HiddenResult, SiftResult
+from ..store import Data, open_cells
+from .hidden_section import hidden_section
+from .methods import REFERENCES
+from .page import Page, Section
+from .sift_section import sift_section
+
+_LIBRARIES = ("anndata", "numpy", "scipy", "scikit-learn", "scanpy", "matplotlib")
+
+
+def report(
+    data: Data,
+    path: str | os.PathLike[str],
+    *,
+    title: str | None = None,
+    umap: bool = True,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+) -> None:
+    """Write the results as one HTML page that opens offline, to send to a collaborator.
+
+    For each run of `hidden` and `sift` it has the verdicts, the design, the figures, the top
+    markers, a methods paragraph and the code that repeats the run. The data is only read.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or the path of a zarr store.
+    path
+        The new `.html` file.
+    title
+        The page's heading. By default the store's name.
+    umap
+        Whether to compute the UMAPs that the data does not hold, which takes most of the time.
+    overwrite
+        Whether to replace a file that exists.
+    executor
+        Where passes over the data run.
+
+    Examples
+    --------
+    >>> cs.report("study.zarr", "report.html", title="Interferon in blood")  # doctest: +SKIP
+    """
+    cells = open_cells(data)
+    with new_file(path, (".html", ".htm"), overwrite=overwrite) as staged:
+        hidden, sifted = HiddenResult.all(cells), SiftResult.all(cells)
+        if not hidden and not sifted:
+            raise InputError(
+                "The data holds no result to report. Run hidden or sift first; if you gave it "
+                "out= (--out), report on that store."
+            )
+        page = Page(cells, resolve_executor(executor), umap)
+        sections: list[Section] = [hidden_section(page, run) for run in hidden.values()]
+        sections += [sift_section(page, run) for run in sifted.values()]
+        html = _template().render(
+            title=title or page.name or "cellsieve report",
+            n_cells=cells.n_obs,
+            n_genes=cells.n_vars,
+            today=date.today(),
+            sections=sections,
+            references=[REFERENCES[name] for name in dict.fromkeys(s.method for s in sections)],
+            versions={"cellsieve": __version__} | {name: version(name) for name in _LIBRARIES},
+        )
+        staged.write_text(html, encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count_of": count,
+        "interval": interval,
+        "share": lambda value: _unless_missing(value, percent),
+        "whole": lambda value: _unless_missing(value, "{:,.0f}".format),
+        "p": lambda value: _unless_missing(value, _p_value),
+        "signed": lambda value: _unless_missing(value, "{:+.2f}".format).replace("-", "−"),
+    }
+    return environment.get_template("report.html.j2")
+
+
+def _unless_missing(value: Any, write: Any) -> str:
+    return "–" if value is None or value != value else str(write(value))
+
+
+def _p_value(value: float) -> str:
+    return "< 1e-300" if value < 1e-300 else f"{value:.1e}" if value < 1e-3 else f"{value:.2g}"

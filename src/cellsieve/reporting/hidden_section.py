@@ -1,0 +1,239 @@
+"""The part of a report on one run of `hidden`, with its markers."""
+
+import io
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import plot
+from ..errors import count
+from ..files import write_csv
+from ..labeling import percent
+from ..results import SAMPLE_KEYS, HiddenResult, MarkersResult
+from ..store import MatrixRef
+from .methods import hidden_methods, in_words, named_in
+from .page import Page, Picture, Section, data_url
+
+MAX_ROWS, _MAX_DETAILS, _MAX_MARKERS, _MAX_FINDINGS = 200, 12, 10, 3
+_NEWER_COLUMNS: dict[Any, Any] = dict.fromkeys(("fdr", "control_fraction"))
+_MAPS = ("umap", "tsne", "spatial")
+
+
+@dataclass
+class Detail:
+    """One comparison in which cells were called."""
+
+    row: dict[str, Any]
+    pictures: list[Picture] = field(default_factory=list)
+    markers: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class HiddenSection(Section):
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    n_rows: int = 0
+    details: list[Detail] = field(default_factory=list)
+    n_called: int = 0
+    facts: dict[str, str] = field(default_factory=dict)
+    arms: list[dict[str, Any]] = field(default_factory=list)
+    samples: list[dict[str, Any]] = field(default_factory=list)
+    n_samples: int = 0
+    effect_unit: str = ""
+    markers_url: str = ""
+
+
+def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
+    """Gather what the template shows of a run."""
+    section = HiddenSection("hidden", run.key)
+    summary = run.summary.assign(is_found=run.summary["n_affected"] > 0)
+    summary = summary.sort_values(
+        ["is_found", "p_adjusted"], ascending=[False, True], kind="stable"
+    )
+    # With one case level, the cell type is name enough.
+    parts = ["group"] * (run.params.get("groupby") is not None)
+    parts += ["level"] * (summary["level"].nunique() > 1 or not parts)
+    rows = [
+        _NEWER_COLUMNS | row | {"name": ", ".join(row[part] for part in parts)}
+        for row in summary.to_dict("records")
+    ]
+    called = [row for row in rows if row["is_found"]]
+    controls = in_words(run.samples["level"][run.samples["is_control"]].unique(), most=3)
+    cases = in_words(run.summary["level"].unique(), most=3)
+    section.title = f"Affected cells: {cases} against {controls}"
+    section.finding = _finding(rows, called)
+    section.rows, section.n_rows, section.n_called = rows[:MAX_ROWS], len(rows), len(called)
+    _note_changes(section, page, run)
+    markers = _markers_of(section, page, run)
+
+    with section.noting():
+        _describe_design(section, page, run)
+    if sum(row["n_pcs"] > 0 for row in rows) > 1:
+        section.pictures += section.draw(
+            lambda ax: plot.purity(page.cells, run.key, by="group", ax=ax),
+            "The affected share of the case cells, with 95% intervals. A hollow point is a "
+            "comparison in which no effect was shown.",
+            (5.2, max(3.6, 1.3 + 0.25 * min(len(rows), 30))),
+        )
+    if page.umap or any(
+        word in key.casefold() for key in page.cells.keys("obsm") for word in _MAPS
+    ):
+        section.pictures += section.draw(
+            lambda ax: plot.embedding(
+                page.cells, run.field(run.key, "label"), executor=page.executor, ax=ax
+            ),
+            "The cells, coloured by their label.",
+        )
+    # With nothing called, the scores of the closest comparison show why.
+    shown = called[:_MAX_DETAILS] or [row for row in rows if row["n_pcs"]][:1]
+    section.details = [_detail(section, page, run, row, markers) for row in shown]
+    section.methods = hidden_methods(run, markers)
+    section.code = page.code([run, *filter(None, [markers])])
+    return section
+
+
+def _finding(rows: list[dict[str, Any]], called: list[dict[str, Any]]) -> str:
+    tested = [row for row in rows if not np.isnan(row["p_value"])]
+    if not called:
+        if not tested:
+            return "No comparison could be tested, so no cell is called affected."
+        return f"No cell is called affected, in {count(len(tested), 'tested comparison')}."
+    shares = [
+        f"{row['name']} ({'at least ' * row['is_lower_bound']}{percent(row['fraction'])})"
+        for row in called[:_MAX_FINDINGS]
+    ]
+    more = f"; and {len(called) - len(shares):,} more" if called[_MAX_FINDINGS:] else ""
+    return (
+        f"Case cells are labelled affected in {len(called):,} of {count(len(rows), 'comparison')}: "
+        f"{'; '.join(shares)}{more}."
+    )
+
+
+def _note_changes(section: Section, page: Page, run: HiddenResult) -> None:
+    with section.noting():
+        if run.input.is_in(page.cells):
+            run.require_input(page.cells, any_normalization=True)
+    with section.noting():
+        n_then, n_now = int(run.samples["n_cells"].sum()), int((run.labels.codes >= 0).sum())
+        if n_now != n_then:
+            section.notes.append(
+                f"The run labelled {n_then:,} cells, of which the data now holds {n_now:,}. The "
+                "verdicts are those of the run; the design and figures show today's cells."
+            )
+
+
+def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> MarkersResult | None:
+    own = [each for each in MarkersResult.all(page.cells).values() if each.params["key"] == run.key]
+    markers = MarkersResult.of_run(page.cells, run.key) or next(iter(own), None)
+    if markers is None:
+        return None
+    with section.noting("The markers are left out."):
+        if change := markers.outdated():
+            raise markers.stale(change)
+        section.notes += filter(None, [markers.input_note()])
+        section.effect_unit = markers.effect_unit
+        if len(found := markers.table[markers.table["significant"]]):
+            write_csv(found.reset_index(drop=True), text := io.StringIO())
+            section.markers_url = data_url("text/csv", text.getvalue().encode("utf-8-sig"))
+        return markers
+    return None
+
+
+def _describe_design(section: HiddenSection, page: Page, run: HiddenResult) -> None:
+    params, table = run.params, run.design.table
+    left_out = run.record.get("left_out", pd.DataFrame())
+    paired = params["sample_key"] if run.design.pair is not None else None
+    facts = {
+        "Arms": params["condition"],
+        "Replicates": params.get("sample_key") or "single cells, since no sample column was given",
+        "Within each": params.get("groupby"),
+        "Paired by": params.get("pair_key") or paired,
+        "Strata": params.get("strata_key"),
+        "Adjusted for": in_words(run.design.covariates) or "no covariates",
+        "Confounded with": in_words(named_in(run, "confounded_with")),
+        "Left out": "; ".join(
+            f"{count(row['n_cells'], 'cell')}: {row['reason']}"
+            for row in left_out.to_dict("records")
+        ),
+    }
+    section.facts = {name: text for name, text in facts.items() if text}
+    cells = table[[*SAMPLE_KEYS, "is_control"]].assign(
+        affected=run.affected, counts=np.nan, genes=np.nan
+    )
+    with section.noting("The cells' depths are missing."):
+        if (matrix := _counts_behind(page, run)) and (depths := page.depths(matrix)):
+            cells = cells.assign(counts=depths.total, genes=depths.n_genes)
+    cells = cells[run.labels.codes >= 0]
+    section.arms = _tally(cells, ["level"])[:MAX_ROWS]
+    if params.get("sample_key") is not None:
+        samples = _tally(cells, ["level", "sample"])
+        section.samples, section.n_samples = samples[:MAX_ROWS], len(samples)
+
+
+def _counts_behind(page: Page, run: HiddenResult) -> MatrixRef | None:
+    """Return the run's input or, behind a filter's residuals or an embedding, what that read."""
+    matrix, seen = run.input, set[str]()
+    while (maker := page.maker_of(matrix)) is not None:
+        if maker.key in seen:  # A filter's own store holds its output under its input's name.
+            return None
+        matrix, seen = maker.input, seen | {maker.key}
+    matrix = MatrixRef() if matrix.slot == "obsm" else matrix
+    return replace(matrix, genes=None, normalize="auto") if matrix.is_in(page.cells) else None
+
+
+def _tally(cells: pd.DataFrame, by: list[str]) -> list[dict[str, Any]]:
+    table = cells.groupby(by, observed=True).agg(
+        is_control=("is_control", "first"),
+        n_samples=("sample", "nunique"),
+        n_cells=("affected", "size"),
+        n_affected=("affected", "sum"),
+        counts=("counts", "median"),
+        genes=("genes", "median"),
+    )
+    table = table.reset_index().sort_values("is_control", ascending=False, kind="stable")
+    return list(table.to_dict("records"))
+
+
+def _detail(
+    section: Section,
+    page: Page,
+    run: HiddenResult,
+    row: dict[str, Any],
+    markers: MarkersResult | None,
+) -> Detail:
+    detail, where = Detail(row), {"group": row["group"], "level": row["level"]}
+    has_samples = run.params.get("sample_key") is not None
+    detail.pictures += section.draw(
+        lambda ax: plot.scores(
+            page.cells, run.key, by="sample" if has_samples else "condition", ax=ax, **where
+        ),
+        (
+            "Each sample's scores: median, quartiles, and 5th to 95th percentile."
+            if has_samples
+            else "The scores of case and control cells."
+        )
+        + " The dashed line is the threshold." * row["is_found"],
+    )
+    if row["is_found"] and has_samples:
+        detail.pictures += section.draw(
+            lambda ax: plot.purity(page.cells, run.key, ax=ax, **where),
+            "The affected share of each case sample, with 95% intervals for counting cells.",
+        )
+    if markers is None or not row["is_found"]:
+        return detail
+    tests = markers.summary
+    own = tests[(tests["group"] == row["group"]) & (tests["level"] == row["level"])]
+    for position, test in own.to_dict("index").items():
+        genes = markers.genes_of(position)
+        found = genes[genes["significant"]].sort_values("score", key=abs, ascending=False)
+        entry = test | {"genes": found.head(_MAX_MARKERS).to_dict("records"), "pictures": []}
+        state = {"state": test["state"]} if len(own) > 1 else {}
+        if len(found) and markers.key == markers.default_key(run.key):
+            entry["pictures"] = section.draw(
+                lambda ax, state=state: plot.markers(page.cells, run.key, ax=ax, **where, **state),  # type: ignore[misc]
+                "Each gene's effect in the affected cells, against its significance.",
+                (5.2, 4.2),
+            )
+        detail.markers.append(entry)
+    return detail

@@ -1,0 +1,128 @@
+"""What the sections of one report share: the data, its figures, and notes on what is missing."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from ..compute import Executor, check_cancelled, notify
+from ..errors import InputError
+from ..matrix import Depths
+from ..results import PcaResult, Result, SiftResult
+from ..store import Cells, MatrixRef, temporary_context
+from .calls import Script, Variable
+from .reruns import add_rerun, arguments_of
+
+_DPI = 160
+_PATHS = ("out", "labels")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG image as a `data:` URL."""
+
+    url: str
+    caption: str
+    is_wide: bool
+
+
+@dataclass
+class Section:
+    """One run. `notes` say what has changed since, and what could not be shown."""
+
+    method: str
+    key: str
+    title: str = ""
+    finding: str = ""
+    methods: str = ""
+    code: str = ""
+    notes: list[str] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+
+    @contextmanager
+    def noting(self, what: str = "") -> Iterator[None]:
+        """Let the report go on without a part that the data no longer allows, and say why."""
+        try:
+            yield
+        except InputError as error:
+            if not any(note.endswith(str(error)) for note in self.notes):
+                self.notes.append(f"{what} {error}".strip())
+                notify(f"In the report on {self.key!r}: {self.notes[-1]}")
+
+    def draw(
+        self,
+        plot: Callable[[Any], object],
+        caption: str,
+        size: tuple[float, float] = (5.2, 3.6),
+        n_axes: int = 1,
+    ) -> list[Picture]:
+        """Return what `plot` draws on new axes: one picture, or none with a note."""
+        check_cancelled()
+        # Not through pyplot, which would show the figure in a notebook and keep it open.
+        figure, content = Figure(size, layout="constrained"), io.BytesIO()
+        with self.noting("A figure is missing."), warnings.catch_warnings():
+            # Long names, or ones in another script, cost a figure no more than its looks.
+            warnings.filterwarnings("ignore", "Glyph .* missing from|constrained_layout not")
+            plot(figure.subplots(1, n_axes))
+            figure.savefig(content, format="png", dpi=_DPI, facecolor="white")
+            return [Picture(data_url("image/png", content.getvalue()), caption, size[0] > 7)]
+        return []
+
+
+@dataclass
+class Page:
+    """The data of one report."""
+
+    cells: Cells
+    executor: Executor
+    umap: bool
+    _depths: dict[MatrixRef, Depths | None] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str | None:
+        """The store's own name. The folders above it, or a URL's keys, are not for sending on."""
+        location = self.cells.location
+        return None if location is None else location.url.split("?")[0].rstrip("/").split("/")[-1]
+
+    def depths(self, matrix: MatrixRef) -> Depths | None:
+        """Measure each cell's depth, once for all runs; None for scaled values."""
+        if matrix not in self._depths:
+            with temporary_context(self.cells, self.executor) as ctx:
+                values, depths = matrix.open_with_depths(self.cells, ctx)
+            self._depths[matrix] = None if values.signed else depths
+        return self._depths[matrix]
+
+    def code(self, runs: list[Result]) -> str:
+        """Write the calls that repeat these runs, after those that made their input."""
+        while (maker := self.maker_of(runs[0].input)) and maker.key not in [r.key for r in runs]:
+            runs = [maker, *runs]
+        first = runs[0]
+        # A store made by `out=` is not the one that was analysed.
+        is_here = (
+            first.holds_input if isinstance(first, SiftResult) else first.input.is_in(self.cells)
+        )
+        is_named = self.name is not None and is_here
+        script = Script(str(self.name) if is_named else Variable("data"))
+        if not is_named:
+            script.comment("data is the AnnData, or the path of the store, that was analysed.")
+        for run in runs:
+            arguments = arguments_of(run.record, self.cells)
+            add_rerun(script, run.record, {n: v for n, v in arguments.items() if n not in _PATHS})
+        return str(script)
+
+    def maker_of(self, matrix: MatrixRef) -> Result | None:
+        """Return the filter or the PCA whose output a matrix is."""
+        for run in SiftResult.all(self.cells).values():
+            if run.output.field == matrix.field:
+                return run
+        return PcaResult.behind(self.cells, matrix)
+
+
+def data_url(kind: str, content: bytes) -> str:
+    """Hold a file inside the page."""
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

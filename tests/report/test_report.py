@@ -1,0 +1,144 @@
+import base64
+import io
+from html.parser import HTMLParser
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellsieve as cs
+from cellsieve.labeling import relabel
+from cellsieve.reporting import report
+from cellsieve.results import HiddenResult
+from tests.files.helpers import small
+from tests.released.test_version_1 import FOLDER, unpacked
+from tests.report.conftest import DESIGN
+
+
+class Page(HTMLParser):
+    """A report's tags, words, table rows and code."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.rows, self.codes, self._into = [], "", [], [], None
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        if tag == "tr":
+            self.rows.append([])
+        if tag in ("td", "th", "pre"):
+            self._into = self.codes if tag == "pre" else self.rows[-1]
+            self._into.append("")
+
+    def handle_endtag(self, tag):
+        if tag in ("td", "th", "pre"):
+            self._into = None
+
+    def handle_data(self, data):
+        self.text += data
+        if self._into is not None:
+            self._into[-1] += data
+
+    def values(self, name):
+        return [attributes[name] for _, attributes in self.tags if name in attributes]
+
+
+@pytest.fixture(autouse=True)
+def _small_figures(monkeypatch):
+    monkeypatch.setattr("cellsieve.reporting.page._DPI", 20)
+
+
+def reported(data, folder):
+    report(data, folder / "report.html", umap=False)
+    return Page(folder / "report.html")
+
+
+def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_path):
+    adata.obsm["X_umap"] = np.random.default_rng(0).normal(size=(adata.n_obs, 2))
+    relabel(adata, threshold=0.7, group="monocyte", level="disease")
+    cs.markers(adata)
+    page = reported(adata, tmp_path)
+
+    for verdict in HiddenResult.open(adata, "hidden").summary["verdict"]:
+        assert verdict in page.text
+    assert cs.evaluate(adata).verdict in page.text
+    assert "the threshold was then set by hand" in page.text
+    own = adata[adata.obs["donor"] == adata.obs["donor"].iloc[0]]
+    depths = [np.median(np.ravel(values.sum(axis=1))) for values in (own.X, own.X > 0)]
+    names = [own.obs[name].iloc[0] for name in ("donor", "condition")]
+    assert [*names, *(f"{n:,.0f}" for n in (own.n_obs, *depths))] in [r[:5] for r in page.rows]
+
+    (link,) = (url for url in page.values("href") if url.startswith("data:"))
+    markers = pd.read_csv(io.BytesIO(base64.b64decode(link.partition(",")[2])))
+    stored = cs.genes.stored_markers(adata)
+    assert set(markers["gene"]) == set(stored["gene"][stored["significant"]])
+    strongest = markers["gene"][markers["score"].abs().idxmax()]
+    assert strongest in [row[0].removesuffix(" †") for row in page.rows]
+
+    assert len(page.values("src")) == 6
+    assert all(url.startswith("data:image/png") for url in page.values("src"))
+    assert not page.values("class").count("note")
+
+    again = anndata.AnnData(adata.X, adata.obs.filter(regex="^(?!hidden)"), adata.var)
+    for code in page.codes:
+        exec(code, {"data": again})
+    assert list(again.obs["hidden_label"]) == list(adata.obs["hidden_label"])
+    np.testing.assert_allclose(again.layers["sift"], adata.layers["sift"], atol=1e-5)
+
+
+def test_names_from_the_data_stay_text(adata, tmp_path):
+    odd = "</pre><script>a</script><img src=x>{{7*7}}'\"$_$細胞"
+    adata = anndata.AnnData(adata.X, adata.obs.filter(regex="^(?!hidden)"))
+    adata.var_names = [f"{odd}{n}" for n in range(adata.n_vars)]
+    adata.obs["cell_type"] = adata.obs["cell_type"].map(lambda name: f"{odd}{name}")
+    adata.obs["condition"] = adata.obs["condition"].map({"healthy": odd, "disease": "<b>"})
+    cs.hidden(adata, "condition", **DESIGN | {"control": odd})
+    cs.markers(adata)
+    report(adata, tmp_path / "report.html", title=odd, umap=False)
+    page = Page(tmp_path / "report.html")
+    assert not {"script", "b"} & {tag for tag, _ in page.tags}
+    assert "x" not in page.values("src")
+    assert f"{odd}monocyte" in [row[0] for row in page.rows]
+    exec(page.codes[0], {"data": adata})
+
+
+def test_what_has_changed_since_is_said(adata, tmp_path, messages):
+    adata = adata[::2].copy()
+    adata.X = adata.X[::-1]
+    page = reported(adata, tmp_path)
+    assert "The data has changed since the run 'hidden'" in page.text
+    assert "The run labelled 1,200 cells, of which the data now holds 600" in page.text
+    assert "The markers are left out" in page.text
+    assert "The filter could not be judged" in page.text
+    assert any("has changed" in message for message in messages)
+
+
+def test_a_run_on_filtered_values_shows_the_counts_and_both_calls(adata, tmp_path):
+    adata = anndata.AnnData(adata.X, adata.obs.filter(regex="^(?!hidden)"))
+    cs.sift(adata, cs.kernels.Mapping("phase"), lazy=True)
+    cs.hidden(adata, "condition", layer="sift", **DESIGN)
+    page = reported(adata, tmp_path)
+    assert page.codes[0].index("cs.sift(") < page.codes[0].index("cs.hidden(")
+    totals = np.ravel(adata[adata.obs["condition"] == "healthy"].X.sum(axis=1))
+    assert next(row for row in page.rows if row[0] == "healthy")[4] == f"{np.median(totals):,.0f}"
+
+
+@pytest.mark.parametrize("name", ["study.h5ad", "hidden_out", "sift_out"])
+def test_results_of_the_first_release(tmp_path, name):
+    data = anndata.read_h5ad(FOLDER / name) if "." in name else cs.read(unpacked(name, tmp_path))
+    page = reported(data, tmp_path)
+    methods = [run["method"] for run in data.uns.values() if "fields" in run]
+    assert len(page.codes) == methods.count("hidden") + methods.count("sift") > 0
+    assert ("note" in page.values("class")) == (name == "sift_out")
+
+
+def test_nothing_is_replaced_or_written_without_a_result(tmp_path):
+    with pytest.raises(cs.InputError, match="no result to report"):
+        report(small(), tmp_path / "report.html")
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(cs.InputError, match="already exists"):
+        report(small(), tmp_path / "report.html")
