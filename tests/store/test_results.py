@@ -96,6 +96,14 @@ def test_a_copied_record_does_not_delete_the_result_it_came_from():
     assert shifts_seen(adata, ORIGINAL) == {"layer": 1, "column": 1, "record": 1}
 
 
+def test_an_open_store_sees_a_rerun_and_not_a_readers_edits(tmp_path):
+    cells = open_cells(store := write_store(ORIGINAL, tmp_path / "a.zarr"))
+    for by in (1, 2):
+        shift(store, by)
+        cells.own_record("shift")["params"]["by"] = 99
+        assert cells.results()["shift"]["params"]["by"] == by
+
+
 def test_a_newer_format_is_refused():
     adata = make_adata()
     shift(adata, 1)

@@ -1,6 +1,7 @@
 """Make a new store so that it is either whole or not a store at all."""
 
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,7 +10,7 @@ import zarr
 from ..compute import Location
 from ..errors import CellsieveError, InputError, StoreError
 from . import metadata, nodes
-from .chunks import COMPLETE
+from .chunks import COMPLETE, STAMP
 from .lock import WORK_FOLDER, StoreBusy, StoreLock
 
 _SLOTS = {"X", "obs", "var", "layers", "obsm", "obsp", "varm", "varp", "uns", "raw"}
@@ -113,7 +114,7 @@ def _mark_complete(root: Location, slots: set[str]) -> None:
 
     def mark(field: Location) -> None:
         if nodes.is_node(field):
-            nodes.update_attributes(field, {COMPLETE: True})
+            nodes.update_attributes(field, {COMPLETE: True, STAMP: uuid.uuid4().hex})
 
     with root.request_pool() as pool:
         list(pool.map(mark, fields))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -15,7 +16,7 @@ from ..compute import Location
 from ..errors import CellsieveError, InputError, StoreError
 from ..matrix import DenseSource, Rows, Source, as_source, sparse_source
 from .cells import Cells, Slot
-from .chunks import CheckedStore, ChunkError
+from .chunks import STAMP, CheckedStore, ChunkError
 from .records import VERSION_FIELD
 
 
@@ -95,6 +96,7 @@ class ZarrCells(Cells):
         super().__init__()
         self.location = location
         self.root: Any = location.open_group(through=CheckedStore)
+        self._records: dict[str, tuple[str, dict[str, Any]]] = {}
 
     @cached_property
     def n_obs(self) -> int:
@@ -189,5 +191,9 @@ class ZarrCells(Cells):
         node = self.root[f"uns/{key}"]
         if not isinstance(node, zarr.Group) or VERSION_FIELD not in node:
             return None
-        with quiet_zarr():
-            return cast(dict[str, Any], self._load(node))
+        # A record is hundreds of small files, and each commit gives it a new stamp.
+        stamp, known = str(node.attrs.get(STAMP, "")), self._records.get(key)
+        if not stamp or known is None or known[0] != stamp:
+            with quiet_zarr():
+                known = self._records[key] = stamp, self._load(node)
+        return deepcopy(known[1])
