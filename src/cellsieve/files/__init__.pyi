@@ -12,6 +12,4 @@ from .text import split_rows as split_rows
 from .writing import ArrayWriter as ArrayWriter
 from .writing import SparseWriter as SparseWriter
 from .writing import TableWriter as TableWriter
-from .writing import creating as creating
-from .writing import write_element as write_element
 from .writing import write_slots as write_slots

@@ -13,14 +13,12 @@ from zarr.codecs import BloscCodec
 
 from ..compute import Location, Threads, check_cancelled, tracking
 from ..matrix import Matrix
-from ..store import create, ignores_case, storable_names
-from ..store import write_element as write_element
+from ..store import ignores_case, storable_names, write_element
 from .contents import MATRIX_SLOTS, Contents, Place
 from .extracts import Extract, stacked_shape
 
 # Several chunks to a block of rows, so that little is decompressed twice at its ends.
 CHUNK_BYTES = 2 << 20
-creating = create
 SLOTS = (*MATRIX_SLOTS, "varm", "varp", "uns")
 _CHUNKS_IN_A_WRITE = 8
 _CODEC = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
