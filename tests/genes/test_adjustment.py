@@ -105,6 +105,15 @@ def test_depth_makes_no_markers_after_a_filter(shallow_cases):
     assert len(hits) <= 25
 
 
+def test_depth_makes_no_markers_in_scaled_genes_whose_counts_are_in_raw(shallow_cases):
+    adata = shallow_cases.copy()
+    adata.raw = adata
+    adata.X = stats.zscore(logged(adata))
+    hits = found(cs.markers(adata[:, 249::-1].copy(), layer="X"))
+    assert set(PLANTED) <= hits
+    assert len(hits) <= 25
+
+
 def test_arms_are_thinned_as_they_are_compared():
     """A shallow batch holds most cases, so within each batch the arms are alike already."""
     adata = simulate(["control"] * 5 + ["case"] * 5, fraction=0, donor_sd=0, n_cells=300)

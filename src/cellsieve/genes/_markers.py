@@ -64,8 +64,8 @@ def markers(
         `"controlled"`, and the paper's 0.05 for the others.
     layer
         The layer to test, or `"X"`. By default, the matrix that `hidden` read. After a SiFT
-        filter that knew the design, or of arms that differ in depth, `"controlled"` tests the
-        unfiltered values too, and the larger p-value counts.
+        filter that knew the design, and on filtered or scaled values of arms that differ in depth,
+        `"controlled"` tests the plain values too, and the larger p-value counts.
     mask_var
         Test only these genes: a mask, the name of a boolean `var` column, or a list of names.
     normalize
@@ -218,10 +218,10 @@ def _measure(
     used = np.zeros(labeled.cells.n_obs, dtype=bool)
     for test in tests:
         used[test.rows] = True
-    unfiltered, doubtful = (
-        labeled.to_confirm(matrix, tests, used, run.context) if kind.is_controlled else (matrix, [])
-    )
     found = measure_genes(labeled, tests, used, kind, matrix, run, "strips")
+    doubtful: list[LabeledCells] = []
+    if kind.is_controlled:
+        unfiltered, doubtful = labeled.to_confirm(matrix, found.scale, tests, used, run.context)
     if doubtful:
         plain = measure_genes(labeled, doubtful, used, kind, unfiltered, run, "unfiltered")
         for test, measures in plain.measures.items():

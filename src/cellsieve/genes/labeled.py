@@ -1,13 +1,14 @@
 """Expression and the labels of a `hidden` run, which may be kept in another store."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import notify
 from ..errors import InputError, count
-from ..matrix import Context, Expression, Normalize
+from ..matrix import Context, Depths, Expression, Normalize
 from ..results import Change, HiddenResult, find_leakage
 from ..store import Cells, Data, MatrixRef, open_cells
 from .comparisons import LabeledCells
@@ -16,6 +17,7 @@ from .filtered import first_input
 from .moments import EffectScale
 
 _LEAVE_OUT = "mask_obs= of hidden"
+_USUAL_LAYERS = (None, "counts", "raw")
 
 
 @dataclass(frozen=True)
@@ -71,37 +73,52 @@ class Labeled:
         return read if normalize == "auto" else matrix
 
     def to_confirm(
-        self, matrix: MatrixRef, tests: list[LabeledCells], rows: NDArray[np.bool_], ctx: Context
+        self,
+        matrix: MatrixRef,
+        scale: EffectScale,
+        tests: list[LabeledCells],
+        rows: NDArray[np.bool_],
+        ctx: Context,
     ) -> tuple[MatrixRef, list[LabeledCells]]:
-        """Give a filter's input, and the tests that cannot be trusted on its output alone."""
-        if (unfiltered := self._before_leakage(matrix, rows)) is not None:
-            return unfiltered, tests
-        if (first := first_input(self.cells, matrix)) is None:
+        """For filtered or scaled values: give plain ones, and the tests that need those too."""
+        leakage = find_leakage(self.cells, matrix, self.result.design, rows)
+        if leakage is None and scale.log_base is not None:
             return matrix, []
-        values, depths = first.open_with_depths(self.cells, ctx, rows=rows, leave_out=_LEAVE_OUT)
-        if values.signed:
+        plain, depths = self._plain(matrix, rows, ctx) or (None, None)
+        if leakage is not None:
+            problem = f"{leakage.reason}, so it can by itself make genes differ between the arms"
+            if (unfiltered := leakage.unfiltered or plain) is None:
+                raise InputError(
+                    f"{problem}, and the data lacks the unfiltered values. Pass the data that was "
+                    "filtered, and the store with the labels as labels= (--labels)."
+                )
+            notify(f"{problem}. The unfiltered values are tested too, and the larger p counts.")
+            return unfiltered, tests
+        if plain is None or depths is None:
             return matrix, []
         position = np.cumsum(rows) - 1
         uneven = [each for each in tests if arms_differ(each.design, depths[position[each.rows]])]
         if uneven:
             notify(
-                f"The arms differ in depth in {count(len(uneven), 'test')}, and filtered values "
-                "cannot be thinned. The unfiltered values are tested too, and the larger p counts."
+                f"The arms differ in depth in {count(len(uneven), 'test')}, and {matrix} cannot be "
+                f"thinned. So {plain} is tested too, and the larger p counts."
             )
-        return first, uneven
+        return plain, uneven
 
-    def _before_leakage(self, matrix: MatrixRef, rows: NDArray[np.bool_]) -> MatrixRef | None:
-        """If a filter that knew the design made this matrix, give its input, and say why."""
-        if (leakage := find_leakage(self.cells, matrix, self.result.design, rows)) is None:
-            return None
-        problem = f"{leakage.reason}, so it can by itself make genes differ between the arms"
-        if leakage.unfiltered is None:
-            raise InputError(
-                f"{problem}, and the data lacks the unfiltered values. Pass the data that was "
-                "filtered, and the store with the labels as labels= (--labels)."
-            )
-        notify(f"{problem}. The unfiltered values are tested too, and the larger p counts.")
-        return leakage.unfiltered
+    def _plain(
+        self, matrix: MatrixRef, rows: NDArray[np.bool_], ctx: Context
+    ) -> tuple[MatrixRef, Depths] | None:
+        """Find counts or logs of the same genes: a filter's input, or else the usual places."""
+        cells, names = self.cells, self.cells.genes(matrix.layer).names
+        for each in filter(None, [first_input(cells, matrix), *map(MatrixRef.of, _USUAL_LAYERS)]):
+            if each.field == matrix.field or not each.is_in(cells):
+                continue
+            with suppress(InputError):  # Other genes, or values of no known kind.
+                each = replace(each, genes=tuple(names))
+                values, depths = each.open_with_depths(cells, ctx, rows=rows)
+                if EffectScale.of(cells, values, each).log_base is not None:
+                    return each, depths
+        return None
 
     def expression(
         self, matrix: MatrixRef, rows: NDArray[np.bool_], ctx: Context

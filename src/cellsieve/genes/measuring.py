@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -64,7 +65,7 @@ def measure_genes(
         run.context,
         label="Testing genes",
         bytes_per_gene=max(procedure.bytes_per_gene for procedure in ready.values()),
-        by_column=name_numbers(labeled.cells.genes(matrix.layer).names),
+        by_column=name_numbers(pd.Index(matrix.genes or labeled.cells.genes(matrix.layer).names)),
     )
     measured = run.checkpoints(checkpoint).resume(strips, compute, pack=_pack, unpack=_unpack)
     for test, own in zip(ready, zip(*measured, strict=True), strict=True):

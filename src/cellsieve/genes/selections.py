@@ -76,7 +76,8 @@ def contrast(
     matrix = MatrixRef.of(layer, normalize=normalize)
     with temporary_context(cells, executor) as ctx:
         expression = matrix.open(cells, ctx, rows=rows, leave_out=_LEAVE_OUT)
-        if SiftResult.behind(cells, matrix):
+        # Beside a filter, values below zero may well be a copy of its output.
+        if SiftResult.behind(cells, matrix) or (expression.signed and SiftResult.all(cells)):
             first = first_input(cells, matrix)
             plain = first.open(cells, ctx, rows=rows, leave_out=_LEAVE_OUT) if first else None
             measures = _measure_filtered(expression, plain, chosen[rows], ctx)
