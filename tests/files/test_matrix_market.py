@@ -134,7 +134,7 @@ def droplets(folder, totals):
     return write(folder, texts, values=values.T), values
 
 
-@pytest.mark.parametrize("folder", ["raw_feature_bc_matrix", "GSM1"])
+@pytest.mark.parametrize("folder", ["filtered/raw_feature_bc_matrix", "GSM1"])
 def test_empty_droplets_are_left_out_aloud(tmp_path, messages, tiny_blocks, folder):
     rng = np.random.default_rng(2)
     kinds = rng.permutation(np.repeat([0, 1, 2], [3000, 2000, 200]))
@@ -147,6 +147,11 @@ def test_empty_droplets_are_left_out_aloud(tmp_path, messages, tiny_blocks, fold
     assert "left out 5,000 of 5,200 barcodes as empty droplets" in messages[0]
     assert cs.read(path, min_counts=0).n_obs == 5200
     assert_same(cs.read(path, min_counts=30).X, values[values.sum(axis=1) >= 30])
+
+
+def test_a_filtered_matrix_is_never_cut(tmp_path):
+    path, _ = droplets(tmp_path / "raw/filtered_feature_bc_matrix", [40] * 900 + [4000] * 100)
+    assert cs.read(path).n_obs == 1000
 
 
 def test_a_raw_matrix_whose_cells_do_not_stand_out_is_refused(tmp_path):

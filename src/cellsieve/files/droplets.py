@@ -10,15 +10,16 @@ from ..errors import InputError, count
 from ..matrix import empty_droplets
 from .contents import Contents
 
-_RAW = re.compile(r"raw_(feature|gene)_bc|unfiltered[^/]*(/[^/]*)?$|(^|/)raw/[^/]*$", re.IGNORECASE)
-_FILTERED = re.compile(r"(?<!un)filtered[^/]*(/[^/]*)?$", re.IGNORECASE)
+_STAGE = re.compile(r"raw_(?:feature|gene)_bc|unfiltered|^raw/|filtered")
 # DropletUtils takes every barcode below this for empty.
 _MAX_EMPTY_COUNTS = 100
 
 
 def drop_empty_droplets(contents: Contents, path: str) -> None:
     """Keep the cells of a matrix that has not been filtered."""
-    if _FILTERED.search(path):
+    # The file's own name counts, or else its folder's.
+    stage = ["", *_STAGE.findall("/".join(path.lower().split("/")[-2:]))][-1]
+    if stage == "filtered":
         return
     totals = _totals(contents)
     if (is_empty := empty_droplets(totals)).any():
@@ -28,7 +29,7 @@ def drop_empty_droplets(contents: Contents, path: str) -> None:
             "more cells that have little RNA; min_counts= (--min-counts) sets the limit yourself."
         )
         contents.keep_cells(np.flatnonzero(~is_empty))
-    elif _RAW.search(path) and np.median(totals) < _MAX_EMPTY_COUNTS:
+    elif stage and np.median(totals) < _MAX_EMPTY_COUNTS:
         raise InputError(
             f"{path} is a raw matrix, mostly of empty droplets, and its cells do not stand out by "
             "their counts. Pass the filtered matrix, or min_counts= (--min-counts)."

@@ -14,7 +14,7 @@ from scipy import sparse
 from ..compute import Location
 from ..errors import InputError
 from ..matrix import Matrix
-from ..store import Cells, MemoryCells, nodes, storable_names
+from ..store import Cells, MemoryCells, nodes, storable
 from .contents import Contents
 from .extracts import Extract, stacked_shape
 from .readers.anndata_files import read_anndata
@@ -54,7 +54,7 @@ def write_h5ad(cells: Cells, path: Path) -> None:
 def _write_annotation(root: Any, name: str, value: Any) -> None:
     slot, _, key = name.rpartition("/")
     try:
-        nodes.write_element(root[slot or "/"], key, _portable(value))
+        nodes.write_element(root[slot or "/"], key, _plain_text(storable(value, False)))
     except OSError:
         raise
     except Exception as error:
@@ -64,20 +64,17 @@ def _write_annotation(root: Any, name: str, value: Any) -> None:
         ) from error
 
 
-def _portable(value: Any) -> Any:
-    """Give names that HDF5 can hold, and the type of text that R and older anndata can read."""
+def _plain_text(value: Any) -> Any:
+    """Turn pandas' own type of text into the one that R's readers and older anndata know."""
     if isinstance(value, Mapping):
-        names = storable_names(value, fold_case=False)
-        return dict(zip(names, map(_portable, value.values()), strict=True))
+        return {name: _plain_text(each) for name, each in value.items()}
     if not isinstance(value, pd.DataFrame):
         return value
-    table = value.set_axis(storable_names(value.columns, fold_case=False), axis=1)
+    table = value.copy(deep=False)
     if isinstance(table.index.dtype, pd.StringDtype):
         table.index = table.index.astype(object)
     for name in table.columns:
         column = table[name]
-        if column.dtype.kind == "O" and column.isna().any():
-            column = column.astype("category")
         if isinstance(column.dtype, pd.StringDtype):
             table[name] = column.astype(object)
         elif column.dtype == "category" and column.cat.categories.dtype.kind == "O":

@@ -12,7 +12,7 @@ from ..compute import Executor, resolve_executor
 from ..errors import InputError, count
 from ..files import new_file
 from ..labeling import interval, percent
-from ..results import HiddenResult, SiftResult
+from ..results import HiddenResult
 from ..store import Data, open_cells
 from .hidden_section import hidden_section
 from .methods import REFERENCES
@@ -57,15 +57,14 @@ def report(
     """
     cells = open_cells(data)
     with new_file(path, (".html", ".htm"), overwrite=overwrite) as staged:
-        hidden, sifted = HiddenResult.all(cells), SiftResult.all(cells)
-        if not hidden and not sifted:
+        page, hidden = Page(cells, resolve_executor(executor), umap), HiddenResult.all(cells)
+        if not hidden and not page.filters:
             raise InputError(
                 "The data holds no result to report. Run hidden or sift first; if you gave it "
                 "out= (--out), report on that store."
             )
-        page = Page(cells, resolve_executor(executor), umap)
         sections: list[Section] = [hidden_section(page, run) for run in hidden.values()]
-        sections += [sift_section(page, run) for run in sifted.values()]
+        sections += [sift_section(page, run) for run in page.filters]
         html = _template().render(
             title=title or page.name or "cellsieve report",
             n_cells=cells.n_obs,

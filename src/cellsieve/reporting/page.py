@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -89,6 +90,11 @@ class Page:
         location = self.cells.location
         return None if location is None else location.url.split("?")[0].rstrip("/").split("/")[-1]
 
+    @cached_property
+    def filters(self) -> list[SiftResult]:
+        """The runs of `sift`."""
+        return list(SiftResult.all(self.cells).values())
+
     def depths(self, matrix: MatrixRef) -> Depths | None:
         """Measure each cell's depth, once for all runs; None for scaled values."""
         if matrix not in self._depths:
@@ -117,7 +123,7 @@ class Page:
 
     def maker_of(self, matrix: MatrixRef) -> Result | None:
         """Return the filter or the PCA whose output a matrix is."""
-        for run in SiftResult.all(self.cells).values():
+        for run in self.filters:
             if run.output.field == matrix.field:
                 return run
         return PcaResult.behind(self.cells, matrix)
