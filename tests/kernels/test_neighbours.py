@@ -10,9 +10,10 @@ import pytest
 from scipy.spatial import KDTree
 
 import cellsieve as cs
+from cellsieve.compute import Location
 from cellsieve.filtering import kernel_sample
 from cellsieve.kernels import Knn
-from cellsieve.matrix import Context
+from cellsieve.matrix import Context, Scratch
 from cellsieve.neighbors import knn
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close
@@ -69,6 +70,21 @@ def test_an_approximate_search_finds_what_it_says(spread):
     measured = (found[::8, :, None] == true[:, None]).any(axis=1).mean()
     assert measured > 0.95
     assert recall == pytest.approx(measured, abs=0.015)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_workers_find_the_neighbours_of_other_queries(cluster, exact, monkeypatch, tmp_path):
+    monkeypatch.setattr("cellsieve.neighbors.search._MIN_PAIRS_FOR_WORKERS", 0)
+    monkeypatch.setattr("cellsieve.neighbors.inverted_file._TARGETS_A_FILE", 500)
+    rng = np.random.default_rng(0)
+    queries, targets = (rng.normal(1e6, 1, (n, 9)) for n in (300, 3000))
+    targets[0] = -1e9
+    ctx = Context(cluster, scratch=Scratch(Location.of(tmp_path)))
+    found, _ = knn(queries, targets, 100, ctx, exact=exact, rng=rng)
+    true = KDTree(targets).query(queries, 100)[1]
+    assert (found[:, :, None] == true[:, None]).any(axis=1).mean() > (0.999 if exact else 0.95)
+    assert (np.diff(np.sort(found)) > 0).all()
+    assert any(tmp_path.iterdir())
 
 
 def test_only_auto_precision_approximates_and_it_says_so(monkeypatch):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..compute import check_cancelled
+from ..compute import check_cancelled, even_blocks
 from .batches import Neighbors
 
 _ROWS = 8192
@@ -37,10 +37,20 @@ def fuzzy_graph(found: Neighbors, n_cells: int) -> sparse.csr_array:
         weights[rows] = _memberships(found.distances[rows], float(typical))
     directed = _graph(found, weights, n_cells)
     del weights, present
-    mirrored = directed.T.tocsr()
-    # The fuzzy union a + b − ab, as a + (b − ab) to keep one temporary fewer.
-    mirrored = mirrored - mirrored.multiply(directed)
-    return sparse.csr_array(directed + mirrored)
+    return _fuzzy_union(directed, directed.T.tocsr())
+
+
+def _fuzzy_union(one: sparse.csr_array, other: sparse.csr_array) -> sparse.csr_array:
+    """Return ``a + b − ab``, a strip of rows at a time, so that no temporary is a whole graph."""
+    data = np.empty(one.nnz + other.nnz, np.float32)
+    indices, indptr = np.empty(len(data), one.indices.dtype), np.zeros_like(one.indptr)
+    for strip in even_blocks(one.shape[0], 8 * _ROWS):
+        a, b = one[strip.rows], other[strip.rows]
+        union, first = a + (b - b.multiply(a)), int(indptr[strip.start])
+        entries = slice(first, first + union.nnz)
+        data[entries], indices[entries] = union.data, union.indices
+        indptr[strip.start + 1 : strip.stop + 1] = first + union.indptr[1:]
+    return sparse.csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), one.shape)
 
 
 def _memberships(distances: NDArray[Any], typical: float) -> NDArray[Any]:
