@@ -124,3 +124,12 @@ def test_the_papers_variable_genes_are_scanpys(adata):
 def test_bad_input_is_explained(call, message):
     with pytest.raises(cs.InputError, match=message):
         call()
+
+
+def test_ilisi_of_a_sample_is_near_that_of_all_cells(monkeypatch):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=1500)
+    points = rng.normal(size=(1500, 8)) + 0.4 * labels[:, None]
+    whole = np.median(cs.metrics.lisi(points, labels)) - 1
+    monkeypatch.setattr("cellsieve.metrics.mixing._CELLS_IN_A_MEDIAN", 500)
+    assert cs.metrics.ilisi(points, labels) == pytest.approx(whole, abs=0.04)

@@ -9,10 +9,13 @@ from scipy import sparse, special
 
 from ..compute import even_blocks, seeded
 from ..errors import InputError, check_positive, check_whole
+from ..matrix import Context
+from ..neighbors import find_neighbors
 from .arguments import as_codes, as_column, as_points, several
 from .variance import Signal, center, components, variances
 
 _CELLS_AT_ONCE = 4096
+_CELLS_IN_A_MEDIAN = 10_000
 _HALVINGS = 30
 # The natural log of the sharpest and the flattest weights tried, on distances scaled to 0..1.
 _LOG_SHARPNESS = 20.0
@@ -29,6 +32,7 @@ def lisi(embedding: Any, labels: ArrayLike, *, perplexity: float = 30) -> NDArra
         One label for each cell.
     perplexity
         The effective number of neighbours. Three times as many are searched, the cell among them.
+        Above about 30,000 cells, 97 % of them are found.
 
     Returns
     -------
@@ -36,18 +40,21 @@ def lisi(embedding: Any, labels: ArrayLike, *, perplexity: float = 30) -> NDArra
         The inverse Simpson index of each cell: from 1 to the number of labels.
     """
     points = as_points(embedding)
-    return _lisi(points, as_codes(labels, "labels", len(points)), perplexity)
+    return _lisi(points, as_codes(labels, "labels", len(points)), perplexity, len(points))
 
 
 def ilisi(embedding: Any, labels: ArrayLike, *, perplexity: float = 30) -> float:
     """Say how well labels that should be gone are mixed: 0 is apart, 1 is evenly mixed.
 
-    This is the median `lisi`, scaled as in scIB. Labels of unequal size cannot reach 1.
+    This is the median `lisi`, scaled as in scIB. Labels of unequal size cannot reach 1. Of
+    more than 10,000 cells, the median is taken over that many, with their neighbours among all.
     """
     points = as_points(embedding)
     codes = as_codes(labels, "labels", len(points))
     n_labels = several(codes, "labels")
-    return float((np.median(_lisi(points, codes, perplexity)) - 1) / (n_labels - 1))
+    return float(
+        (np.median(_lisi(points, codes, perplexity, _CELLS_IN_A_MEDIAN)) - 1) / (n_labels - 1)
+    )
 
 
 def clisi(embedding: Any, labels: ArrayLike, *, perplexity: float = 30) -> float:
@@ -58,9 +65,9 @@ def clisi(embedding: Any, labels: ArrayLike, *, perplexity: float = 30) -> float
     return 1 - ilisi(embedding, labels, perplexity=perplexity)
 
 
-def _lisi(points: Any, codes: NDArray[np.intp], perplexity: float) -> NDArray[np.float64]:
-    from sklearn.neighbors import NearestNeighbors
-
+def _lisi(
+    points: Any, codes: NDArray[np.intp], perplexity: float, n_cells: int
+) -> NDArray[np.float64]:
     check_positive("perplexity", perplexity)
     n_neighbors = int(3 * perplexity) - 1
     if perplexity < 1 or n_neighbors >= len(points):
@@ -68,9 +75,13 @@ def _lisi(points: Any, codes: NDArray[np.intp], perplexity: float) -> NDArray[np
             f"perplexity must be from 1 to a third of the cells ({len(points) // 3:,} here), "
             f"not {perplexity:g}."
         )
-    distances, neighbors = NearestNeighbors(n_neighbors=n_neighbors).fit(points).kneighbors()
-    index = np.empty(len(points))
-    for block in even_blocks(len(points), _CELLS_AT_ONCE):
+    rng, cells = np.random.default_rng(0), np.arange(len(points))
+    rows = cells if len(cells) <= n_cells else np.sort(rng.choice(cells, n_cells, replace=False))
+    found = find_neighbors(
+        points, rows, [cells], n_neighbors, Context(), counts_itself=False, exact=False, rng=rng
+    )
+    distances, neighbors, index = found.distances, found.indices, np.empty(len(rows))
+    for block in even_blocks(len(rows), _CELLS_AT_ONCE):
         weights = _weights(distances[block.rows], perplexity)
         owners = np.repeat(np.arange(len(block)), n_neighbors)
         shares = sparse.csr_array((weights.ravel(), (owners, codes[neighbors[block.rows]].ravel())))
