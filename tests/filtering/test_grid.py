@@ -117,6 +117,6 @@ def test_a_grid_that_fails_its_check_is_not_used(monkeypatch, messages):
 
 @pytest.mark.parametrize(("metric", "precision"), [("euclidean", "full"), ("manhattan", "auto")])
 def test_what_the_grid_is_not_for(metric, precision):
-    adata, scale = make("pseudotime")
+    adata, scale = make("circle")
     cs.sift(adata, Distance("at", metric=metric, length_scale=scale), precision=precision)
     assert adata.uns["sift"]["form"] == "tiles"

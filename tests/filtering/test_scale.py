@@ -122,6 +122,15 @@ def test_few_genes_of_many_do_not_make_large_copies_in_memory(adata, kernel, mon
     assert max(lengths) * adata.X.nnz / adata.n_obs * 8 < 4 * SMALL_BLOCKS.block_bytes
 
 
+@pytest.mark.parametrize("in_store", [False, True])
+def test_the_compiled_gather(adata, in_store, monkeypatch, tmp_path):
+    monkeypatch.setattr("cellsieve.filtering.operators.gather._MIN_COMPILED_ENTRIES", 1)
+    adata.X = sparse.csr_matrix(adata.X)
+    data = write_store(adata, tmp_path) if in_store else adata
+    cs.sift(data, Knn("X_wide"), executor=SMALL_BLOCKS)
+    assert_close(cs.residuals(data).to_numpy(), expected("knn"))
+
+
 def test_a_row_with_more_neighbours_than_a_block_holds(adata, tmp_path):
     weights = f.array(adata.obsp["graph"])
     weights[7] = 1

@@ -13,6 +13,7 @@ from .operators.base import ComputedRows, KernelOperator
 from .operators.gather import MatrixOperator
 from .operators.grid import grid_operators
 from .operators.levels import BlockDiagonal, Difference
+from .operators.line import LineOperator
 from .operators.matrices import row_normalized
 from .operators.states import StatesOperator, StateSums
 from .operators.tiles import TileOperator
@@ -107,6 +108,8 @@ class FilterProblem:
         self, tiles: TileOperator, sources: Source, targets: Source
     ) -> tuple[KernelOperator, ComputedRows]:
         ctx = self.inputs.context
+        if line := LineOperator.of(tiles):
+            return line, self._bind(line, targets)
         for grid in grid_operators(tiles, targets, ctx, self.inputs.rng):
             self.reserve(grid.scratch_bytes(targets, ctx.executor))
             if (means := grid.checked(grid.bind(targets, ctx), sources, ctx)) is not None:

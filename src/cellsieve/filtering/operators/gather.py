@@ -24,6 +24,8 @@ from .base import ComputedRows, KernelOperator, Narrow, dense_block_rows, dense_
 
 # Gathered rows are multiplied this many entries at a time, which stays in the processor's cache.
 _ENTRIES = 1 << 17
+# Below this many gathered entries, SciPy ends before numba has been imported.
+_MIN_COMPILED_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +136,11 @@ class _Scanned(ComputedRows):
 def _add_product(result: Any, weights: Matrix, values: Matrix) -> None:
     if not sparse.issparse(values):
         result += weights @ values
+        return
+    if weights.nnz * values.nnz >= _MIN_COMPILED_ENTRIES * values.shape[0] > 0:
+        from .gather_kernels import add_sparse_product
+
+        add_sparse_product(result, weights, values)
         return
     # SciPy's sparse product works out a pattern that is then thrown away. Laying the weighted rows
     # end to end and letting `toarray` add up repeated columns is several times quicker.

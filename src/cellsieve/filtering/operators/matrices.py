@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...compute import notify, require_memory
+from ...compute import even_blocks, notify, require_memory
 from ...errors import InputError, count
 from ...kernels import Inputs
 from ...matrix import Matrix
 
 _ONLY_SELF = 0.99
+_ROWS = 1 << 16
 
 
 def row_normalized(weights: Matrix, inputs: Inputs) -> Matrix:
@@ -90,7 +91,11 @@ def scale_rows(matrix: Matrix, factors: NDArray[np.float64]) -> Matrix:
     """Return a float32 copy with each row multiplied by its factor."""
     if not sparse.issparse(matrix):
         return np.multiply(matrix, factors[:, None], out=np.empty(matrix.shape, np.float32))
-    data = (matrix.data * np.repeat(factors, np.diff(matrix.indptr))).astype(np.float32)
+    data = np.empty(matrix.nnz, np.float32)
+    for strip in even_blocks(len(factors), _ROWS):
+        starts = matrix.indptr[strip.start : strip.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        data[entries] = matrix.data[entries] * np.repeat(factors[strip.rows], np.diff(starts))
     return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 

@@ -210,5 +210,8 @@ def _sum(members: Matrix, values: Matrix, device: Device) -> Any:
 
 def _single_states(given_cell: Matrix) -> NDArray[np.intp] | None:
     """Return each cell's state if it has just one: copying its mean is quicker than a product."""
-    held = given_cell != 0
-    return held.nonzero()[1] if held.sum() == held.shape[0] else None
+    rows, states = (given_cell != 0).nonzero()
+    is_single = len(rows) == (given_cell == 1).sum() and np.array_equal(
+        rows, np.arange(given_cell.shape[0])
+    )
+    return states if is_single else None

@@ -11,6 +11,7 @@ from .gather import MatrixOperator
 from .grid import GridOperator
 from .lattice import Lattice
 from .levels import BlockDiagonal, Difference
+from .line import LineOperator
 from .states import StatesOperator
 from .tiles import TileOperator
 
@@ -20,6 +21,7 @@ _CLASSES: dict[str, Any] = {
     "matrix": MatrixOperator,
     "tiles": TileOperator,
     "grid": GridOperator,
+    "line": LineOperator,
     "lattice": Lattice,
     "block_diagonal": BlockDiagonal,
     "difference": Difference,

@@ -1,0 +1,30 @@
+"""The compiled loop of `gather`, apart so that numba is imported only when it is needed."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from ...matrix import Matrix
+
+
+def add_sparse_product(result: Any, weights: Matrix, values: Matrix) -> None:
+    """Add the product of two CSR matrices to a dense `result`."""
+    # Unsigned indices spare a test for negative ones in the inner loop.
+    parts = [
+        (each.data, each.indices.view(f"u{each.indices.itemsize}"), each.indptr)
+        for each in (weights, values)
+    ]
+    _add_rows(result, *parts[0], *parts[1])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_rows(
+    result: Any, weights: Any, cells: Any, row_starts: Any, data: Any, genes: Any, cell_starts: Any
+) -> None:
+    for row in range(len(result)):
+        total = result[row]
+        for edge in range(row_starts[row], row_starts[row + 1]):
+            weight, cell = weights[edge], np.int64(cells[edge])
+            for entry in range(np.uint64(cell_starts[cell]), np.uint64(cell_starts[cell + 1])):
+                total[genes[entry]] += weight * data[entry]
