@@ -32,10 +32,10 @@ def within_levels(adata, name):
 
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("name", NAMES)
-def test_the_formula(adata, name, lazy):
+def test_the_formula(adata, name, lazy, device):
     executor = cs.Threads(2, block_bytes=37 * 4 * f.N_GENES)
     options = {"keep": "batch", "lazy": lazy, "executor": executor, **CASES[name].options}
-    cs.sift(adata, CASES[name].kernel, **options)
+    cs.sift(adata, CASES[name].kernel, device=device, precision="full", **options)
     assert_close(cs.residuals(adata).to_numpy(), within_levels(adata, name))
 
 

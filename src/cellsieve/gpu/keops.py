@@ -1,6 +1,7 @@
 """Reductions by PyKeOps, which never stores a tile: good for narrow outputs, bad for wide ones."""
 
 import os
+import threading
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 
 Backend = Literal["CPU", "GPU"]
 
+# A reduction keeps its arguments' pointers on itself, so two threads would mix theirs up.
+_REDUCING = threading.Lock()
+
 
 def installed() -> bool:
     return find_spec("pykeops") is not None
@@ -21,7 +25,8 @@ def nearest(queries: NDArray[Any], targets: NDArray[Any], k: int, backend: Backe
     """Return the positions of each query's `k` nearest targets, exactly."""
     sides = (("x", "i", queries.shape[1]), ("y", "j", queries.shape[1]))
     reduce = _compiled("SqDist(x, y)", sides, backend, reduction_op="ArgKMin", opt_arg=k)
-    return reduce(*map(_double, (queries, targets)), backend=backend).astype(np.intp)
+    with _REDUCING:
+        return reduce(*map(_double, (queries, targets)), backend=backend).astype(np.intp)
 
 
 def weighted_means(
@@ -47,7 +52,8 @@ def weighted_means(
     formula = f"-({distance}) - {is_own} * Exp(IntCst(600))"
     reduce = _compiled(formula, sides, backend, reduction_op="SumSoftMaxWeight", formula2="v")
     arrays = (points, own[:, None], targets, np.arange(len(targets))[:, None], values)
-    return reduce(*map(_double, arrays), backend=backend).astype(np.float32)
+    with _REDUCING:
+        return reduce(*map(_double, arrays), backend=backend).astype(np.float32)
 
 
 def _double(array: NDArray[Any]) -> NDArray[np.float64]:
