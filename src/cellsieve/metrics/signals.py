@@ -29,8 +29,11 @@ _MAX_PROGRAMS = 10
 _VARIABLE_GENES = 2000
 _CELLS_A_COLUMN = 5
 _BACKFITS = 3
-# The share of the variance along some genes that makes them a column's own programme.
-_MIN_PROGRAM_SHARE = 0.3
+# The share of the variance along some genes at which they begin to be, and wholly are, a
+# column's own programme.
+_PROGRAM_SHARES = 0.2, 0.4
+# The same for a pattern's variance, over the largest that shuffled genes give.
+_NOISE_RATIOS = 1.0, 1.5
 _ROUNDING = 1e-6
 
 
@@ -153,15 +156,21 @@ def with_programs(
     rest = _without(values.copy(), [*removed, *kept])
     if variances(rest).sum() <= _ROUNDING * variances(values).sum():
         return removed
-    scores = shared_components(rest, _n_programs(before), rng)
+    scores = components(rest, _n_programs(before), rng)
+    noise = variances(components(rng.permuted(rest, axis=0), 1, rng))[0]
+    # Every weight here fades to zero, so that no verdict jumps with the seed or a few cells.
+    above_noise = np.sqrt(np.interp(variances(scores) / noise, _NOISE_RATIOS, (0, 1)))
+    factors = above_noise / np.linalg.norm(scores, axis=0)
     loadings = rest.T @ scores
-    along = values @ (loadings / np.linalg.norm(loadings, axis=0))
+    along = values @ (loadings / np.linalg.norm(loadings, axis=0)) * factors
     widened = []
     for signal in removed:
         if signal.is_column:
             others = [each for each in (*removed, *kept) if each is not signal]
-            shares, directions = signal.canonical_shares(_without(along.copy(), others))
-            signal = signal.widened(scores @ directions[:, shares > _MIN_PROGRAM_SHARE])
+            ratios, directions = np.linalg.eigh(signal.scatter_in(_without(along.copy(), others)))
+            weights = np.interp(1 - 1 / (1 + ratios.clip(min=0)), _PROGRAM_SHARES, (0, 1))
+            patterns = (scores * factors) @ (directions * np.sqrt(weights))
+            signal = signal.widened(patterns[:, weights > 0])
         widened.append(signal)
     return widened
 

@@ -29,6 +29,8 @@ class Signal:
     basis: Any
     #: Whether it is an `obs` column, which may be a coarse reading of a gene programme.
     is_column: bool = False
+    #: By how much the squared lengths of the columns fall short of their number, after `widened`.
+    shortfall: float = 0
 
     @classmethod
     def of_labels(cls, name: str, labels: Any) -> "Signal":
@@ -53,9 +55,9 @@ class Signal:
         return cls(name, known, basis.astype(np.float32))
 
     @property
-    def dof(self) -> tuple[int, int]:
+    def dof(self) -> tuple[float, float]:
         """The degrees of freedom that the signal takes, and that it leaves."""
-        n_cells, n_columns = self.basis.shape
+        n_cells, n_columns = self.basis.shape[0], self.basis.shape[1] - self.shortfall
         return n_columns - 1, n_cells - n_columns
 
     def variance_in(self, centered: Values) -> float:
@@ -77,24 +79,22 @@ class Signal:
         statistic = explained / total * (taken + left) * n_directions
         return bool(special.chdtrc(taken * n_directions, statistic) < _CHANCE)
 
-    def canonical_shares(self, centered: Values) -> tuple[NDArray[np.float64], Values]:
-        """Return adjusted squared canonical correlations with the columns, and their directions."""
+    def scatter_in(self, centered: Values) -> NDArray[np.float64]:
+        """Return the sums of squares and products that the signal explains beyond chance."""
         values = self._own(centered).astype(np.float64)
-        left, singular, right = np.linalg.svd(values, full_matrices=False)
-        rank = singular > 1e-5 * singular[0]
-        fitted = self.basis.T @ left[:, rank]
-        shares, rotation = np.linalg.eigh(fitted.T @ fitted)
-        taken, rest = self.dof
-        return shares - (1 - shares) * taken / rest, right[rank].T / singular[rank] @ rotation
+        fitted, (taken, left) = self.basis.T @ values, self.dof
+        explained = fitted.T @ fitted
+        return np.asarray(explained - taken / left * (values.T @ values - explained))
 
-    def widened(self, columns: Values) -> "Signal":
-        """Return the signal with any linear function of these columns added."""
-        added = columns[self.known].astype(np.float64)
+    def widened(self, patterns: Values) -> "Signal":
+        """Add patterns over the cells. One shorter than 1 counts by its squared length."""
+        added = patterns[self.known].astype(np.float64)
         added -= self.basis @ (self.basis.T @ added)
         if not added.size or self.dof[1] - added.shape[1] < 2:
             return self
-        parts = sparse.csr_array(self.basis), sparse.csr_array(linalg.orth(added, rcond=1e-5))
-        return replace(self, basis=sparse.hstack(parts, format="csr", dtype=np.float32))
+        parts = sparse.csr_array(self.basis), sparse.csr_array(added)
+        basis = sparse.hstack(parts, format="csr", dtype=np.float32)
+        return replace(self, basis=basis, shortfall=added.shape[1] - _squares(added))
 
     def subtract_from(self, values: Values) -> None:
         """Take the signal's least-squares fit out of `values`, in place."""
