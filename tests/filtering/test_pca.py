@@ -47,7 +47,13 @@ def test_counts_are_normalised_on_all_genes(adata):
 def test_a_filter(adata, name, lazy, holder, device):
     adata.X = holder(adata.X)
     cs.sift(adata, CASES[name].kernel, lazy=lazy, **CASES[name].options)
-    cs.pca(adata, layer="sift", n_comps=N_COMPS, device=device, executor=cs.Threads(2, block_bytes=4000))
+    cs.pca(
+        adata,
+        layer="sift",
+        n_comps=N_COMPS,
+        device=device,
+        executor=cs.Threads(2, block_bytes=4000),
+    )
     assert_components(adata, "X_pca_sift", expected(name))
 
 
