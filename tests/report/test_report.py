@@ -1,11 +1,13 @@
 import base64
 import io
 from html.parser import HTMLParser
+from importlib import import_module
 
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import cellsieve as cs
 from cellsieve.labeling import relabel
@@ -105,6 +107,17 @@ def test_names_from_the_data_stay_text(adata, tmp_path):
     exec(page.codes[0], {"data": adata})
 
 
+def test_false_labels_and_covariates_are_shown(adata, tmp_path):
+    del adata.uns["hidden_markers"], adata.uns["sift"]
+    adata.uns["hidden"]["summary"] = adata.uns["hidden"]["summary"].assign(
+        fdr=0.12, control_fraction=0.03, adjusted_for="batch, sex", confounded_with="site"
+    )
+    page = reported(adata, tmp_path)
+    assert next(row for row in page.rows if row[0] == "monocyte")[-2:] == ["12%", "3%"]
+    assert "Scores and tests were adjusted for batch and sex." in page.text
+    assert "Confounded withsite" in page.text
+
+
 def test_what_has_changed_since_is_said(adata, tmp_path, messages):
     adata = adata[::2].copy()
     adata.X = adata.X[::-1]
@@ -142,3 +155,46 @@ def test_nothing_is_replaced_or_written_without_a_result(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(cs.InputError, match="already exists"):
         report(small(), tmp_path / "report.html")
+
+
+def run(line):
+    name, *words = line.split()
+    command = import_module(f"cellsieve.cli.{name}").command
+    result = CliRunner().invoke(command, words, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+
+
+def test_a_cellxgene_file_reaches_a_report_by_commands_alone(adata, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = [f"ENSG{number:011d}" for number in range(adata.n_vars)]
+    var = pd.DataFrame({"feature_name": list(adata.var_names)}, index=ids)
+    file = anndata.AnnData(adata.X, adata.obs[["condition", "donor", "cell_type"]], var)
+    file.raw = file.copy()
+    file.X = file.X.log1p()
+    file.write_h5ad("in.h5ad")
+    run("convert in.h5ad a.zarr")
+    run(
+        "hidden a.zarr --condition condition --control healthy --sample-key donor "
+        "--groupby cell_type --layer raw"
+    )
+    run("markers a.zarr")
+    run("export a.zarr cells.csv")
+    run("report a.zarr a.html --no-umap")
+    assert list(pd.read_csv("cells.csv")["hidden_label"]) == list(adata.obs["hidden_label"])
+    page = Page(tmp_path / "a.html")
+    assert '"a.zarr"' in page.codes[0]
+    assert str(tmp_path) not in page.text
+    shown = {row[0].removesuffix(" †") for row in page.rows}
+    assert len(shown & set(adata.var_names)) == 10
+
+
+def test_so_does_a_seurat_object(shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.rda").symlink_to(shared / "formats/r/seurat_sample_tms_liver.rda")
+    run("convert in.rda a.zarr")
+    run(
+        "hidden a.zarr --condition age_group --control YOUNG --cells-as-replicates "
+        "--groupby cell_type"
+    )
+    run("report a.zarr a.html --no-umap")
+    assert "Affected cells: OLD against YOUNG" in Page(tmp_path / "a.html").text
