@@ -3,7 +3,7 @@
     python -m benchmarks.sparse_tiles [--cells 30000] [--genes 2000] [--density 0.1]
     python -m benchmarks.sparse_tiles --cells 486134 --genes 4000 --source-share 0.1
 
-The second is the SiFT paper's benchmark. With a share, only those rows are filtered, and the time
+The second is the SiFT paper's benchmark. With a share, only the first rows are filtered, and the time
 is scaled up. The product is timed on 2,000 rows against at most 30,000 cells, and scaled up too.
 `--cpu-time` uses one thread, for a busy machine; set OPENBLAS_NUM_THREADS=1 with it. Unset
 OPENBLAS_CORETYPE to let the product use the widest instructions.
@@ -42,7 +42,7 @@ def product_seconds(adata, clock):
 def filter_seconds(adata, share, clock, executor):
     kernel = cs.kernels.Distance("X_cov", length_scale=1)
     options = {"precision": "full", "device": "cpu", "executor": executor}
-    source = np.arange(adata.n_obs) % round(1 / share) == 0
+    source = np.arange(adata.n_obs) < share * adata.n_obs
     with tempfile.TemporaryDirectory() as folder:
         # A part of a large result is still large, with its rows of NaN, so it goes to disk.
         where = {} if source.all() else {"source": source, "out": f"{folder}/out.zarr"}

@@ -47,7 +47,8 @@ def test_a_column_that_is_kept_is_judged_and_one_that_is_not_is_pointed_out(plan
     cs.sift(planted, Mapping(["donor", "kind"]), keep="kind")
     found = cs.evaluate(planted)
     assert found.table["role"].tolist() == ["removed", "kept", "kept"]
-    assert found.table.set_index("signal")["score"]["kind"] == pytest.approx(1, abs=1e-4)
+    # The donors differ in their types, and that part of them is meant to stay.
+    np.testing.assert_allclose(found.table["score"][:2], 1, atol=1e-3)
 
 
 @pytest.mark.parametrize("lazy", [False, True])

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MAX_ALONE = 0.01
+# Every study has a few rare types, of which a donor gives one cell.
+_MAX_ALONE_IN_LEVELS = 0.05
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def _soft_states(inputs: Inputs, key: str) -> States:
 
 def _check_alone(alone: NDArray[np.bool_], inputs: Inputs) -> None:
     n_alone, n_sources = int(alone.sum()), int(inputs.source.sum())
-    if n_alone > _MAX_ALONE * n_sources:
+    if n_alone > (_MAX_ALONE if inputs.keep is None else _MAX_ALONE_IN_LEVELS) * n_sources:
         raise InputError(
             f"{n_alone:,} of {count(n_sources, 'cell')} are alone in their state, so filtering "
             f"would turn them into {inputs.alone_value}. Use fewer bins or columns, leave those "

@@ -65,15 +65,17 @@ class Baseline:
                 f"{both[0]!r} is the signal to remove, so it cannot be kept too. "
                 "Take it out of kept=, or name another signal with removed=."
             )
-        named = kept or [name for name in protected if name not in removed]
-        to_remove, to_keep = (
+        protected = [name for name in protected if name not in removed]
+        options = (("removed", removed), ("kept", kept or protected), ("keep", protected))
+        to_remove, to_keep, levels = (
             read_signals(self._sample, names, option, self._layer, lambda: self.expression, rng)
-            for option, names in (("removed", removed), ("kept", named))
+            for option, names in options
         )
         if not to_remove:
             assert after is not None
             to_remove = [subtracted_signal(self.values, after, rng)]
-        return Evaluator(self.values, self.genes, to_remove, to_keep, rng, with_rest=not kept)
+        signals = to_remove, to_keep, levels
+        return Evaluator(self.values, self.genes, *signals, rng, with_rest=not kept)
 
     def _load(self, *, layer: str | None = None, obsm: str | None = None) -> Expression:
         return MatrixRef.of(layer, obsm, self._normalize).open(

@@ -97,6 +97,8 @@ def evaluate(
         raise result.stale(f"{before} has other columns")
     after = centered(after)
     protected = list(dict.fromkeys(each.keep for each in chain if each.keep is not None))
+    for each in chain:
+        each.require_annotations(cells, [each.keep] if each.keep else [])
     signals = removed or _own_signals(cells, chain)
     found = baseline.evaluator(signals, kept, generator, after, protected=protected).judge(after)
     if not removed and not protected and _combines_columns(result):

@@ -68,7 +68,9 @@ def read_signals(
 
     signals, genes = [], []
     for name in names:
-        if name in obs:
+        if option == "keep":
+            signals.append(Signal.of_labels(name, cells.obs(name)))
+        elif name in obs:
             signals.append(replace(_of_column(name, cells.obs(name)), is_column=True))
         elif name in obsm:
             points = dense(cells.matrix(obsm=name).read(Block(0, cells.n_obs)))
@@ -137,7 +139,7 @@ def subtracted_signal(before: Values, after: Values, rng: np.random.Generator) -
 
 def other_structure(before: Values, known: list[Signal], rng: np.random.Generator) -> Signal:
     """Take the main patterns that the `known` signals do not explain as the biology to keep."""
-    rest = _without(before[:, _variable(before)], known)
+    rest = without(before[:, _variable(before)], known)
     return Signal.of_columns(REST, components(rest, _n_programs(before), rng))
 
 
@@ -153,7 +155,7 @@ def with_programs(
     if not any(signal.is_column for signal in removed):
         return removed
     values = before[:, _variable(before)]
-    rest = _without(values.copy(), [*removed, *kept])
+    rest = without(values.copy(), [*removed, *kept])
     if variances(rest).sum() <= _ROUNDING * variances(values).sum():
         return removed
     scores = components(rest, _n_programs(before), rng)
@@ -167,7 +169,7 @@ def with_programs(
     for signal in removed:
         if signal.is_column:
             others = [each for each in (*removed, *kept) if each is not signal]
-            ratios, directions = np.linalg.eigh(signal.scatter_in(_without(along.copy(), others)))
+            ratios, directions = np.linalg.eigh(signal.scatter_in(without(along.copy(), others)))
             weights = np.interp(1 - 1 / (1 + ratios.clip(min=0)), _PROGRAM_SHARES, (0, 1))
             patterns = (scores * factors) @ (directions * np.sqrt(weights))
             signal = signal.widened(patterns[:, weights > 0])
@@ -175,7 +177,7 @@ def with_programs(
     return widened
 
 
-def _without(values: Values, signals: list[Signal]) -> Values:
+def without(values: Values, signals: list[Signal]) -> Values:
     """Take the signals out of `values`, in place."""
     # Signals overlap, so one round leaves a little of the first.
     for _ in range(_BACKFITS if len(signals) > 1 else 1):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from .signals import other_structure, with_programs
+from .signals import other_structure, with_programs, without
 from .variance import Signal, Values, variances
 
 _GOOD_SCORE = 0.5
@@ -53,7 +53,10 @@ class Evaluation:
 
 
 class Evaluator:
-    """The signals in the unfiltered values, against which any number of filters are judged."""
+    """The signals in the unfiltered values, against which any number of filters are judged.
+
+    What is `removed` is measured within the `levels` of `keep=`, whose means the filter must leave.
+    """
 
     def __init__(
         self,
@@ -61,14 +64,18 @@ class Evaluator:
         genes: pd.Index,
         removed: list[Signal],
         kept: list[Signal],
+        levels: list[Signal],
         rng: np.random.Generator,
         *,
         with_rest: bool,
     ) -> None:
         self._genes, self._variances = genes, variances(before)
         self._total = float(self._variances.sum()) or 1.0
-        shows = [signal.shows_in(before, rng) for signal in (*removed, *kept)]
-        removed = with_programs(before, removed, kept, rng)
+        self._levels, self._n_removed = levels, len(removed)
+        within = self._within_levels(before)
+        shows = [signal.shows_in(within, rng) for signal in removed]
+        shows += [signal.shows_in(before, rng) for signal in kept]
+        removed = with_programs(within, removed, kept, rng)
         self._signals = [*removed, *kept]
         if with_rest or not any(shows[len(removed) :]):
             # Without something to keep, erasing the data would be a perfect filter.
@@ -104,7 +111,14 @@ class Evaluator:
         )
 
     def _shares(self, centered: Values) -> list[float]:
-        return [signal.variance_in(centered) / self._total for signal in self._signals]
+        within = self._within_levels(centered)
+        return [
+            signal.variance_in(within if number < self._n_removed else centered) / self._total
+            for number, signal in enumerate(self._signals)
+        ]
+
+    def _within_levels(self, centered: Values) -> Values:
+        return without(centered.copy(), self._levels) if self._levels else centered
 
 
 def _verdict(table: pd.DataFrame, score: float, variance_left: float) -> str:

@@ -143,6 +143,8 @@ class SiftResult(Result):
 
         With `names`, only those `obs` columns and `obsm` entries count.
         """
+        if names is not None and not names:
+            return
         changed = self._changed_annotations(self.holder if cells is None else cells)
         if names is not None:
             named = {f"{slot}[{name!r}]" for slot in ("obs", "obsm") for name in names}
