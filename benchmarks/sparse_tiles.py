@@ -3,8 +3,9 @@
     python -m benchmarks.sparse_tiles [--cells 30000] [--genes 2000] [--density 0.1]
     python -m benchmarks.sparse_tiles --cells 486134 --genes 4000 --source-share 0.1
 
-The second is the SiFT paper's benchmark. With a share, only the first rows are filtered, and the time
-is scaled up. The product is timed on 2,000 rows against at most 30,000 cells, and scaled up too.
+The second is the SiFT paper's benchmark. With a share, only the first rows are filtered. What they
+take beyond a run on one row, which checks the input and writes a whole result too, is scaled up.
+The product is timed on 2,000 rows against at most 30,000 cells, and scaled up too.
 `--cpu-time` uses one thread, for a busy machine; set OPENBLAS_NUM_THREADS=1 with it. Unset
 OPENBLAS_CORETYPE to let the product use the widest instructions.
 """
@@ -48,7 +49,7 @@ def filter_seconds(adata, share, clock, executor):
         where = {} if source.all() else {"source": source, "out": f"{folder}/out.zarr"}
         started = clock()
         cs.sift(adata, kernel, **where, **options)
-        return (clock() - started) / source.mean()
+        return clock() - started
 
 
 def main():
@@ -67,6 +68,9 @@ def main():
         adata = make_cells(options.cells, options.genes, options.density)
         bare = product_seconds(adata, clock)
         ours = filter_seconds(adata, options.source_share, clock, executor)
+        if options.source_share < 1:
+            floor = filter_seconds(adata, 0.5 / adata.n_obs, clock, executor)
+            ours = floor + (ours - floor) / options.source_share
     print("| Cells × genes | Non-zero | Dense product, s | cellsieve, s | Gain |")
     print("|---|--:|--:|--:|--:|")
     size = f"{options.cells:,} × {options.genes:,}"
