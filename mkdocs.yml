@@ -16,6 +16,8 @@ nav:
       - plots.md
       - cli.md
       - files.md
+      - data.md
+      - sharing.md
       - datasets.md
       - scale.md
       - gpu.md

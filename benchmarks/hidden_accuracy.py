@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import reference_data
-from tests.calibrated import cases
-from tests.calibrated.simulate import f1, study
+from benchmarks.studies import real as cases
+from benchmarks.studies.simulated import f1, study
 
 PUBLISHED = {"binarize": "kmeans", "call": "always"}
 PEERS = {

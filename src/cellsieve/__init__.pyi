@@ -23,6 +23,8 @@ from .labeling import hidden as hidden
 from .labeling import purity as purity
 from .metrics import compare as compare
 from .metrics import evaluate as evaluate
+from .reporting import export as export
+from .reporting import report as report
 from .results import remove as remove
 
 __version__: str

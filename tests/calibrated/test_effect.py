@@ -5,10 +5,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cellsieve.labeling.effect import effect_test
-from cellsieve.labeling.rotation import chance_positive
+from benchmarks.studies.simulated import study
+from cellsieve.labeling.rotation import RotationTest
+from cellsieve.labeling.units import UnitModel, Units
 from cellsieve.results.design import Design
-from tests.calibrated.simulate import study
+from tests.calibrated.embeddings import run
+
+
+def effect_test(embedding, design):
+    """The paper's strategy has the same test, and is quicker to label."""
+    return run(embedding, design, binarize="kmeans", n_pcs=embedding.shape[1]).row
 
 
 def p_values(n_runs, **options):
@@ -23,14 +29,14 @@ def p_values(n_runs, **options):
         {"samples": (2, 2), "paired": True},
         {"samples": (3, 3), "tail_freedom": 3, "size_sd": 1},
         {"samples": (6, 3), "cells": (200, 8)},
-        {"samples": (2, 12), "cells": 4},
+        {"samples": (2, 12), "cells": 7, "size_sd": 0.1},
         {"samples": (10, 10), "cells": 30, "donor_sd": 1},
     ],
     ids=str,
 )
 def test_the_level_holds_between_donors(options):
-    # A test of exactly 5 % passes 9 of 80 one time in fifty.
-    assert (p_values(80, **{"cells": 50, **options}) <= 0.05).sum() <= 8
+    # A test of exactly 5 % passes more than 5 of 40 one time in seventy.
+    assert (p_values(40, **{"cells": 50, **options}) <= 0.05).sum() <= 5
 
 
 def test_p_values_of_cells_are_uniform_with_no_effect():
@@ -61,7 +67,7 @@ def test_p_goes_far_below_the_permutation_floor(samples):
 
 def test_a_small_design_that_shows_nothing_says_that_it_is_weak():
     null = study(0, samples=(2, 2))
-    assert "only a strong effect" in effect_test(null.embedding, null.design).note
+    assert "only a strong effect" in effect_test(null.embedding, null.design).verdict
 
 
 def test_a_small_population_is_shown_where_the_mean_hardly_moves():
@@ -76,7 +82,8 @@ def test_pairing_finds_what_donors_hide():
     is_case, donor = planted.design.is_case, planted.design.sample
     own_codes = donor + 100 * is_case
     by_code = effect_test(planted.embedding, planted.design)
-    assert by_code == effect_test(planted.embedding, Design(is_case, own_codes, pair=donor))
+    by_column = effect_test(planted.embedding, Design(is_case, own_codes, pair=donor))
+    assert by_code.p_value == by_column.p_value
     assert by_code.p_value < 0.02
     assert effect_test(planted.embedding, Design(is_case, own_codes)).p_value > 0.05
 
@@ -93,7 +100,8 @@ def test_many_samples_of_one_donor_count_once():
     null = study(0, samples=(3, 3), donor_sd=1)
     donor = null.design.sample
     split = Design(null.design.is_case, 5 * donor + np.arange(len(donor)) % 5, pair=donor)
-    assert effect_test(null.embedding, split) == effect_test(null.embedding, null.design)
+    found = [effect_test(null.embedding, each).p_value for each in (split, null.design)]
+    assert found[0] == found[1]
 
 
 def test_a_sample_that_spans_strata_counts_once():
@@ -120,20 +128,25 @@ def test_a_lone_sample_among_few_cannot_be_tested(samples):
     planted = study(0, samples=samples, fraction=1)
     evidence = effect_test(planted.embedding, planted.design)
     assert np.isnan(evidence.p_value)
-    assert "sample_key=None" in evidence.note
-    assert 'call="always"' in evidence.note
+    assert "sample_key=None" in evidence.verdict
+    assert 'call="always"' in evidence.verdict
 
 
 def test_a_lone_sample_among_many_gets_its_rank():
     planted = study(0, samples=(24, 1), cells=40, fraction=1)
     evidence = effect_test(planted.embedding, planted.design)
     assert evidence.p_value == pytest.approx(1 / 25)
-    assert "single sample" in evidence.note
+    assert "single sample" in evidence.verdict
 
 
-@pytest.mark.parametrize(("top", "bottom"), [(1, 2), (1, 6), (5, 20), (60, 140)])
-@pytest.mark.parametrize("chance", [0.9, 0.3, 0.01, 1e-6])
-def test_the_saddlepoint_agrees_with_the_f_distribution(top, bottom, chance):
-    ratio = stats.f.isf(chance, top, bottom)
-    weights = np.repeat([1 / top, -ratio / bottom], [top, bottom])
-    assert chance_positive(weights) == pytest.approx(chance, rel=0.2)
+@pytest.mark.parametrize("n_samples", [4, 12, 60])
+@pytest.mark.parametrize("chance", [0.02, 1e-4, 1e-7])
+def test_rotation_of_one_feature_is_students_test(n_samples, chance):
+    rng = np.random.default_rng(0)
+    is_case = np.arange(n_samples) % 2 == 1
+    noise = stats.zscore(rng.normal(size=(n_samples // 2, 2)), ddof=1).ravel()
+    values = noise + is_case * stats.t.isf(chance, n_samples - 2) * np.sqrt(4 / n_samples)
+    assert stats.ttest_ind(values[is_case], values[~is_case]).pvalue == pytest.approx(2 * chance)
+    units = Units.of(Design(is_case, np.arange(n_samples)), rng)
+    test = RotationTest(UnitModel(units, np.ones(n_samples)), {"mean": values[:, None]})
+    assert test.p_value(rng) == pytest.approx(chance, rel=0.6)

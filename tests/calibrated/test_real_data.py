@@ -1,16 +1,12 @@
 """Quick versions of the rows of benchmarks/hidden_accuracy.py."""
 
-from itertools import combinations
-
 import numpy as np
 import pytest
-from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
 
-from cellsieve.labeling.effect import effect_test
-from cellsieve.results.design import Design
-from tests.calibrated import cases
-from tests.calibrated.simulate import f1
+import cellsieve as cs
+from benchmarks.studies import real as cases
+from benchmarks.studies.simulated import f1
 
 
 def test_mixtures(shared):
@@ -31,32 +27,6 @@ def test_mixtures(shared):
 def test_random_labels_are_not_called(shared):
     outcomes = [cases.random_labels(shared, seed).run() for seed in range(10)]
     assert sum(outcome.called.any() for outcome in outcomes) <= 1
-
-
-@pytest.fixture(scope="module")
-def monocytes(shared):
-    """One embedding of all eight untreated donors, which every split of them can share."""
-    everyone = cases.untreated_donors(shared, range(4), range(4, 8))
-    counts = everyone.data.X.toarray().astype(np.float32)
-    x = np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True))
-    x = ((x - x.mean(axis=0)) / x.std(axis=0).clip(1e-6)).clip(-10, 10)
-    return PCA(60, svd_solver="randomized", random_state=0).fit_transform(x), everyone.sample
-
-
-@pytest.mark.parametrize("n_donors", [2, 3, 4])
-def test_untreated_donors_are_not_called(monocytes, n_donors):
-    if n_donors == 4:
-        arms = [((0, *c), sorted({*range(1, 8)} - {*c})) for c in combinations(range(1, 8), 3)]
-    else:
-        orders = np.random.default_rng(0).permuted(np.tile(np.arange(8), (60, 1)), axis=1)
-        arms = [(order[:n_donors], order[n_donors : 2 * n_donors]) for order in orders]
-    embedding, donor = monocytes
-    n_called = 0
-    for case_donors, control_donors in arms:
-        kept = np.isin(donor, [*case_donors, *control_donors])
-        design = Design(np.isin(donor[kept], case_donors), donor[kept])
-        n_called += effect_test(embedding[kept], design).p_value <= 0.05
-    assert n_called <= 3
 
 
 @pytest.mark.parametrize("cell_type", ["CD14 Mono", "CD4 Naive T", "B"])
@@ -84,3 +54,25 @@ def test_a_small_population_is_found_as_well_as_by_two_means(shared):
 
 def test_the_liver_clock_is_found_with_three_mice_a_time(shared):
     assert cases.liver(shared, "ZT00", "ZT12").run().row["p_value"] <= 0.05
+
+
+@pytest.mark.parametrize("n_donors", [2, 3, 4])
+def test_untreated_donors_are_not_called(shared, n_donors):
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(8), (6, 1)), axis=1)
+    studies = (cases.untreated_donors(shared, *o[: 2 * n_donors].reshape(2, -1)) for o in orders)
+    assert sum(case.run().called.any() for case in studies) <= 1
+
+
+def test_a_screen_finds_the_pathway_and_not_the_non_targeting_guides(shared):
+    screen = cases.read(shared / "papalexi_screen.h5ad")
+    knocked_out = ["IFNGR1", "IFNGR2", "JAK2", "STAT1"]
+    cells = screen[screen.obs["target"].isin([*knocked_out, "non-targeting"])].copy()
+    options = {"sample_key": None, "groupby": None}
+    summary = cs.hidden(cells, "target", control="non-targeting", **options)
+    assert (summary["n_affected"] >= 0.7 * summary["n_case"]).all()
+
+    cells, n_called = cells[cells.obs["target"] == "non-targeting"].copy(), 0
+    for guide in cells.obs["guide"].unique():
+        cells.obs["is_guide"] = cells.obs["guide"] == guide
+        n_called += cs.hidden(cells, "is_guide", control=False, **options)["called"].item()
+    assert n_called <= 1

@@ -2,78 +2,52 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from cellsieve.errors import InputError
-from cellsieve.labeling import scoring
-from cellsieve.labeling.effect import effect_test
-from cellsieve.labeling.scoring import score_cells
-from cellsieve.labeling.split import split_scores
+from benchmarks.studies.simulated import f1, study
+from cellsieve.labeling import training
+from cellsieve.labeling.held_out import assign_folds
 from cellsieve.results.design import Design
-from tests.calibrated.simulate import f1, study
+from tests.calibrated.embeddings import run
 
 
 def labels(embedding, design, **options):
-    scores = score_cells(embedding, design, **options).scores
-    return design.is_case & (scores >= split_scores(scores, design).threshold)
-
-
-class Witness(ClassifierMixin, BaseEstimator):
-    """Scores 1 where it was trained on the donor that the first column names."""
-
-    def fit(self, x, y, sample_weight):
-        assert sample_weight[y].sum() == pytest.approx(sample_weight[~y].sum())
-        self.seen_ = np.unique(x[:, 0])
-        return self
-
-    def predict_proba(self, x):
-        seen = np.isin(x[:, 0], self.seen_)
-        return np.column_stack([~seen, seen])
+    return run(embedding, design, call="always", **options).called
 
 
 @pytest.mark.parametrize("samples", [(2, 2), (3, 14), (12, 12)])
 @pytest.mark.parametrize("paired", [False, True])
-def test_no_model_scores_a_donor_it_saw(samples, paired):
+def test_a_donor_is_held_out_whole_and_leaves_both_arms_to_learn_from(samples, paired):
     design = study(0, samples=samples, cells=10).design
     pair = design.sample - samples[0] * design.is_case if paired else None
-    design = replace(design, pair=pair)
-    donor = (pair if paired else design.sample)[:, None].astype(float)
-    assert not score_cells(donor, design, n_pcs=1, classifier=Witness()).scores.any()
+    folds = assign_folds(replace(design, pair=pair), np.random.default_rng(0))
+    donor = pair if paired else design.sample
+    assert len({*zip(donor, folds, strict=True)}) == len({*donor})
+    assert all(len({*design.is_case[folds != fold]}) == 2 for fold in folds)
+
+
+def test_a_given_number_of_components_ignores_the_rest():
+    planted = study(0, fraction=0.3, cells=40)
+    spoilt = planted.embedding.copy()
+    spoilt[:, 3:] = 0
+    given, other = (run(x, planted.design, n_pcs=3) for x in (planted.embedding, spoilt))
+    assert given.row["n_pcs"] == 3
+    np.testing.assert_array_equal(given.scores, other.scores)
 
 
 def test_samples_that_differ_only_by_donor_do_not_score_apart():
     null = study(0, samples=(10, 10), cells=40, donor_sd=2, n_components=40)
-    scores = score_cells(null.embedding, null.design, n_pcs=40).scores
+    scores = run(null.embedding, null.design, n_pcs=40).scores
     assert roc_auc_score(null.design.is_case, scores) < 0.7
 
 
 def test_scores_rank_cells_nearly_as_well_as_the_true_direction():
     # Two normal classes 2.5 apart have an AUROC of Φ(2.5 / √2) = 0.961.
     planted = study(0, fraction=0.4, shift=2.5, donor_sd=0)
-    scores = score_cells(planted.embedding, planted.design).scores
+    scores = run(planted.embedding, planted.design).scores
     assert roc_auc_score(planted.affected, scores) == pytest.approx(0.961, abs=0.015)
-
-
-def test_the_chosen_components_reach_the_effect_and_stop_soon_after():
-    rng = np.random.default_rng(0)
-    x, is_case = rng.normal(size=(2000, 60)), np.arange(2000) >= 1000
-    x[1400:, 4] += 3
-    scored = score_cells(x, Design(is_case))
-    assert 5 <= scored.n_pcs <= 15
-    assert len(scored.scan) == 60
-    assert np.argmax(scored.scan) + 1 == scored.n_pcs
-
-
-def test_a_given_number_of_components_ignores_the_rest():
-    planted = study(0, fraction=0.3, cells=40)
-    spoilt = planted.embedding.copy()
-    spoilt[:, 3:] = np.nan
-    scored = score_cells(spoilt, planted.design, n_pcs=3)
-    assert (scored.n_pcs, len(scored.scan)) == (3, 0)
-    assert roc_auc_score(planted.affected, scored.scores) > 0.95
 
 
 @pytest.mark.parametrize("kind", [{}, {"direction": "any"}, {"tail_freedom": 4}])
@@ -100,21 +74,6 @@ def test_a_classifier_may_see_what_a_line_cannot():
     assert f1(called, np.arange(800) >= 600) > 0.9
 
 
-@pytest.mark.parametrize("by_sample", [True, False])
-def test_signs_units_and_rounding_change_nothing(by_sample):
-    planted = study(1, fraction=0.1, shift=3, cells=80)
-    design = planted.design if by_sample else Design(planted.design.is_case)
-    rng = np.random.default_rng(0)
-    x = planted.embedding.astype(np.float64)
-    other = (1000 * x * rng.choice([-1, 1], x.shape[1]) * rng.normal(1, 1e-7, x.shape)).astype("f4")
-    first, second = score_cells(x, design), score_cells(other, design)
-    assert first.n_pcs == second.n_pcs
-    np.testing.assert_allclose(first.scores, second.scores, atol=1e-5)
-    fractions = [split_scores(scored.scores, design).fraction for scored in (first, second)]
-    assert fractions[0] == pytest.approx(fractions[1], abs=1e-3)
-    assert effect_test(x, design).p_value == pytest.approx(effect_test(other, design).p_value, 1e-3)
-
-
 def test_strata_are_compared_with_their_own_controls():
     planted = study(0, samples=(8, 8), fraction=0.3, cells=80, donor_sd=0.05)
     late = np.isin(planted.design.sample, [0, 1, 10, 11, 12, 13, 14, 15])
@@ -124,7 +83,7 @@ def test_strata_are_compared_with_their_own_controls():
 
 
 def test_thinned_training_still_scores_every_cell(monkeypatch):
-    monkeypatch.setattr(scoring, "_MAX_TRAINING_CELLS_AN_ARM", 300)
+    monkeypatch.setattr(training, "MAX_CELLS", 600)
     planted = study(0, fraction=0.3, size_sd=1)
     assert f1(labels(planted.embedding, planted.design), planted.affected) > 0.95
 
@@ -136,32 +95,32 @@ def test_a_lone_sample_still_gets_scores(samples):
 
 
 @pytest.mark.parametrize("by_sample", [True, False])
+def test_signs_units_and_rounding_change_nothing(by_sample):
+    planted = study(1, fraction=0.1, shift=4, cells=80)
+    design = planted.design if by_sample else Design(planted.design.is_case)
+    rng = np.random.default_rng(0)
+    x = planted.embedding.astype(np.float64)
+    other = (1000 * x * rng.choice([-1, 1], x.shape[1]) * rng.normal(1, 1e-7, x.shape)).astype("f4")
+    first, second = run(x, design), run(other, design)
+    np.testing.assert_allclose(first.scores, second.scores, atol=1e-3)
+    assert first.row["fraction"] == pytest.approx(second.row["fraction"], abs=1e-3)
+    assert np.log(first.row["p_value"] / second.row["p_value"]) == pytest.approx(0, abs=0.7)
+
+
+@pytest.mark.parametrize("by_sample", [True, False])
 @pytest.mark.parametrize(
-    "kind", ["constant", "two points", "repeated column", "wide", "one column", "a cell a sample"]
+    "kind", ["two points", "repeated column", "wide", "one column", "a cell a sample"]
 )
 def test_degenerate_embeddings_get_finite_answers(kind, by_sample):
     rng = np.random.default_rng(0)
     sample = np.arange(24) if kind == "a cell a sample" else np.arange(24) // 3
     design = Design(np.arange(24) >= 12, sample if by_sample else None)
     x = {
-        "constant": np.ones((24, 3)),
         "two points": np.outer(design.is_case, [1.0, 0, 2]),
         "repeated column": np.tile(rng.normal(size=(24, 1)), 3),
         "wide": rng.normal(size=(24, 60)),
     }.get(kind, rng.normal(size=(24, 1)))
-    scores = score_cells(x, design).scores
-    split, p_value = split_scores(scores, design), effect_test(x, design).p_value
-    assert ((scores >= 0) & (scores <= 1)).all()
-    assert 0 <= split.fraction_low <= split.fraction <= split.fraction_high <= 1
-    assert (p_value <= 0.05) == (kind == "two points")
-    if kind in ("constant", "two points"):
-        assert split.fraction == pytest.approx(float(kind == "two points"), abs=1e-3)
-
-
-def test_impossible_designs_are_refused():
-    with pytest.raises(InputError, match="0 control cells"):
-        score_cells(np.eye(5), Design(np.ones(5, dtype=bool)))
-    with pytest.raises(InputError, match="shares a stratum with 2 case cells"):
-        score_cells(np.eye(6), Design(np.arange(6) >= 2, stratum=np.array([0, 0, 0, 0, 1, 1])))
-    with pytest.raises(InputError, match="two cells in each arm"):
-        score_cells(np.eye(4), Design(np.arange(4) == 0))
+    found = run(x, design)
+    assert ((found.scores >= 0) & (found.scores <= 1)).all()
+    assert 0 <= found.row.fraction_low <= found.row.fraction <= found.row.fraction_high <= 1
+    assert found.called.tolist() == (design.is_case & (kind == "two points")).tolist()

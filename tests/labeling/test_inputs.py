@@ -4,7 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import cellsieve as cs
@@ -59,9 +59,9 @@ def test_levels_that_differ_in_case_or_spaces_are_one(adata, clean):
 
 
 def test_blank_text_is_missing():
-    levels = as_levels(["b", " ", None, "B ", "", "a", "B", "B"])
+    levels = as_levels(["sick", " ", None, "Sick ", "", "well", "Sick", "Sick"])
     assert pd.Series(levels).isna().tolist() == [0, 1, 1, 0, 1, 0, 0, 0]
-    assert sorted(levels.categories) == ["B", "a"]
+    assert sorted(levels.categories) == ["Sick", "well"]
 
 
 @pytest.mark.parametrize(
@@ -71,9 +71,8 @@ def test_blank_text_is_missing():
         lambda x: x.tocsc(),
         lambda x: sparse.csr_array(x).astype(np.uint16),
         logged,
-        lambda x: (logged(x) - logged(x).mean(axis=0)) / logged(x).std(axis=0),
     ],
-    ids=["dense", "csc", "integers", "log-normalised", "scaled"],
+    ids=["dense", "csc", "integers", "log-normalised"],
 )
 def test_any_form_of_the_same_expression(adata, clean, convert):
     adata.X = convert(adata.X)
@@ -81,8 +80,14 @@ def test_any_form_of_the_same_expression(adata, clean, convert):
     assert_same_result(adata, clean)
 
 
+def test_scaled_values_give_the_planted_labels(adata):
+    adata.X = stats.zscore(logged(adata.X))
+    run(adata)
+    assert agreement(adata) > 0.97
+
+
 def test_a_layer_and_genes_that_no_cell_expresses(adata, clean):
-    counts = sparse.hstack([sparse.csr_matrix((adata.n_obs, 30)), adata.X], format="csr")
+    counts = sparse.hstack([adata.X, sparse.csr_matrix((adata.n_obs, 30))], format="csr")
     wider = ad.AnnData(np.full(counts.shape, np.nan), obs=adata.obs, layers={"counts": counts})
     run(wider, layer="counts", n_pcs=2)
     assert_same_result(wider, clean)

@@ -18,6 +18,8 @@ _COMMANDS = {
     "evaluate": "Say whether a filter removed its signal and kept the biology.",
     "pca": "Find principal components of X, a layer or a filter.",
     "markers": "Find the genes that mark the affected cells.",
+    "export": "Write the results as a CSV of cells, or everything as .h5ad.",
+    "report": "Write the results as one HTML page to send on.",
     "remove": "Remove a result from a store.",
     "app": "Open the workbench in a browser.",
 }

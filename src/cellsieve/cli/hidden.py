@@ -74,6 +74,15 @@ def _stating_the_design(command: options.Command) -> options.Command:
 @click.option(
     "--strata-key", metavar="COLUMN", help="Compare only within each time point or batch."
 )
+@click.option(
+    "--covariate",
+    "covariates",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column to allow for. Repeat the option for several. By default, those whose names say "
+    "batch, pool, lane, site, chemistry, replicate, sex or age.",
+)
+@click.option("--no-covariates", is_flag=True, help="Allow for no column.")
 @options.layer_option
 @click.option("--use-rep", metavar="NAME", help="Use this obsm entry as the embedding.")
 @click.option(
@@ -97,7 +106,7 @@ def _stating_the_design(command: options.Command) -> options.Command:
 @click.option(
     "--binarize",
     **_choice("binarize"),
-    help="calibrated labels the estimated affected share. kmeans and gmm are the paper's, and "
+    help="calibrated gives each cell a probability. kmeans and gmm are the paper's, and "
     "split the case cells in two.",
 )
 @click.option(
@@ -123,10 +132,10 @@ def _stating_the_design(command: options.Command) -> options.Command:
 @options.device_option
 @_stating_the_design
 @options.executor_options
-def command(*, data: str, csv: str | None, **arguments: Any) -> None:
+def command(*, data: str, csv: str | None, no_covariates: bool, **arguments: Any) -> None:
     """Find the cells of case samples that are really affected (HiDDEN).
 
-    DATA is an AnnData zarr store. Each cell gets a score and a label in its obs table.
+    DATA is an AnnData zarr store. Each cell gets a score, a probability and a label in obs.
 
     \b
     cellsieve hidden atlas.zarr --condition status --control healthy \\
@@ -137,6 +146,9 @@ def command(*, data: str, csv: str | None, **arguments: Any) -> None:
     from ..store import open_cells
     from .summary_table import report
 
+    if no_covariates and arguments["covariates"]:
+        raise click.UsageError("Pass --covariate or --no-covariates, not both.")
+    arguments["covariates"] = None if no_covariates else list(arguments["covariates"]) or "auto"
     cells = open_cells(data)
     arguments["mask_obs"] = options.parse_cells(cells, arguments["mask_obs"])
     summary = hidden(cells, **arguments)

@@ -13,11 +13,6 @@ _WIDTH = 100
 _MAX_ROWS = 40
 _HEADER = ("group", "level", "controls", "cases", "PCs", "affected", "95% interval", "adjusted p")
 _N_TEXT_COLUMNS = 2
-_AS_OPTIONS = {
-    "sample_key=None": "--cells-as-replicates",
-    'call="always"': "--call always",
-    "n_pcs='auto'": "--n-pcs auto",
-}
 
 
 def report(summary: pd.DataFrame) -> str:
@@ -35,10 +30,7 @@ def report(summary: pd.DataFrame) -> str:
     ]
     lines.append("")
     for row in rows:
-        verdict = row["verdict"]
-        for python, option in _AS_OPTIONS.items():
-            verdict = verdict.replace(python, option)
-        sentence = _printable(f"{row['group']}, {row['level']}: {verdict}")
+        sentence = _printable(f"{row['group']}, {row['level']}: {row['verdict']}")
         lines += textwrap.wrap(sentence, _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
     if len(summary) > len(shown):
         lines.append(
@@ -51,10 +43,12 @@ def report(summary: pd.DataFrame) -> str:
 def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
     share = bounds = "-"
     if row["called"]:
-        share = (">=" if row["is_lower_bound"] else "") + percent(row["fraction"])
+        share = percent(row["fraction"])
         bounds = interval(row)
     elif not math.isnan(row["p_value"]):
         share = "none"
+        if not math.isnan(row["fraction_high"]):
+            bounds = f"up to {percent(row['fraction_high'])}"
     return (
         _printable(row["group"]),
         _printable(row["level"]),

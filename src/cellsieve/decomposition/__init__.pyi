@@ -2,3 +2,5 @@ from ._pca import Components as Components
 from ._pca import pca as pca
 from .embedding import embed as embed
 from .krylov import leading_eigenvectors as leading_eigenvectors
+from .scaling import Scaled as Scaled
+from .scaling import Scaling as Scaling

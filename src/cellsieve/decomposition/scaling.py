@@ -26,8 +26,17 @@ class Scaling:
 
     @classmethod
     def measure(cls, source: Source, ctx: Context) -> Self:
-        n_cells = source.shape[0]
+        """Measure the genes of a source in one pass."""
         sums, squares = sum_blocks(source, _moments, ctx, label="Scaling genes")
+        return cls._of_sums(source.shape[0], sums, squares)
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> Self:
+        """Measure the genes of a dense or CSR matrix."""
+        return cls._of_sums(matrix.shape[0], *_moments(matrix))
+
+    @classmethod
+    def _of_sums(cls, n_cells: int, sums: Any, squares: Any) -> Self:
         mean = sums / n_cells
         variance = (squares - sums * mean) / max(n_cells - 1, 1)
         inverse_sd = np.where(variance > _CONSTANT * mean**2, variance, np.inf) ** -0.5

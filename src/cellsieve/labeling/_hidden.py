@@ -2,15 +2,25 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ..compute import Executor, notify, resolve_device, resolve_executor, resolve_seed
+from ..compute import Executor, Seed, notify, resolve_device, resolve_executor, resolve_seed
+from ..errors import listing
 from ..matrix import Context, Normalize
-from ..results import DESIGN_OPTIONS, Design, Fingerprint
+from ..results import (
+    DESIGN_OPTIONS,
+    Design,
+    Fingerprint,
+    HiddenResult,
+    merged_spellings,
+    read_covariates,
+)
 from ..store import (
+    Cells,
     Data,
     Mask,
     MatrixRef,
@@ -20,9 +30,13 @@ from ..store import (
     open_cells,
     start_run,
 )
-from .calling import FitCollector
+from .calling import Calls
+from .choices import CHOICES
+from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
+from .confounding import Covariates, covariate_names
 from .control_scores import ControlScores, controls_serve_several_levels
 from .eligibility import annotated_cells, known_case_levels
+from .fitting import Inputs
 from .params import HiddenParams
 from .study import Study
 
@@ -38,6 +52,7 @@ def hidden(
     groupby: str | None,
     pair_key: str | None = None,
     strata_key: str | None = None,
+    covariates: Covariates = "auto",
     layer: str | None = None,
     use_rep: str | None = None,
     mask_obs: Mask | None = None,
@@ -52,14 +67,15 @@ def hidden(
     known_case: Level | Sequence[Level] | None = None,
     key_added: str = "hidden",
     out: str | os.PathLike[str] | None = None,
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
     device: Literal["auto", "cpu", "gpu"] = "auto",
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Find the cells of diseased or treated samples that are really affected (HiDDEN).
 
-    Within each cell type, the cells are embedded, a classifier learns to tell case from control,
-    and its score becomes a label for each case cell.
+    Within each cell type, the arms are brought to one sequencing depth and tested for any
+    difference, with samples as the replicates. Each cell is then scored by a model that never saw
+    its sample, and each case cell gets a chance of being affected and a label.
 
     Parameters
     ----------
@@ -67,7 +83,7 @@ def hidden(
         An AnnData, or the path of an AnnData zarr store. `X` is never changed.
     condition
         The `obs` column that says which cells are controls. Every other level is a case level.
-        Levels that differ only in letter case or surrounding spaces are one.
+        Words that differ only in capitals or surrounding spaces are one level.
     control
         The control level, or a list of them.
     sample_key
@@ -79,6 +95,9 @@ def hidden(
         The donor column, where a donor's samples have ids of their own.
     strata_key
         A column of time points or batches. Cases are compared only with controls of their own.
+    covariates
+        `obs` columns of labels or numbers to allow for. `"auto"` takes those whose names say batch,
+        pool, lane, site, chemistry, replicate, sex or age, where the design can bear them.
     layer
         Read this layer in place of `X`.
     use_rep
@@ -93,12 +112,12 @@ def hidden(
     reduce
         Principal components, or non-negative factors.
     n_pcs
-        How many components the classifier sees. `"auto"` chooses by fit. `"de"` and `"ks"` are the
+        How many components to use. `"auto"` chooses from the data. `"de"` and `"ks"` are the
         paper's scans of 2 to 60, for the most marker genes and the best separated scores.
     classifier
         `"logistic"`, `"svm"` or a scikit-learn classifier, which is copied and not changed.
     binarize
-        `"calibrated"` scores held-out samples and labels the estimated affected share.
+        `"calibrated"` scores held-out samples, and gives each cell a probability.
         `"kmeans"` and `"gmm"` are the paper's, and split the case cells in two.
     call
         `"significant"` calls cells affected only where `p_adjusted` is at most 0.05.
@@ -123,74 +142,127 @@ def hidden(
     -------
     DataFrame
         One row for each group and case level, with `n_pcs`, `fraction`, `fraction_low`,
-        `fraction_high`, `p_value`, `p_adjusted` and a `verdict` in words. It also writes:
+        `fraction_high`, `fdr`, `p_value`, `p_adjusted` and a `verdict` in words. It also writes:
 
         - `obs[f"{key_added}_score"]`: from 0 (like the controls) to 1
         - `obs[f"{key_added}_label"]`: control, unaffected or affected. A cell that was left out
           has neither a score nor a label
-        - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `scan` and `left_out`
+        - `obs[f"{key_added}_probability"]` and `obs[f"{key_added}_state"]`, with calibrated
+          labels: a case cell's chance of being affected, and which response it shows
+        - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `states`, `scan` and
+          `left_out`
         - `obsm[f"{key_added}_control_scores"]`, where several case levels are fitted apart: each
           level's own scores of the controls, in the order of `control_score_levels` in `uns`
-    """
-    rng = resolve_seed(rng)
-    params = {k: v for k, v in locals().items() if k not in ("data", "out", "executor")}
-    executor = resolve_executor(executor)
-    method = HiddenParams(use_rep, reduce, n_pcs, classifier, binarize, call, fit, rng)
-    context = Context(executor, resolve_device(device, executor), seed=rng)
-    cells = open_cells(data)
-    design = Design.read(cells.obs, **{name: params[name] for name in DESIGN_OPTIONS})
-    eligibility = annotated_cells(design.table, cell_mask(cells, mask_obs, "mask_obs"), params)
-    known_levels = known_case_levels(design.table, known_case, method)
-    study = Study(cells, design, eligibility, known_levels)
-    matrix = MatrixRef.of(layer, None, normalize)
-    genes = (embedded_genes if method.reads_expression else gene_mask)(cells, mask_var, layer=layer)
-    embedded = matrix if use_rep is None else MatrixRef.of(obsm=use_rep)
-    comparisons = study.comparisons(method)
-    study.require_a_fit(comparisons, [comparison.skip_reason for comparison in comparisons])
 
-    fields = [f"obs/{key_added}_score", f"obs/{key_added}_label"]
-    if keeps_control_scores := controls_serve_several_levels(comparisons, method):
-        fields.append(f"obsm/{key_added}_control_scores")
+    References
+    ----------
+    Goeva et al. (2024), Nature Communications.
+
+    Examples
+    --------
+    >>> adata = cs.datasets.example()
+    >>> cs.hidden(adata, "condition", control="healthy", sample_key="donor", groupby="cell_type")
+    """
+    seed, executor, cells = resolve_seed(rng), resolve_executor(executor), open_cells(data)
+    context = Context(executor, resolve_device(device, executor), seed=seed)
+    is_auto = isinstance(covariates, str) and covariates == "auto"
+    params = HiddenParams(
+        use_rep, reduce, n_pcs, classifier, binarize, call, fit, seed, not is_auto
+    )
+    columns: dict[str, Any] = {"condition": condition, "sample_key": sample_key, "groupby": groupby}
+    columns |= {"pair_key": pair_key, "strata_key": strata_key}
+    arguments: dict[str, Any] = {
+        **columns,
+        "control": control,
+        "covariates": covariates,
+        "layer": layer,
+        "use_rep": use_rep,
+        "mask_obs": mask_obs,
+        "mask_var": mask_var,
+        "normalize": normalize,
+        **{name: getattr(params, name) for name in CHOICES},
+        "known_case": known_case,
+        "key_added": key_added,
+        "rng": seed,
+        "device": device,
+    }
+    in_design = list(columns.values())
+    design = Design.read(cells.obs, **{name: arguments[name] for name in DESIGN_OPTIONS})
+    names = covariate_names(cells, covariates, in_design)
+    design = replace(design, covariates=read_covariates(cells.obs, names))
+    eligibility = annotated_cells(design.table, cell_mask(cells, mask_obs, "mask_obs"), arguments)
+    study = Study(cells, design, eligibility, known_case_levels(design.table, known_case, params))
+    matrix = MatrixRef.of(layer, None, normalize)
+    genes = (embedded_genes if params.reads_expression else gene_mask)(cells, mask_var, layer=layer)
+    embedded = matrix if use_rep is None else MatrixRef.of(obsm=use_rep)
+    comparisons = study.comparisons(params)
+    study.require_a_fit(comparisons, [comparison.skip_reason for comparison in comparisons])
+    _mention_spellings(cells, in_design)
+
+    has_control_scores = controls_serve_several_levels(comparisons, params)
+    slots = {"score": "obs", "label": "obs"}
+    if params.is_calibrated:
+        slots |= {"probability": "obs", "state": "obs", "state_scores": "obsm"}
+    if has_control_scores:
+        slots["control_scores"] = "obsm"
+    fields = {name: f"{slot}/{HiddenResult.field(key_added, name)}" for name, slot in slots.items()}
     with start_run(
         cells,
         method="hidden",
         key=key_added,
-        params=params,
-        fields=fields,
+        params=arguments,
+        fields=fields.values(),
         context=context,
         out=out,
     ) as run:
-        unfiltered = study.unfiltered_fits(run, embedded, genes, method)
-        inputs = study.load(run, matrix, genes, method)
-        comparisons, collector = study.comparisons(method), FitCollector(len(design))
-        controls = ControlScores(comparisons, len(design), rng) if keeps_control_scores else None
-        for plan, result in study.fits(inputs, method, run, "fits"):
-            collector.add(plan, result)
-            if controls is not None and not isinstance(result, str):
-                controls.add(plan, result.scores)
-        if unfiltered is not None:
-            collector.confirm_with(*unfiltered)
-        study.require_a_fit(comparisons, list(map(collector.skip_reason, comparisons)))
+        inputs = study.load(run, matrix, genes, params)
+        comparisons = study.comparisons(params)
+        controls = ControlScores(comparisons, len(design), seed) if has_control_scores else None
+        fits = study.fits(inputs, params, run, "fits", controls)
+        study.require_a_fit(comparisons, list(map(fits.skip_reason, comparisons)))
+        is_thinned = use_rep is None and inputs.depths is not None and inputs.depths.has_counts
+        by_depth = None if is_thinned else at_unequal_depths(cells, design, eligibility.mask)
+        if doubt := after_a_filter(cells, embedded, design, eligibility.mask) or by_depth:
+            study.confirm(fits, doubt, run, genes, params)
+        confounded = study.confounders(comparisons, fits, in_design)
+        if not is_thinned and (by_depth or _differ_in_genes(design, inputs)):
+            confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
 
-        outcome = collector.conclude(design, comparisons, method)
+        calls = Calls(fits, design, params)
+        tables = calls.tables(comparisons, confounded)
         eligibility.leave_out(
-            np.isnan(outcome.scores), "too few cells to compare with in their group and stratum"
+            np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )
-        values = [outcome.scores, outcome.labels]
-        details = {
-            "summary": outcome.summary,
-            "samples": outcome.samples,
-            "scan": outcome.scan,
+        read = MatrixRef.of(embedded.layer, use_rep, inputs.normalized)
+        details: dict[str, Any] = tables | {
             "left_out": eligibility.table(),
             "normalized": inputs.normalized,
-            "fingerprint": Fingerprint.take(
-                cells, MatrixRef.of(embedded.layer, use_rep, inputs.normalized), inputs.rows
-            ).record(),
+            "fingerprint": Fingerprint.take(cells, read, inputs.rows).record(),
+        }
+        values: dict[str, Any] = {
+            "score": calls.scores,
+            "label": calls.labels,
+            "probability": calls.probabilities,
+            "state": calls.states,
+            "state_scores": fits.state_scores,
         }
         if controls is not None:
-            values.append(controls.matrix())
+            values["control_scores"] = controls.matrix()
             details["control_score_levels"] = np.array(controls.levels, dtype=object)
-        run.commit(dict(zip(fields, values, strict=True)), details)
+        written = {path: values[name] for name, path in fields.items() if values[name] is not None}
+        run.commit(written, details)
     if left_out := eligibility.in_words():
         notify(left_out)
-    return outcome.summary.copy()
+    return tables["summary"].copy()
+
+
+def _mention_spellings(cells: Cells, columns: Sequence[str | None]) -> None:
+    for name in dict.fromkeys(filter(None, columns)):
+        if merged := merged_spellings(cells.obs(name)):
+            sets = listing((" = ".join(spellings) for spellings in merged), 5)
+            notify(f"In obs[{name!r}], these differ only in capitals and are one level: {sets}.")
+
+
+def _differ_in_genes(design: Design, inputs: Inputs) -> bool:
+    """Where no counts are left, the number of genes detected still shows the depth."""
+    return inputs.depths is not None and differ_in_depth(design, inputs.rows, inputs.depths.n_genes)

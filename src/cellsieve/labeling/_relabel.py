@@ -11,21 +11,26 @@ from ..errors import InputError
 from ..matrix import Context
 from ..results import (
     SAMPLE_KEYS,
+    ControlsAbove,
     HiddenResult,
+    expected_false_share,
     find_levels,
     label_column,
     labeled_share,
     sample_table,
+    state_column,
 )
 from ..store import Data, open_cells, start_run
 from . import verdicts
+
+_ROW_KEYS = ["group", "level"]
 
 
 def relabel(
     data: Data,
     key: str = "hidden",
     *,
-    threshold: float,
+    threshold: float | None,
     group: str | None = None,
     level: str | None = None,
 ) -> pd.DataFrame:
@@ -38,7 +43,8 @@ def relabel(
     key
         The run's `key_added`.
     threshold
-        A case cell is affected when its score is above this.
+        A case cell is affected when its score is above this. `None` restores the method's own
+        labels.
     group, level
         The group and the case level to label again. By default, all.
 
@@ -48,7 +54,9 @@ def relabel(
         The new summary, whose verdicts say that the threshold is yours. It also replaces
         `obs[f"{key}_label"]` and the tables `summary` and `samples`. Scores and p-values stay.
     """
-    if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 <= threshold <= 1:
+    if threshold is not None and (
+        isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 <= threshold <= 1
+    ):
         raise InputError(f"threshold must be a score from 0 to 1, not {threshold!r}.")
     cells = open_cells(data)
     stored = HiddenResult.open(cells, key)
@@ -61,22 +69,36 @@ def relabel(
         context=Context(Threads(1)),
     ) as run:
         result = HiddenResult.open(cells, key)
-        table, scores = result.design.table, result.scores
+        table = result.design.table
         chosen = _chosen_cases(table, group, level)
-        affected = np.where(chosen, scores > threshold, result.affected)
-        thresholds = np.full(chosen.sum(), threshold)
-        counted = sample_table(table[chosen], scores[chosen], thresholds, affected[chosen])
-        summary = _resummarized(result.summary, counted, float(threshold))
-        samples = _replacing(result.samples, counted)
+        # The first relabelling keeps the method's own tables, to go back to.
+        own = {f"own_{name}": getattr(result, name) for name in ("summary", "samples")}
+        own |= {name: result.record[name] for name in own if name in result.record}
+        if threshold is None:
+            thresholds, summary, samples = _restored(result, chosen, *own.values())
+        else:
+            thresholds = np.full(len(table), float(threshold))
+            summary, samples = _recounted(result, chosen, float(threshold))
+        affected = np.where(chosen, result.scores > thresholds, result.affected)
         # A commit replaces the whole result, so what does not change is written again.
         values = {}
         for field in result.fields:
             slot, _, name = field.partition("/")
             if name in cells.keys("obs" if slot == "obs" else "obsm"):
                 values[field] = cells.obs(name) if slot == "obs" else cells.obsm(name)
-        labels = label_column(scores, table["is_control"].to_numpy(), affected)
+        labels = label_column(result.scores, table["is_control"].to_numpy(), affected)
         values[f"obs/{result.field(key, 'label')}"] = labels
-        run.commit(values, result.record | {"summary": summary, "samples": samples})
+        if (field := f"obs/{result.field(key, 'state')}") in values:
+            values[field] = state_column(result.state_scores, affected)
+        tables = {"summary": summary, "samples": samples}
+        if "states" in result.record:
+            own["own_states"] = result.record.get("own_states", result.record["states"])
+            # The states' shares are the model's, and say nothing of the user's labels.
+            kept = summary.loc[~summary["relabeled"], _ROW_KEYS].astype(object)
+            tables["states"] = (
+                own["own_states"].astype(dict.fromkeys(_ROW_KEYS, object)).merge(kept)
+            )
+        run.commit(values, result.record | own | tables)
     return summary.copy()
 
 
@@ -89,22 +111,73 @@ def _chosen_cases(design: pd.DataFrame, group: str | None, level: str | None) ->
     return chosen.to_numpy()
 
 
-def _resummarized(summary: pd.DataFrame, counted: pd.DataFrame, threshold: float) -> pd.DataFrame:
-    samples_of = dict(iter(counted.groupby(["group", "level"], sort=False)))
-    n_tests = int(summary["p_value"].notna().sum())
-    rows = summary.to_dict("records")
+def _recounted(
+    result: HiddenResult, chosen: Any, threshold: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Give the summary and the samples with the chosen cells cut at `threshold`."""
+    design, scores = result.design, result.scores
+    affected, above = chosen & (scores > threshold), ControlsAbove(design)
+    states = state_column(result.state_scores, affected).codes
+    rows, is_counted = result.summary.to_dict("records"), chosen.copy()
+    changed = set(_keys(design.table[chosen].drop_duplicates(_ROW_KEYS), _ROW_KEYS))
+    figures = {}
+    for key in changed:
+        each = result.comparison(*key)
+        of_controls = result.scores_of(each)[~design.is_case[each.rows]]
+        own = each.cases[affected[each.cases]]
+        chances = None if result.probabilities is None else result.probabilities[own]
+        figures[key] = {
+            "control_fraction": above.add(each.cases, each.controls, of_controls, threshold),
+            "fdr": expected_false_share(chances),
+            "n_states": len(np.unique(states[own])),
+        }
+        is_counted[each.controls] = True
+    thresholds = np.where(chosen, threshold, np.nan)
+    counted = sample_table(
+        design.table, np.where(is_counted, scores, np.nan), thresholds, affected, above.by_cell
+    )
+    samples_of = dict(iter(counted.groupby(_ROW_KEYS, sort=False)))
+    n_tests = int(result.summary["p_value"].notna().sum())
     for row in rows:
-        if (samples := samples_of.get((row["group"], row["level"]))) is not None:
+        if (key := (row["group"], row["level"])) in changed:
+            samples = samples_of[key]
+            row.update({name: value for name, value in figures[key].items() if name in row})
             row.update(labeled_share(samples), threshold=threshold, is_lower_bound=False)
-            row.update(called=True, n_affected=int(samples["n_affected"].sum()))
+            row.update(called=True, relabeled=True, n_affected=int(samples["n_affected"].sum()))
             row.update(n_case=int(samples["n_cells"].sum()), n_case_samples=len(samples))
             row["verdict"] = verdicts.relabeled(row, n_tests)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows), _replacing(result.samples, counted, SAMPLE_KEYS)
 
 
-def _replacing(samples: pd.DataFrame, counted: pd.DataFrame) -> pd.DataFrame:
-    new = dict(zip(_keys(counted, SAMPLE_KEYS), counted.to_dict("records"), strict=True))
-    old = zip(_keys(samples, SAMPLE_KEYS), samples.to_dict("records"), strict=True)
+def _restored(
+    result: HiddenResult, chosen: Any, summary: pd.DataFrame, samples: pd.DataFrame
+) -> tuple[Any, pd.DataFrame, pd.DataFrame]:
+    """Give each cell's threshold and the two tables, with the chosen cells as the run had them."""
+    table = result.design.table[SAMPLE_KEYS].astype(object)
+    as_text = dict.fromkeys(_ROW_KEYS, object)
+    keys = table[chosen].drop_duplicates(_ROW_KEYS)[_ROW_KEYS]
+    summary, samples = (
+        summary.astype(as_text).merge(keys),
+        samples.astype(dict.fromkeys(SAMPLE_KEYS, object)),
+    )
+    if summary["relabeled"].any():
+        raise InputError(
+            "An earlier version of cellsieve saved this threshold, and did not keep the method's "
+            "own. Run hidden again."
+        )
+    thresholds = table.merge(samples, how="left", on=SAMPLE_KEYS)["threshold"].to_numpy()
+    of_controls = samples["is_control"] & samples["group"].isin(keys["group"])
+    samples = pd.concat([samples.merge(keys), samples[of_controls]])
+    return (
+        thresholds,
+        _replacing(result.summary, summary, _ROW_KEYS),
+        _replacing(result.samples, samples, SAMPLE_KEYS),
+    )
+
+
+def _replacing(table: pd.DataFrame, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    new = dict(zip(_keys(rows, keys), rows[table.columns].to_dict("records"), strict=True))
+    old = zip(_keys(table, keys), table.to_dict("records"), strict=True)
     return pd.DataFrame([new.get(name, row) for name, row in old])
 
 

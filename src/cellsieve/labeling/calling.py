@@ -1,7 +1,7 @@
-"""From the answers of every fit to labels: adjust the p-values, decide, and summarise."""
+"""From the results of every fit to labels: adjust the p-values, decide, and summarise."""
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,168 +9,224 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import false_discovery_control
 
-from ..results import Comparison, Design, label_column, labeled_share, sample_table
+from ..results import (
+    ALPHA,
+    Comparison,
+    ControlsAbove,
+    Design,
+    expected_false_share,
+    label_column,
+    labeled_share,
+    sample_table,
+    state_column,
+)
+from ..stats import count_interval
 from . import verdicts
-from .analysis import CaseResult, FitResult
 from .binarize import threshold_for_top
-from .comparisons import CaseSet, FitPlan
+from .collecting import FitCollector, Key
+from .comparisons import MIN_CELLS, CaseSet
+from .fit import CaseResult
 from .params import HiddenParams
 
-Key = tuple[str, str]
-
-_SCAN_COLUMNS = {
+# An arm lacks a cell type if it has under this share of the cells that it would have in proportion.
+_ABSENT = 0.1
+_STATE_COLUMNS = {
     "group": object,
     "level": object,
-    "sample": object,
-    "n_pcs": np.int64,
-    "criterion": object,
-    "value": np.float64,
+    "state": object,
+    "n_affected": np.int64,
+    **dict.fromkeys(["fraction", "fraction_low", "fraction_high"], np.float64),
 }
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Everything that a run writes."""
+class Calls:
+    """The labels of a run, and the tables that sum them up."""
 
-    scores: NDArray[np.float64]
-    labels: pd.Categorical
-    summary: pd.DataFrame
-    samples: pd.DataFrame
-    scan: pd.DataFrame
-
-
-class FitCollector:
-    """Collects fits as they finish, keeping one running score a cell."""
-
-    def __init__(self, n_cells: int) -> None:
-        self._score_sums = np.zeros(n_cells)
-        self._n_fits = np.zeros(n_cells, dtype=np.int32)
-        self._tests: dict[Key, CaseResult] = {}
-        self._splits: dict[Key, list[tuple[CaseSet, CaseResult]]] = defaultdict(list)
-        self._n_pcs: dict[Key, list[int]] = defaultdict(list)
-        self._scans: list[tuple[Any, ...]] = []
-        self._skip_reasons: dict[Key, str] = {}
-
-    def add(self, plan: FitPlan, result: FitResult | str) -> None:
-        """Take a fit's result, or the reason why it has none."""
-        if isinstance(result, str):
-            self._skip_reasons.update({(plan.group, each.level): result for each in plan.case_sets})
-            return
-        if plan.keeps_scores:
-            rows = plan.rows()
-            self._score_sums[rows] += result.scores
-            self._n_fits[rows] += 1
-        is_for_one_sample = plan.case_sets[0].sample is not None
-        for case_set, case_result in zip(plan.case_sets, result.case_results, strict=True):
-            key = plan.group, case_set.level
-            if case_set.test:
-                self._tests[key] = case_result
-            if not case_set.split:
-                continue
-            self._splits[key].append((case_set, case_result))
-            self._n_pcs[key].append(result.scan.chosen)
-            if case_set.sample is not None or not is_for_one_sample:
-                self._scans += [
-                    (*key, case_set.sample or "", size, result.scan.criterion, value)
-                    for size, value in result.scan.values.items()
-                ]
-
-    def confirm_with(self, unfiltered: "FitCollector", reason: str) -> None:
-        """Let an effect count only as far as the unfiltered values show it too."""
-        for key, case_result in self._tests.items():
-            if np.isnan(case_result.p_value):
-                continue
-            other = unfiltered._tests.get(key)
-            if other is None:
-                hint = "Run sift without out=, so that the unfiltered values can be tested too."
-                note = f"{reason}, which alone can make the arms differ. {hint}"
-                self._tests[key] = replace(case_result, p_value=np.nan, test="none", note=note)
-            elif not other.p_value <= case_result.p_value:
-                note = (
-                    f"{reason}, which alone can make the arms differ, so p is that of the "
-                    f"unfiltered values. {case_result.note}"
-                )
-                self._tests[key] = replace(
-                    case_result, p_value=other.p_value, test=other.test, note=note.strip()
-                )
-
-    def skip_reason(self, comparison: Comparison) -> str:
-        """Say why a comparison has no result; nothing if it has one."""
-        key = comparison.group, comparison.level
-        has_result = key in self._tests and key in self._splits
-        return "" if has_result else comparison.skip_reason or self._skip_reasons[key]
-
-    def conclude(
-        self, design: Design, comparisons: list[Comparison], params: HiddenParams
-    ) -> Outcome:
-        """Call cells where an effect is shown, and build the tables."""
-        scores = self._score_sums / np.where(self._n_fits > 0, self._n_fits, np.nan)
-        tested = [
-            key for key, case_result in self._tests.items() if not np.isnan(case_result.p_value)
+    def __init__(self, fits: FitCollector, design: Design, params: HiddenParams) -> None:
+        self._fits, self._design, self._params = fits, design, params
+        tested = [key for key, test in fits.tests.items() if not np.isnan(test.p_value)]
+        p_adjusted = false_discovery_control([fits.tests[key].p_value for key in tested])
+        self._adjusted = dict(zip(tested, np.atleast_1d(p_adjusted), strict=True))
+        self._called = [
+            key for key in fits.splits if params.call == "always" or self._is_effect(key)
         ]
-        p_adjusted = false_discovery_control([self._tests[key].p_value for key in tested])
-        adjusted = dict(zip(tested, np.atleast_1d(p_adjusted), strict=True))
-        thresholds = np.full(len(design), np.nan)
-        called = {
-            key
-            for key in self._splits
-            if params.call == "always" or adjusted.get(key, np.nan) <= verdicts.ALPHA
-        }
-        for key in called:
-            _set_thresholds(thresholds, scores, self._splits[key])
-        samples = sample_table(design.table, scores, thresholds, scores > thresholds)
-        samples_of = dict(iter(samples.groupby(["group", "level"], sort=False)))
 
-        sample, rows = design.codes("level") if design.sample is None else design.sample, []
-        for comparison in comparisons:
-            key = comparison.group, comparison.level
-            row = _empty_row(comparison, sample)
-            if skip_reason := self.skip_reason(comparison):
-                row["verdict"] = verdicts.not_fitted(skip_reason)
-            else:
-                row |= {"p_adjusted": adjusted.get(key, np.nan), "called": key in called}
-                row |= self._figures(key, samples_of[key], params, is_called=key in called)
-                row["verdict"] = verdicts.verdict(
-                    row, note=self._tests[key].note, n_tests=len(tested)
-                )
-            rows.append(row)
-        return Outcome(
-            scores,
-            label_column(scores, design.table["is_control"].to_numpy(), scores > thresholds),
-            pd.DataFrame(rows),
-            samples,
-            pd.DataFrame(self._scans, columns=list(_SCAN_COLUMNS)).astype(_SCAN_COLUMNS),
+        self.scores, chances = fits.means()
+        self._thresholds = np.full(len(design), np.nan)
+        self.probabilities = np.where(np.isnan(self.scores), np.nan, 0.0)
+        for key in self._called:
+            _set_thresholds(self._thresholds, self.scores, fits.splits[key])
+            for case_set, _ in fits.splits[key] if self._is_effect(key) else ():
+                self.probabilities[case_set.cases] = chances[case_set.cases]
+        self.affected = self.scores > self._thresholds
+        self.labels = label_column(
+            self.scores, design.table["is_control"].to_numpy(), self.affected
         )
+        self.states = state_column(fits.state_scores, self.affected)
 
-    def _figures(
-        self, key: Key, samples: pd.DataFrame, params: HiddenParams, *, is_called: bool
-    ) -> dict[str, Any]:
-        test, (case_set, split) = self._tests[key], self._splits[key][0]
-        figures: dict[str, Any] = {
-            "n_pcs": int(np.median(self._n_pcs[key])),
-            "n_affected": int(samples["n_affected"].sum()),
-            "p_value": test.p_value,
-            "test": test.test,
+    def tables(
+        self, comparisons: list[Comparison], confounded: Mapping[Key, Mapping[str, bool]]
+    ) -> dict[str, pd.DataFrame]:
+        """Build `summary`, `samples`, `states`, `adjustments` and `scan`."""
+        design, above = self._design, ControlsAbove(self._design)
+        called = dict.fromkeys(self._called, np.nan)
+        for each in comparisons:
+            if (key := (each.group, each.level)) in called and not self._fits.skip_reason(each):
+                controls, scores = each.controls, self.scores[each.controls]
+                if self._fits.controls is not None:
+                    controls, scores = self._fits.controls.of(*key)
+                threshold = float(np.nanmedian(self._thresholds[each.cases]))
+                called[key] = above.add(each.cases, controls, scores, threshold)
+        samples = sample_table(
+            design.table, self.scores, self._thresholds, self.affected, above.by_cell
+        )
+        samples_of = dict(iter(samples.groupby(["group", "level"], sort=False)))
+        arms, rows, states = _ArmSizes(design, comparisons), [], []
+        for each in comparisons:
+            key, row = (each.group, each.level), arms.empty_row(each)
+            if skip_reason := self._fits.skip_reason(each):
+                row["verdict"] = arms.absence(row) or verdicts.not_fitted(skip_reason)
+            else:
+                row |= self._tested(key) | (
+                    self._labeled(each, samples_of[key], called[key]) if key in called else {}
+                )
+                cautions = self._cautions(key, confounded.get(key, {}))
+                row["confounded_with"] = ", ".join(cautions)
+                row["verdict"] = verdicts.verdict(
+                    row, self._fits.tests[key], cautions, len(self._adjusted)
+                )
+                states += self._state_rows(each, row)
+            rows.append(row)
+        adjustments = [
+            (*key, name) for key, test in self._fits.tests.items() for name in test.adjusted_for
+        ]
+        return {
+            "summary": pd.DataFrame(rows),
+            "samples": samples,
+            "states": pd.DataFrame(states, columns=list(_STATE_COLUMNS)).astype(_STATE_COLUMNS),
+            "adjustments": pd.DataFrame(
+                adjustments, columns=["group", "level", "covariate"], dtype=object
+            ),
+            "scan": self._fits.scan_table(),
         }
-        if not is_called:
-            # Nothing is labelled, but the estimate's upper end still says what could be missed.
-            share = np.nan if np.isnan(test.p_value) else 0.0
-            high = test.fraction_high + share
-            return figures | {"fraction": share, "fraction_low": share, "fraction_high": high}
-        if params.binarize == "calibrated" and params.fit != "per_sample":
-            figures |= {
-                "fraction": split.fraction,
-                "fraction_low": split.fraction_low,
-                "fraction_high": split.fraction_high,
-            }
-        else:
-            figures |= labeled_share(samples)
+
+    def _is_shown(self, key: Key) -> bool:
+        return bool(self._adjusted.get(key, np.nan) <= ALPHA)
+
+    def _is_effect(self, key: Key) -> bool:
+        """Whether the arms differ, and in something that case cells have gained."""
+        if not self._is_shown(key):
+            return False
+        test = self._fits.tests[key]
+        return bool(np.isnan(test.lost_fraction)) and test.ambient_share < verdicts.MOSTLY_AMBIENT
+
+    def _cautions(self, key: Key, confounded: Mapping[str, bool]) -> dict[str, bool]:
+        has_ambient = self._fits.tests[key].ambient_share >= verdicts.SOME_AMBIENT
+        return {**confounded, **({verdicts.AMBIENT: False} if has_ambient else {})}
+
+    def _tested(self, key: Key) -> dict[str, Any]:
+        """With nothing labelled, the estimate's upper end still says what could be missed."""
+        test = self._fits.tests[key]
+        share = np.nan if np.isnan(test.p_value) else 0.0
+        is_lost = self._is_shown(key) and test.ambient_share < verdicts.MOSTLY_AMBIENT
+        is_explained = self._is_shown(key) and not self._is_effect(key)
+        return {
+            "n_pcs": int(np.median(self._fits.n_pcs[key])),
+            "p_value": test.p_value,
+            "p_adjusted": self._adjusted.get(key, np.nan),
+            "test": test.test,
+            "fraction": share,
+            "fraction_low": share,
+            "fraction_high": np.nan if is_explained else test.fraction_high + share,
+            "lost_fraction": test.lost_fraction if is_lost else np.nan,
+            "adjusted_for": ", ".join(test.adjusted_for),
+        }
+
+    def _labeled(
+        self, comparison: Comparison, samples: pd.DataFrame, control_fraction: float
+    ) -> dict[str, Any]:
+        key, params = (comparison.group, comparison.level), self._params
+        test, (case_set, split) = self._fits.tests[key], self._fits.splits[key][0]
+        affected = comparison.cases[self.affected[comparison.cases]]
+        figures: dict[str, Any] = labeled_share(samples)
+        if params.is_calibrated and params.fit != "per_sample":
+            figures = {name: getattr(split, name) for name in figures}
+        # Cells that have all moved alike cannot leave many of them unaffected.
+        is_at_odds = test.shape == "one state" and len(affected) < 0.95 * len(comparison.cases)
         return figures | {
+            "called": True,
+            "n_affected": len(affected),
             "threshold": samples["threshold"].iloc[0] if case_set.sample is None else np.nan,
             "is_lower_bound": test.is_lower_bound,
-            "shape": test.shape,
+            "shape": "unclear" if is_at_odds else test.shape,
             "shape_p_value": test.shape_p_value,
+            "fdr": expected_false_share(self.probabilities[affected]),
+            "control_fraction": control_fraction,
+            "n_states": len(np.unique(self.states.codes[affected])),
         }
+
+    def _state_rows(self, comparison: Comparison, row: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+        key = comparison.group, comparison.level
+        codes = self.states.codes[comparison.cases]
+        sizes = np.bincount(codes[codes >= 0])
+        shares = self._fits.splits[key][0][1].state_fractions
+        if row["n_states"] == 1:
+            shares = len(sizes) * [[row["fraction"], row["fraction_low"], row["fraction_high"]]]
+        elif len(shares) < len(sizes):  # A level of a pooled fit has one mixture for all states.
+            n_cells = len(comparison.cases)
+            shares = [[size / n_cells, *count_interval(size, n_cells)] for size in sizes]
+        return [(*key, str(at + 1), size, *shares[at]) for at, size in enumerate(sizes) if size]
+
+
+class _ArmSizes:
+    """The cells and samples of each comparison, beside those of its arms in all cell types."""
+
+    def __init__(self, design: Design, comparisons: list[Comparison]) -> None:
+        self._sample = design.codes("level") if design.sample is None else design.sample
+        self._comparisons = comparisons
+
+    def empty_row(self, comparison: Comparison) -> dict[str, Any]:
+        return {
+            "group": comparison.group,
+            "level": comparison.level,
+            "n_control": len(comparison.controls),
+            "n_case": len(comparison.cases),
+            "n_control_samples": len(pd.unique(self._sample[comparison.controls])),
+            "n_case_samples": len(pd.unique(self._sample[comparison.cases])),
+            "n_pcs": 0,
+            "called": False,
+            "n_affected": 0,
+            **dict.fromkeys(["fraction", "fraction_low", "fraction_high"], np.nan),
+            "is_lower_bound": False,
+            **dict.fromkeys(["fdr", "control_fraction", "lost_fraction"], np.nan),
+            "n_states": 0,
+            **dict.fromkeys(["p_value", "p_adjusted", "threshold", "shape_p_value"], np.nan),
+            **dict.fromkeys(["test", "shape", "adjusted_for", "confounded_with"], ""),
+            "relabeled": False,
+            "verdict": "",
+        }
+
+    def absence(self, row: Mapping[str, Any]) -> str:
+        """Give the finding that one arm lacks this cell type, or nothing."""
+        few, many = sorted(["case", "control"], key=lambda arm: row[f"n_{arm}"])
+        if not row[f"n_{few}"] < MIN_CELLS <= row[f"n_{many}"]:
+            return ""
+        own = self._of_level[row["level"]]
+        cells = {"case": [each.cases for each in own], "control": [each.controls for each in own]}
+        rows = {arm: np.concatenate(parts) for arm, parts in cells.items()}
+        expected = row[f"n_{many}"] * len(rows[few]) / len(rows[many])
+        if expected < MIN_CELLS or row[f"n_{few}"] > _ABSENT * expected:
+            return ""
+        return verdicts.one_sided(
+            row, {arm: len(pd.unique(self._sample[each])) for arm, each in rows.items()}
+        )
+
+    @cached_property
+    def _of_level(self) -> dict[str, list[Comparison]]:
+        found: dict[str, list[Comparison]] = {}
+        for each in self._comparisons:
+            found.setdefault(each.level, []).append(each)
+        return found
 
 
 def _set_thresholds(
@@ -188,21 +244,3 @@ def _set_thresholds(
         return
     for case_set, case_result in splits:
         thresholds[case_set.cases] = case_result.threshold
-
-
-def _empty_row(comparison: Comparison, sample: NDArray[Any]) -> dict[str, Any]:
-    return {
-        "group": comparison.group,
-        "level": comparison.level,
-        "n_control": len(comparison.controls),
-        "n_case": len(comparison.cases),
-        "n_control_samples": len(pd.unique(sample[comparison.controls])),
-        "n_case_samples": len(pd.unique(sample[comparison.cases])),
-        "n_pcs": 0,
-        "called": False,
-        "n_affected": 0,
-        **dict.fromkeys(["fraction", "fraction_low", "fraction_high"], np.nan),
-        "is_lower_bound": False,
-        **dict.fromkeys(["p_value", "p_adjusted", "threshold", "shape_p_value"], np.nan),
-        **dict.fromkeys(["test", "shape", "verdict"], ""),
-    }

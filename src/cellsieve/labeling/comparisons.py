@@ -131,7 +131,8 @@ def too_small(n_cases: int, n_controls: int, params: HiddenParams) -> str:
     if params.fixed_pcs and 2 * params.fixed_pcs > n_cases + n_controls:
         return (
             f"n_pcs={params.fixed_pcs} is too many components for its {n_cases + n_controls:,} "
-            f"cells, which would then separate by chance; pass n_pcs='auto' or at most "
+            f"cells, which would then separate by chance; pass n_pcs='auto' (--n-pcs auto) "
+            "or at most "
             f"{(n_cases + n_controls) // 2}"
         )
     return ""

@@ -52,15 +52,20 @@ class ControlScores:
             self._sums[key] += scores[place] * is_in_fit
             self._n_fits[key] += is_in_fit
 
+    def of(self, group: str, level: str) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """Give the controls that a level's fits have scored, and those scores."""
+        n_fits = self._n_fits[group, level]
+        scored = n_fits > 0
+        return self._rows[group, level][scored], self._sums[group, level][scored] / n_fits[scored]
+
     def matrix(self) -> sparse.csr_matrix:
         """Return cells × `levels`, in which a stored entry is a score and never zero."""
         column_of = {level: column for column, level in enumerate(self.levels)}
         values, rows, columns = [], [], []
-        for key, n_fits in self._n_fits.items():
-            scored = n_fits > 0
-            mean = (self._sums[key][scored] / n_fits[scored]).astype(np.float32)
-            values.append(mean.clip(np.finfo(np.float32).tiny))
-            rows.append(self._rows[key][scored].astype(np.int32))
+        for key in self._n_fits:
+            scored, mean = self.of(*key)
+            values.append(mean.astype(np.float32).clip(np.finfo(np.float32).tiny))
+            rows.append(scored.astype(np.int32))
             columns.append(np.full(len(mean), column_of[key[1]], dtype=np.int32))
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
         return sparse.csr_matrix(entries, shape=(self._n_cells, len(self.levels)))

@@ -1,32 +1,31 @@
 """Is there any effect? A permutation test by sample, continued below its floor by rotation."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 from math import comb, prod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
-from ..results import Design
-from ..stats import Floats, Mask
-from .rotation import RotationTest, Statistic
-from .summaries import unit_features
-from .units import Units, exchangeable_units
+from ..stats import Floats
+from .rotation import RotationTest
+from .units import UnitModel, Units
 
 _LEVEL = 0.05
-_MAX_PERMUTATIONS = 5000
-_PERMUTATIONS_AT_ONCE = 500
+_MAX_PERMUTATIONS = 2000
+_PERMUTATIONS_AT_ONCE = 250
 # Drawing stops at this many labellings as extreme as the real one: p is known to a tenth.
 _ENOUGH_EXTREME = 100
-# Two samples against two, or up to three pairs.
-_FEW_DIRECTIONS = 3
 _SMALLEST_P = 1e-30
+# With up to six samples or five pairs, many features match any labelling by luck, and hide a shift
+# of whole samples. Two tests of that alone then get these shares of the level.
+_FEW_DIRECTIONS, _AXIS_SHARE, _POOLED_SHARE = 5, 0.25, 0.05
+_MAX_WAYS = 4
 _HINT = (
-    "If its cells can be taken as replicates, pass sample_key=None; "
-    'to label cells without a test, pass call="always".'
+    "If its cells can be taken as replicates, pass sample_key=None (--cells-as-replicates); "
+    'to label cells without a test, pass call="always" (--call always).'
 )
 
 
@@ -39,109 +38,83 @@ class Evidence:
     note: str = ""
 
 
-def effect_test(embedding: NDArray[Any], design: Design, *, rng: int = 0) -> Evidence:
-    """Test whether case samples differ from controls by more than samples differ anyway.
-
-    Parameters
-    ----------
-    embedding
-        Cells × components. The components must not have been chosen with the labels.
-    design
-        The cells' arms, samples, pairs and strata.
-    rng
-        Seeds the permutations, where there are too many to list.
-    """
-    design.check_comparable()
-    generator = np.random.default_rng(rng)
-    units = exchangeable_units(design, generator)
+def effect_test(test: RotationTest, has_samples: bool, rng: np.random.Generator) -> Evidence:
+    """Test whether case units differ from controls by more than units differ anyway."""
+    model, units = test.model, test.model.units
     n_cases = np.bincount(units.block, units.is_case).astype(int)
-    n_permutations = prod(map(comb, np.bincount(units.block).tolist(), n_cases.tolist()))
+    n_labelings = prod(map(comb, np.bincount(units.block).tolist(), n_cases.tolist()))
     is_lone = min(units.is_case.sum(), (~units.is_case).sum()) < 2
-    if is_lone and n_permutations < 1 / _LEVEL:
+    if model.dof < 2 or (is_lone and n_labelings < 1 / _LEVEL):
         cause = "With one sample in an arm, an effect cannot be told from a difference of samples."
         return Evidence(np.nan, "none", f"{cause} {_HINT}")
-
-    name = "permutation of samples" if design.has_samples else "permutation of cells"
-    features = unit_features(embedding, design, units)
-    if features.n_means == 0:
-        return Evidence(1.0, name)
-    space = RotationTest(features, units)
-    statistics = space.statistics(design.has_samples)
-    real = space.contrasts(units.is_case[None])
-    least_p = min(statistic.p_value(statistic.of(real)[0]) for statistic in statistics)
-
-    is_exact = n_permutations <= _MAX_PERMUTATIONS
-    n_extreme, n_seen = _count_extreme(space, statistics, least_p, None if is_exact else generator)
-
+    name = "permutation of samples" if has_samples else "permutation of cells"
+    real = test.statistic(test.real[None])[0] - 1e-9
+    is_exact = n_labelings <= _MAX_PERMUTATIONS and not model.rank
+    # A random draw may miss the real labelling, which always counts.
+    n_extreme = n_seen = 0 if is_exact else 1
+    for arms in [_every_labeling(units)] if is_exact else _permutations(model, rng):
+        n_extreme += int((test.statistic(test.contrasts(arms)) >= real).sum())
+        n_seen += len(arms)
+        if n_extreme >= _ENOUGH_EXTREME:
+            break
+    p_value = n_extreme / n_seen
     if is_lone:
         # Rotation would call any outlying sample, and real donors do lie out.
         note = "One arm is a single sample, so this shows only whether that sample is unusual."
-        return Evidence(n_extreme / n_seen, name, note)
-    # The real labelling ties with its mirror image, and random draws may repeat them both.
-    p_value = max(n_extreme, 2) / n_seen
-    if n_extreme <= (2 if is_exact else 6):
-        candidates = [(least_p, name.replace("permutation", "rotation"))]
-        if space.dof <= _FEW_DIRECTIONS:
-            candidates.append((space.pooled_p_value(real[0]), "pooled F test"))
-        least_p, finer = min(candidates)
-        bonferroni = least_p * (len(statistics) + len(candidates) - 1)
-        if bonferroni < p_value:
-            p_value, name = max(bonferroni, _SMALLEST_P), finer
-    is_weak = p_value > _LEVEL and n_permutations < 2 / _LEVEL
-    note = "With so few replicates, only a strong effect can be shown." if is_weak else ""
-    return Evidence(p_value, name, note)
-
-
-def _count_extreme(
-    space: RotationTest,
-    statistics: list[Statistic],
-    least_p: float,
-    rng: np.random.Generator | None,
-) -> tuple[int, int]:
-    """Count the labellings as extreme as the real one, and those seen: all of them if no `rng`."""
-    units = space.units
-    # A random draw may miss the real labelling, which always counts.
-    n_extreme = n_seen = 0 if rng is None else 1
-    for permutations in (
-        _every_permutation(units) if rng is None else _random_permutations(units, rng)
-    ):
-        contrasts = space.contrasts(permutations)
-        is_extreme = np.any(
-            [_reach(statistic, contrasts, least_p) for statistic in statistics], axis=0
+        return Evidence(p_value, name, note)
+    # The real labelling may tie with its mirror image, and random draws may repeat them both.
+    if n_extreme <= max(2, 3 * n_seen / n_labelings * (not is_exact), 5 * (not is_exact)):
+        rotated = test.p_value(rng)
+        if rotated < p_value:
+            p_value, name = rotated, name.replace("permutation", "rotation")
+    if model.dof <= _FEW_DIRECTIONS:
+        p_value, name = min(
+            (min(p_value / (1 - _AXIS_SHARE - _POOLED_SHARE), 1.0), name),
+            (_first_axis_test(test) / _AXIS_SHARE, "t test of the first axis"),
+            (_pooled_f_test(test) / _POOLED_SHARE, "pooled F test"),
         )
-        n_extreme, n_seen = n_extreme + int(is_extreme.sum()), n_seen + len(permutations)
-        if rng is not None and n_extreme >= _ENOUGH_EXTREME:
-            break
-    return n_extreme, n_seen
+    is_weak = p_value > _LEVEL and n_labelings < 2 / _LEVEL
+    note = "With so few replicates, only a strong effect can be shown." if is_weak else ""
+    return Evidence(max(p_value, _SMALLEST_P), name, note)
 
 
-def _reach(statistic: Statistic, contrasts: Floats, least_p: float) -> Mask:
-    """Mark the contrasts whose p-value is as small, working out only a few of those p-values."""
-    values = statistic.of(contrasts)
-    ordered = np.sort(values)
-    # The nudge lets a labelling tie with itself and its mirror in spite of rounding.
-    nudged = (ordered + 1e-9 * (1 + np.abs(ordered))).tolist()
-    if statistic.p_value(nudged[-1]) > least_p:
-        return np.zeros(len(values), dtype=bool)
-    first = bisect_left(nudged, True, key=lambda value: statistic.p_value(value) <= least_p)
-    return np.asarray(values >= ordered[first])
+def _first_axis_test(test: RotationTest) -> float:
+    """Test the axis that best tells the samples apart, which was found without their labels."""
+    if (axes := test.residuals.get("gene axes")) is None:
+        return 1.0
+    explained = min((test.real @ axes[:, 0]) ** 2 / (axes[:, 0] @ axes[:, 0]), 1)
+    return float(special.betainc((test.model.dof - 1) / 2, 0.5, 1 - explained))
 
 
-def _every_permutation(units: Units) -> Iterator[Mask]:
+def _pooled_f_test(test: RotationTest) -> float:
+    """Judge the contrast by its size, which assumes that samples differ in the ways they seem to.
+
+    Rotation judges it by its direction alone, and four samples hold few directions.
+    """
+    means, dof = test.residuals["mean"], test.model.dof - 1
+    explained = (test.real @ means) ** 2
+    left = ((means**2).sum(axis=0) - explained).clip(1e-12)
+    # Each score comes with its opposite.
+    ways = np.clip(left.sum() ** 2 / (left @ left) / 2, 1, _MAX_WAYS)
+    return float(special.fdtrc(ways, ways * dof, explained.sum() / left.sum() * dof))
+
+
+def _every_labeling(units: Units) -> NDArray[np.bool_]:
     blocks = [np.flatnonzero(units.block == block) for block in range(units.block.max() + 1)]
     choices = [combinations(block.tolist(), int(units.is_case[block].sum())) for block in blocks]
     cases = np.array([sum(choice, ()) for choice in product(*choices)])
-    for start in range(0, len(cases), _PERMUTATIONS_AT_ONCE):
-        some = cases[start : start + _PERMUTATIONS_AT_ONCE]
-        permutations = np.zeros((len(some), len(units.block)), dtype=bool)
-        np.put_along_axis(permutations, some, True, axis=1)
-        yield permutations
+    arms = np.zeros((len(cases), len(units)), dtype=bool)
+    np.put_along_axis(arms, cases, True, axis=1)
+    return arms
 
 
-def _random_permutations(units: Units, rng: np.random.Generator) -> Iterator[Mask]:
+def _permutations(model: UnitModel, rng: np.random.Generator) -> Iterator[Floats]:
+    """Shuffle within blocks what the covariates leave of the condition (Smith's method)."""
+    units = model.units
+    arm = model.arm / model.roots[:, 0] if model.rank else units.is_case.astype(np.float64)
     by_block = np.argsort(units.block, kind="stable")
     for _ in range(_MAX_PERMUTATIONS // _PERMUTATIONS_AT_ONCE):
-        shuffled = np.argsort(units.block + rng.random((_PERMUTATIONS_AT_ONCE, len(by_block))))
-        permutations = np.empty(shuffled.shape, dtype=bool)
-        permutations[:, by_block] = units.is_case[shuffled]
-        yield permutations
+        shuffled = np.argsort(units.block + rng.random((_PERMUTATIONS_AT_ONCE, len(units))))
+        arms = np.empty(shuffled.shape)
+        arms[:, by_block] = arm[shuffled]
+        yield arms

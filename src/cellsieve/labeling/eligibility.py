@@ -28,15 +28,19 @@ class Eligibility:
         if not self.mask.any():
             raise InputError(f"No cell is left to work on. {self.in_words()}")
 
+    def leave_out_rows(self, rows: NDArray[np.intp], reason: str) -> None:
+        """As `leave_out`, for cells given by position."""
+        cells = np.zeros_like(self.mask)
+        cells[rows] = True
+        self.leave_out(cells, reason)
+
     def leave_out_nearly_empty(
         self, rows: NDArray[np.intp], n_genes: NDArray[np.int32], n_vars: int
     ) -> None:
         """Apply the paper's floor of 20 genes, except to a panel too small for it to make sense."""
         floor = MIN_GENES if n_vars >= 5 * MIN_GENES else 1
-        nearly_empty = np.zeros_like(self.mask)
-        nearly_empty[rows] = n_genes < floor
         reason = f"fewer than {floor} genes detected" if floor > 1 else "no gene detected"
-        self.leave_out(nearly_empty, reason)
+        self.leave_out_rows(rows[n_genes < floor], reason)
 
     def table(self) -> pd.DataFrame:
         reasons = pd.Series(list(self._left_out), dtype=object)

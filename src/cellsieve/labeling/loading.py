@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..matrix import Expression, Regrouped, cache_in_order, copy_bytes
+from ..matrix import Expression, Regrouped, cache_in_order, copy_bytes, empty_droplets
 from ..results import Design
 from ..store import Cells, MatrixRef, Run
+from .ambient import ambient_profiles
 from .eligibility import Eligibility
 from .fitting import Inputs
 from .params import HiddenParams
@@ -38,7 +39,7 @@ def load_inputs(
         return cache_in_order(values, ctx, np.argsort(np.lexsort(keys))[rows])
 
     expression = representation = None
-    normalized = False
+    depths, normalized, ambient = None, False, {}
     if params.use_rep is not None:
         _check_width(cells, params)
         representation = regrouped(MatrixRef.of(obsm=params.use_rep).open(cells, ctx, rows=chosen))
@@ -51,9 +52,20 @@ def load_inputs(
             )
         expression, normalized = regrouped(values.select(columns=genes)), values.normalize
         if params.use_rep is None:
+            sizes = np.where(np.isfinite(depths.total), depths.total, depths.n_genes)
+            sample = design.codes("level") if design.sample is None else design.sample
+            eligibility.leave_out_rows(
+                rows[empty_droplets(sizes, sample[rows])], "the few counts of an empty droplet"
+            )
             n_vars = int(cells.genes(matrix.layer).is_gene.sum())
             eligibility.leave_out_nearly_empty(rows, depths.n_genes, n_vars)
-    return Inputs(rows, expression, representation, normalized)
+            is_control = (eligibility.mask & ~design.is_case)[rows]
+            profiles = ambient_profiles(
+                expression, depths, design.codes("group")[rows], is_control, ctx
+            )
+            names = design.table["group"].cat.categories
+            ambient = {names[code]: profile for code, profile in profiles.items()}
+    return Inputs(rows, expression, depths, representation, normalized, ambient)
 
 
 def _check_width(cells: Cells, params: HiddenParams) -> None:

@@ -26,6 +26,8 @@ class HiddenParams:
     call: str = "significant"
     fit: str = "per_level"
     seed: int = 0
+    #: Whether the user listed the covariates.
+    named_covariates: bool = False
 
     def __post_init__(self) -> None:
         for option in ("reduce", "binarize", "call", "fit"):
@@ -43,6 +45,10 @@ class HiddenParams:
                 f"use_rep={self.use_rep!r} supplies the embedding, so reduce={self.reduce!r} "
                 "would do nothing. Pass one of the two."
             )
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.binarize == "calibrated"
 
     @property
     def fixed_pcs(self) -> int | None:

@@ -1,31 +1,76 @@
 """The method as published: in-sample scores, two clusters, and the scans for the components."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import check_cancelled
-from ..stats import Logistic, fit_logistic
+from ..decomposition import embed
+from ..matrix import Context, Matrix, MemorySource, Source, dense, map_rows, wilcoxon_scores
+from ..stats import Logistic, count_discoveries, fit_logistic
 from .binarize import split_threshold
+from .candidates import Candidates
 from .classifiers import fit_scorer
+from .confounding import bearable
+from .fit import ALL_ALIKE, FitInput, FitResult, Scan
 from .params import MAX_SCANNED, HiddenParams
-
-# From cells × labellings to the number of genes that each labelling finds.
-CountMarkers = Callable[[NDArray[np.bool_]], NDArray[np.int64]]
 
 _MIN_SCANNED = 2
 
 
-@dataclass(frozen=True)
-class Scan:
-    """The number of components chosen, and the criterion at each number tried."""
+def fit_published(data: FitInput, params: HiddenParams, ctx: Context) -> FitResult:
+    """Embed, score in sample, and split each case set in two. The test is the default's."""
+    embedding = coordinates(data, params, ctx, equalized=False)
+    if not np.ptp(embedding, axis=0).any():
+        return ALL_ALIKE
+    given = None if data.representation is None else MemorySource(embedding)
+    if (candidates := Candidates.find(data, given, None, params, ctx)) is None:
+        return ALL_ALIKE
+    scan, is_case = scan_components(embedding, data, params, ctx), data.design.is_case
+    scores = in_sample_scores(_adjusted(embedding[:, : scan.chosen], data, params), is_case, params)
+    results = []
+    for index in range(len(data.tested)):
+        check_cancelled()
+        cases, controls = scores[data.part == index], scores[data.rows_for(index) & ~is_case]
+        threshold = split_threshold(params.binarize, cases, controls, params.seed)
+        tested = candidates.test(data, index, params)
+        results.append(replace(tested, threshold=threshold, fraction=np.mean(cases > threshold)))
+    return FitResult(scores, scan, tuple(results))
 
-    chosen: int
-    criterion: str = ""
-    values: dict[int, float] = field(default_factory=dict)
+
+def coordinates(
+    data: FitInput, params: HiddenParams, ctx: Context, *, equalized: bool
+) -> NDArray[np.float32]:
+    """Give the paper's embedding of the fit's cells, or the leading columns of the user's."""
+    most = params.n_components(len(data.design))
+    if (given := data.representation) is not None:
+        width, on_cpu = min(most, given.shape[1]), replace(ctx, device="cpu")
+        first = partial(_leading, width)
+        return map_rows(given, first, on_cpu, width=width, label="Reading the embedding")
+    assert data.genes is not None
+    genes = data.genes
+    if equalized:
+        genes = data.equalized(bearable(data.design, insist=params.named_covariates), ctx.seed)
+    return embed(genes, most, ctx, reduce=params.reduce).coordinates
+
+
+def scan_components(
+    embedding: NDArray[np.float32], data: FitInput, params: HiddenParams, ctx: Context
+) -> Scan:
+    """Run the scan that `n_pcs` names."""
+    if params.fixed_pcs or (params.n_pcs == "auto" and params.use_rep is not None):
+        return Scan(embedding.shape[1])
+    adjusted, is_case = _adjusted(embedding, data, params), data.design.is_case
+    if params.n_pcs == "de":
+        assert data.genes is not None
+        return scan_by_markers(adjusted, data.part, params, data.genes, ctx)
+    if params.n_pcs == "ks":
+        return scan_by_ks(adjusted, is_case, params)
+    return scan_by_aic(adjusted, is_case)
 
 
 def scan_by_aic(embedding: NDArray[Any], is_case: NDArray[np.bool_]) -> Scan:
@@ -53,7 +98,8 @@ def scan_by_markers(
     embedding: NDArray[Any],
     part: NDArray[np.int32],
     params: HiddenParams,
-    count_markers: CountMarkers,
+    genes: Source,
+    ctx: Context,
 ) -> Scan:
     """Choose the fewest components whose labels find the most genes.
 
@@ -64,7 +110,7 @@ def scan_by_markers(
     for size, scores in _nested_scores(embedding, part >= 0, params):
         cuts = np.array([*_thresholds(scores, part, params), np.inf])
         labelings[:, sizes.index(size)] = scores > cuts[part]
-    values = dict(zip(sizes, map(float, count_markers(labelings)), strict=True))
+    values = dict(zip(sizes, map(float, _count_markers(genes, ctx, labelings)), strict=True))
     return Scan(max(values, key=values.__getitem__), "de", values)
 
 
@@ -85,20 +131,6 @@ def in_sample_scores(
 ) -> NDArray[np.float64]:
     """Score the very cells that the classifier learnt from."""
     return fit_scorer(params.classifier, embedding, is_case, seed=params.seed)(embedding)
-
-
-def centered_on_controls(
-    embedding: NDArray[Any], is_case: NDArray[np.bool_], stratum: NDArray[Any] | None
-) -> NDArray[Any]:
-    """Measure each cell from the controls of its stratum, so that the stratum predicts nothing."""
-    if stratum is None:
-        return embedding
-    centered = embedding.copy()
-    for code in np.unique(stratum):
-        inside = stratum == code
-        center = embedding.mean(axis=0, where=(inside & ~is_case)[:, None], dtype=np.float64)
-        np.subtract(centered, center.astype(centered.dtype), out=centered, where=inside[:, None])
-    return centered
 
 
 def _sizes(embedding: NDArray[Any]) -> range:
@@ -126,3 +158,22 @@ def _nested_scores(
     for size in _sizes(embedding):
         check_cancelled()
         yield size, in_sample_scores(embedding[:, :size], is_case, params)
+
+
+def _adjusted(embedding: NDArray[Any], data: FitInput, params: HiddenParams) -> NDArray[Any]:
+    """The paper has no covariates, so only those that the user names are taken out."""
+    design = data.design
+    design = bearable(design, insist=True) if params.named_covariates else design.allowing_for([])
+    if design.stratum is None and not design.covariates.size:
+        return embedding
+    return design.adjust(embedding)
+
+
+def _leading(width: int, block: Matrix) -> tuple[Matrix]:
+    return (dense(block)[:, :width],)
+
+
+def _count_markers(genes: Source, ctx: Context, labelings: NDArray[np.bool_]) -> NDArray[np.int64]:
+    scores = wilcoxon_scores(genes, labelings, ctx)
+    # A gene that no cell expresses scores 0 throughout, and is no test to adjust for.
+    return count_discoveries(scores[:, scores.any(axis=0)])

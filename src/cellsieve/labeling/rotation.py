@@ -1,173 +1,144 @@
-"""Statistics of a labelling, and their p-values under random rotation of the samples.
+"""One statistic of a labelling of the units, and its p-value under random rotation.
 
-If sample means are normal, with any covariance, and the condition has no effect, the contrast of
-cases with controls is as likely to point in any direction of the space of samples. That gives
-every statistic a p-value with no permutation floor. Nothing here depends on the real labels.
+The statistic is a Bayes factor for "some feature is higher in the cases", averaged over features,
+each with a moderated variance. Nothing in it but the contrast depends on the labels. If the units'
+features are normal, with any covariance, and the condition has no effect, that contrast is as
+likely to point in any direction: which gives a p-value with no permutation floor (Langsrud 2005).
 """
 
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import betainc, fdtrc, ndtr
+from numpy.typing import NDArray
+from scipy import special
+from scipy.special import logsumexp
 
-from ..stats import Floats, Mask, group_sums
-from .summaries import Features
-from .units import Units
-
-# A feature's variance is averaged with the typical one, which counts as this many samples.
-_PRIOR_SAMPLES = 5
-# Donors move means far more than the shape of a tail, so a tail leans more on the typical one.
-_TAIL_PRIOR = 4
-# Features are already scaled by the variance of cells, so bundles have nothing to add to it.
-_PRIOR_BUNDLES = 1e6
-# The pooled test never counts on more independent components than this.
-_MAX_WAYS = 6
+from ..stats import Floats
+from .units import UnitModel
 
 
-class Statistic(Protocol):
-    """A measure of how far the arms differ."""
+@dataclass(frozen=True)
+class _Kind:
+    """What is believed of a kind of feature before the data are seen."""
 
-    def of(self, contrasts: Floats) -> Floats:
-        """Give the value for each row of unit length."""
+    #: The weights of its rising and of its falling in the cases.
+    weights: tuple[float, float]
+    #: A feature's variance is averaged with that of its kind, which counts as this many samples.
+    n_samples: int = 8
+    #: Donors typically differ by at most this, in standard deviations of a cell. An effect on most
+    #: features of a kind would otherwise pass for their variance.
+    donor_sd: float = np.inf
+    #: Whether it has its own ratio of variance between and within samples.
+    is_reweighted: bool = True
 
-    def p_value(self, value: float) -> float:
-        """Give the chance that a random direction has this value or more."""
+
+KINDS = {
+    "tail": _Kind((0.38, 0.04)),
+    "far": _Kind((0.17, 0.02)),
+    "mean": _Kind((0.17, 0), donor_sd=0.5),  # Each score comes with its opposite.
+    "gene axes": _Kind((0.03, 0.03), is_reweighted=False),
+    "genes": _Kind((0.08, 0.08), n_samples=2, donor_sd=0.1, is_reweighted=False),
+}
+# The prior variance of an effect, in squared standard errors.
+_EFFECT_VARIANCE = 30
+_ROTATIONS = 2000
+_MAX_POLES = 32
+_CONCENTRATIONS = np.geomspace(3, 1e7, 12)
 
 
 class RotationTest:
-    """Units weighted by their precision, with each block's mean taken out."""
+    """The statistic for these features of the units. A contrast is a row of unit length."""
 
-    def __init__(self, features: Features, units: Units) -> None:
-        self.units, self._features = units, features
-        self._n_blocks = int(units.block.max()) + 1
-        self.dof = len(units.block) - self._n_blocks
-        self._weights = self._precisions(features.values[:, : features.n_means])
+    def __init__(self, model: UnitModel, features: Mapping[str, Floats]) -> None:
+        self.model = model
+        self._models: dict[str, UnitModel] = {}
+        self._prior_squares: dict[str, float] = {}
+        self.residuals: dict[str, Floats] = {}
+        parts, weights, n_samples = [], [], []
+        for name, values in features.items():
+            if not (n_features := values.shape[1]):
+                continue
+            kind, units = KINDS[name], model.units
+            own = UnitModel(units, units.precisions(values)) if kind.is_reweighted else model
+            self._models[name] = own
+            self.residuals[name] = self._residuals(name, values)
+            typical = np.median((self.residuals[name] ** 2).sum(axis=0)) / max(model.dof, 1)
+            most = np.mean(own.roots[:, 0] ** 2 * (kind.donor_sd**2 + 1 / units.sizes))
+            self._prior_squares[name] = kind.n_samples * float(min(typical, most))
+            for sign, weight in zip((1, -1), kind.weights, strict=True):
+                if weight:
+                    parts.append(sign * self._moderated(name, self.residuals[name]))
+                    weights += n_features * [weight / n_features]
+                    n_samples += n_features * [kind.n_samples]
+        self._features, self._log_weights = np.hstack(parts), np.log(weights)
+        self._n_samples = np.array(n_samples)
+        self.real = self.contrasts(model.units.is_case[None])[0]
 
-    def contrasts(self, permutations: Mask) -> Floats:
+    def contrasts(self, arms: NDArray[Any]) -> Floats:
         """Turn rows of labels into directions."""
-        contrasts = self._project(permutations.T.astype(np.float64)).T
-        return np.asarray(contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True))
+        return _unit_rows(self.model.project(arms.T.astype(np.float64)).T)
 
-    def statistics(self, are_samples: bool) -> list[Statistic]:
-        """Look for a shift of the leading components, of all of them, and for one peak."""
-        residuals, n_means = self._project(self._features.values), self._features.n_means
-        prior = _PRIOR_SAMPLES if are_samples else _PRIOR_BUNDLES
-        return [
-            _Shift(residuals[:, : round(n_means**0.5)], self.dof, max(prior, n_means)),
-            _Shift(residuals[:, :n_means], self.dof, max(prior, n_means)),
-            _Peak(residuals, self._features, self, prior),
+    def statistic(self, contrasts: Floats) -> Floats:
+        """Give the log Bayes factor of each row."""
+        logs = self._log_factors(contrasts @ self._features, self._n_samples) + self._log_weights
+        peak = logs.max(axis=1, keepdims=True)
+        return np.asarray(peak[:, 0] + np.log(np.exp(logs - peak).sum(axis=1)))
+
+    def evidence(self, features: Mapping[str, Floats], sign: int = 1) -> Floats:
+        """Give each score's log Bayes factor for a top that the cases have more of, or less."""
+        weights = np.array([KINDS[name].weights[:1] for name in features])
+        logs = [
+            self._log_factors(
+                sign * self.real @ self._moderated(name, self._residuals(name, values)),
+                KINDS[name].n_samples,
+            )
+            for name, values in features.items()
         ]
+        return np.asarray(logsumexp(logs, axis=0, b=weights / weights.sum()))
 
-    def pooled_p_value(self, contrast: Floats) -> float:
-        """Give an F test with the variance pooled over components, for the smallest designs.
+    def p_value(self, rng: np.random.Generator) -> float:
+        """Give the chance that a random direction does as well, by importance sampling.
 
-        Rotation judges a contrast by its direction alone, and four samples hold few directions.
-        This judges its size, and assumes that samples differ in as many ways as they seem to.
+        Half the draws are uniform. The others are angular Gaussian, about the real contrast and
+        the features that could match it, so that the smallest chances are measured too.
         """
-        shifts = self._project(self._features.values[:, : self._features.n_means])
-        explained = (contrast @ shifts) ** 2
-        left = ((shifts**2).sum(axis=0) - explained).clip(1e-12)
-        dof = self.dof - 1
-        ways = min(left.sum() ** 2 / (left @ left), _MAX_WAYS)
-        return float(fdtrc(ways, ways * dof, explained.sum() / left.sum() * dof))
+        real = self.statistic(self.real[None])[0] - 1e-9
+        lengths = np.linalg.norm(self._features, axis=0)
+        reach = self._log_factors(lengths, self._n_samples)
+        best = np.argsort(-reach - self._log_weights, kind="stable")[:_MAX_POLES]
+        best = best[(reach[best] >= real) & (lengths[best] > 0)]
+        others = _unit_rows(self._features[:, best].T)
+        poles = np.vstack([np.tile(self.real, (max(len(best), 1), 1)), others])
+        noise = rng.standard_normal((len(self.real), _ROTATIONS)) / self.model.roots
+        draws = self.model.project(noise).T
+        aimed = draws[_ROTATIONS // 2 :]
+        pole = poles[np.arange(len(aimed)) % len(poles)]
+        stretch = np.sqrt(1 + rng.choice(_CONCENTRATIONS, len(aimed))) - 1
+        aimed += (stretch * (aimed * pole).sum(axis=1))[:, None] * pole
+        draws = _unit_rows(draws)
+        draws = draws[self.statistic(draws) >= real]
+        closeness = (draws @ poles.T)[:, :, None] ** 2 * (_CONCENTRATIONS / (1 + _CONCENTRATIONS))
+        logs = -(np.log1p(_CONCENTRATIONS) + self.model.dof * np.log1p(-closeness)) / 2
+        density = logsumexp(
+            logs.reshape(len(draws), poles.shape[0] * len(_CONCENTRATIONS)), axis=1
+        ) - np.log(len(poles) * len(_CONCENTRATIONS))
+        return float((2 * special.expit(-density)).sum() / _ROTATIONS)
 
-    def _project(self, values: Floats) -> Floats:
-        return np.asarray(self._centered(values, self._weights) * np.sqrt(self._weights)[:, None])
+    def _residuals(self, name: str, values: Floats) -> Floats:
+        """Give every unit the same variance, or small samples in one arm would seem to differ."""
+        return self.model.project(self._models[name].project(values) / self.model.roots)
 
-    def _centered(self, values: Floats, weights: Floats) -> Floats:
-        block = self.units.block
-        sums = group_sums(values * weights[:, None], block, self._n_blocks)
-        return np.asarray(values - (sums / np.bincount(block, weights)[:, None])[block])
+    def _moderated(self, name: str, residuals: Floats) -> Floats:
+        squares = (residuals**2).sum(axis=0) + self._prior_squares[name]
+        return np.asarray(residuals / np.sqrt(squares + 1e-12))
 
-    def _precisions(self, means: Floats) -> Floats:
-        """Weight a unit by 1 / (variance between donors + 1 / cells): DerSimonian and Laird."""
-        block, is_paired = self.units.block, self.units.is_paired
-        sizes = self.units.sizes.astype(np.float64)
-        squares = sizes * (self._centered(means, sizes) ** 2).mean(axis=1)
-        room = 1 - sizes / np.bincount(block, sizes)[block]
-        between = np.zeros(len(sizes))
-        # A pair shares its donor, so its samples differ less than unpaired ones.
-        for kind in is_paired, ~is_paired:
-            if kind.any():
-                excess = squares[kind].sum() - room[kind].sum()
-                between[kind] = max(excess, 0) / (sizes * room)[kind].sum()
-        return np.asarray(1 / (between + 1 / sizes))
-
-
-class _Shift:
-    """Hotelling's statistic, with the covariance of samples shrunk towards that of cells."""
-
-    def __init__(self, shifts: Floats, dof: int, prior: float) -> None:
-        directions, singular, _ = np.linalg.svd(shifts, full_matrices=False)
-        strength = singular[:dof] ** 2 + 1e-30
-        typical = strength @ strength / strength.sum() / dof
-        strength /= strength + prior * typical
-        strength /= strength[0]
-        self._directions = directions[:, : len(strength)] * np.sqrt(strength)
-        self._eigenvalues = np.pad(strength, (0, dof - len(strength)))
-
-    def of(self, contrasts: Floats) -> Floats:
-        return np.asarray(((contrasts @ self._directions) ** 2).sum(axis=1))
-
-    def p_value(self, value: float) -> float:
-        return chance_positive(self._eigenvalues - value)
+    def _log_factors(self, cosines: Floats, n_samples: Any) -> Floats:
+        explained = cosines.clip(0) ** 2 * (_EFFECT_VARIANCE / (1 + _EFFECT_VARIANCE))
+        dof = self.model.dof + n_samples
+        return np.asarray(-(dof * np.log1p(-explained) + np.log1p(_EFFECT_VARIANCE)) / 2)
 
 
-class _Peak:
-    """The most striking shift of one component, or crowding of one tail by case cells."""
-
-    def __init__(
-        self, residuals: Floats, features: Features, space: RotationTest, prior: float
-    ) -> None:
-        self._n_means, self._skewness = features.n_means, features.skewness
-        self._sizes, self._dof = space.units.sizes, space.dof
-        squares = (residuals**2).sum(axis=0)
-        is_mean = np.arange(len(squares)) < features.n_means
-        typical = np.where(is_mean, np.median(squares[is_mean]), np.median(squares[~is_mean]))
-        priors = np.where(is_mean, prior, _TAIL_PRIOR * prior)
-        self._ceiling = space.dof + priors
-        variance = (squares + priors * typical / space.dof + 1e-12) / self._ceiling
-        self._residuals, self._squares = residuals / np.sqrt(variance), squares / variance + 1e-30
-        # Conditions move strong components more often than weak ones.
-        self._handicap = 2 * np.log(np.arange(len(squares)) % features.n_means + 1)
-
-    def of(self, contrasts: Floats) -> Floats:
-        z = contrasts @ self._residuals
-        # Counts of rare cells in small samples are skewed: take Wilson and Hilferty's cube root.
-        lopsided = (contrasts**2 * contrasts) @ self._sizes**-0.5
-        skew = np.maximum(lopsided[:, None] * self._skewness, 1e-3)
-        tails = z[:, self._n_means :]
-        tails[:] = 6 / skew * (np.cbrt(1 + skew * tails.clip(0) / 2) - 1)
-        # With few samples z² saturates, so the handicap is taken from a log likelihood ratio.
-        ratios = -self._ceiling * np.log1p(-(z**2 / self._ceiling).clip(0, 1 - 1e-12))
-        return np.asarray((ratios - self._handicap).max(axis=1))
-
-    def p_value(self, value: float) -> float:
-        """Add up the features' chances. This bound may exceed 1."""
-        needed = -self._ceiling * np.expm1(-(value + self._handicap) / self._ceiling)
-        cosines = (needed / self._squares).clip(0, 1)
-        two_sided = betainc((self._dof - 1) / 2, 0.5, 1 - cosines)
-        return float(two_sided[: self._n_means].sum() + two_sided[self._n_means :].sum() / 2)
-
-
-def chance_positive(weights: Floats) -> float:
-    """Give P(Σ weight · χ²₁ ≥ 0) by Barndorff-Nielsen's saddlepoint formula."""
-    if weights.min() >= 0:
-        return 1.0
-    if weights.max() <= 0:
-        return 0.0
-    weights = weights / -weights.min()
-    inside = 0.5 * (1 - 1e-9)
-    saddle = brentq(
-        lambda t: (weights / (1 - 2 * t * weights)).sum(),
-        -inside,
-        inside / weights.max(),
-        maxiter=500,
-    )
-    root = np.sign(saddle) * np.sqrt(max(np.log1p(-2 * saddle * weights).sum(), 0))
-    curvature = 2 * ((weights / (1 - 2 * saddle * weights)) ** 2).sum()
-    if abs(root) < 1e-3:
-        # At the mean the formula is 0 / 0, and this is its limit.
-        return float(ndtr(-root - 8 * (weights**3).sum() / curvature**1.5 / 6))
-    return float(ndtr(-root - np.log(saddle * np.sqrt(curvature) / root) / root))
+def _unit_rows(rows: Floats) -> Floats:
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-150))

@@ -1,17 +1,19 @@
 """The cells of one run and their design: from these to the findings of every fit."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, count
-from ..results import Comparison, Design, find_leakage
+from ..results import Comparison, Design
 from ..store import Cells, MatrixRef, Run
-from .analysis import FitResult
-from .calling import FitCollector
+from .collecting import FitCollector, Key
 from .comparisons import FitPlan, list_comparisons, plan_fits
+from .confirming import Confirmation
+from .confounding import confounders, suspects
+from .control_scores import ControlScores
 from .eligibility import Eligibility
 from .fitting import Inputs, run_fits
 from .loading import load_inputs
@@ -34,25 +36,50 @@ class Study:
         return load_inputs(self.cells, run, matrix, genes, self.design, self.eligibility, params)
 
     def fits(
-        self, inputs: Inputs, params: HiddenParams, run: Run, name: str
-    ) -> Iterator[tuple[FitPlan, FitResult | str]]:
-        plans, kept = self._plans(params), run.checkpoints(name)
-        return run_fits(plans, self.design, inputs, params, run.context, kept)
+        self,
+        inputs: Inputs,
+        params: HiddenParams,
+        run: Run,
+        name: str,
+        controls: ControlScores | None = None,
+    ) -> FitCollector:
+        """Run every fit, resuming from the checkpoints called `name`."""
+        collector, kept = FitCollector(len(self.design), controls), run.checkpoints(name)
+        for plan, result in run_fits(
+            self._plans(params), self.design, inputs, params, run.context, kept
+        ):
+            collector.add(plan, result)
+        return collector
 
-    def unfiltered_fits(
-        self, run: Run, matrix: MatrixRef, genes: Any, params: HiddenParams
-    ) -> tuple[FitCollector, str] | None:
-        """If a filter that knew the design made these values, test its input, and say why."""
-        leakage = find_leakage(self.cells, matrix, self.design, self.eligibility.mask)
-        if leakage is None:
-            return None
-        collector = FitCollector(len(self.design))
-        if (source := leakage.unfiltered) is not None:
-            plain = HiddenParams(source.obsm, fit=params.fit, seed=params.seed)
-            inputs = self.load(run, source, None if source.genes else genes, plain)
-            for plan, result in self.fits(inputs, plain, run, "unfiltered"):
-                collector.add(plan, result)
-        return collector, leakage.reason
+    def confirm(
+        self, fits: FitCollector, doubt: Confirmation, run: Run, genes: Any, params: HiddenParams
+    ) -> None:
+        """Test the other matrix too, and let the larger p count."""
+        other = FitCollector(len(self.design))
+        if (source := doubt.matrix) is not None:
+            plain = HiddenParams(
+                source.obsm,
+                fit=params.fit,
+                seed=params.seed,
+                named_covariates=params.named_covariates,
+            )
+            study = replace(self, eligibility=Eligibility(self.eligibility.mask))
+            same_genes = genes is not None and len(genes) == len(self.cells.genes(source.layer))
+            chosen = genes if same_genes and not (source.genes or source.obsm) else None
+            other = study.fits(study.load(run, source, chosen, plain), plain, run, "confirming")
+        fits.confirm_with(other, doubt)
+
+    def confounders(
+        self, comparisons: list[Comparison], fits: FitCollector, in_design: Sequence[Any]
+    ) -> dict[Key, dict[str, bool]]:
+        """Name what follows each fitted comparison's condition and was not allowed for."""
+        columns = suspects(self.cells, self.design, self.eligibility.mask, in_design)
+        design, found = replace(self.design, covariates=columns), {}
+        for each in comparisons if columns.size else ():
+            if (test := fits.tests.get(key := (each.group, each.level))) is not None:
+                others = [name for name in columns if name not in test.adjusted_for]
+                found[key] = confounders(design.subset(each.rows).allowing_for(others))
+        return found
 
     def require_a_fit(self, comparisons: list[Comparison], skip_reasons: list[str]) -> None:
         """Refuse a run in which every comparison has an obstacle, naming the largest one's."""

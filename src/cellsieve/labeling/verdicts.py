@@ -4,47 +4,115 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-ALPHA = 0.05
+from ..errors import count, listing
+from ..results import ALPHA
+from .fit import CaseResult
 
 _SHAPES = {
     "two states": "They form a state apart from the unaffected cells.",
     "continuum": "The effect is graded, so the scores say more than the labels.",
     "one state": "The cells have all moved alike.",
 }
+AMBIENT = "ambient RNA"
+#: From this share of the difference on, RNA of other cells is named, and then is the whole finding.
+SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
+# Controls have the state too if this many of them pass the threshold, beside the cases.
+_MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
+_MAX_NAMES = 4
 
 
-def verdict(row: Mapping[str, Any], *, note: str, n_tests: int) -> str:
-    """Say what a fitted comparison found. `note` is what limits its design, if anything."""
-    is_shown = row["p_adjusted"] <= ALPHA
-    evidence = _evidence(row, n_tests)
-    if not row["called"]:
-        if math.isnan(row["p_value"]):
-            sentences = ["This design cannot be tested, so cells have scores but none is called."]
-        else:
-            sentences = [f"No effect was shown ({evidence}), so no cell is called affected."]
-    elif not is_shown:
+def verdict(
+    row: Mapping[str, Any], test: CaseResult, confounded: Mapping[str, bool], n_tests: int
+) -> str:
+    """Say what a fitted comparison found.
+
+    `confounded` names what follows the condition, and whether it cannot be told from it.
+    """
+    is_shown, evidence = row["p_adjusted"] <= ALPHA, _evidence(row, n_tests)
+    if row["called"] and not is_shown:
         doubt = "could be tested" if math.isnan(row["p_value"]) else f"was shown ({evidence})"
-        sentences = [
-            f"{percent(row['fraction'])} of the case cells are labelled affected because "
-            f'call="always", but no effect {doubt}.'
-        ]
+        finding = (
+            f"{percent(row['n_affected'] / row['n_case'])} of the case cells are labelled affected "
+            f'because call="always", but no effect {doubt}.'
+        )
+    elif math.isnan(row["p_value"]):
+        finding = "This design cannot be tested, so cells have scores but none is called."
+    elif not is_shown:
+        finding = f"No effect was shown ({evidence}), so no cell is called affected."
+    elif not row["called"] and test.ambient_share >= MOSTLY_AMBIENT:
+        finding = (
+            f"The arms differ ({evidence}), but in how much RNA of other cell types they hold, as "
+            "from ambient RNA or doublets. No cell is called affected. Remove that RNA, with a "
+            "tool such as SoupX or CellBender, and run again."
+        )
+        confounded = {name: each for name, each in confounded.items() if name != AMBIENT}
+    elif not row["called"]:
+        finding = (
+            f"The cases have lost a state: about {percent(row['lost_fraction'])} of the control "
+            f"cells are in one that the cases lack ({evidence}). No case cell is called affected; "
+            "swap the arms to label those controls."
+        )
     elif not row["n_affected"]:
-        sentences = [f"The arms differ ({evidence}), but no cell stands out from the controls."]
+        finding = f"The arms differ ({evidence}), but no cell stands out from the controls."
     else:
-        sentences = [
-            f"{'At least' if row['is_lower_bound'] else 'About'} {percent(row['fraction'])} of "
-            f"the case cells are affected (95% interval {interval(row)}; {evidence}).",
-            _SHAPES.get(row["shape"], ""),
-            "Their scores overlap the controls', so the true share may be higher."
-            if row["is_lower_bound"]
-            else "",
-        ]
-    return " ".join(filter(None, [*sentences, note]))
+        finding = _affected(row, evidence)
+    adjusted = (
+        f"Adjusted for {listing(test.adjusted_for, _MAX_NAMES)}." if test.adjusted_for else ""
+    )
+    return " ".join(filter(None, [finding, adjusted, *_cautions(confounded), test.note]))
+
+
+def _affected(row: Mapping[str, Any], evidence: str) -> str:
+    labeled, in_controls = row["n_affected"] / row["n_case"], row["control_fraction"]
+    sentences = [
+        f"About {percent(row['fraction'])} of the case cells are affected (95% interval "
+        f"{interval(row)}; {evidence})."
+    ]
+    if row["n_states"] > 1:
+        sentences.append(f"They respond in {row['n_states']} different ways.")
+    elif labeled < 0.9 and in_controls >= max(_MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS * labeled):
+        sentences.append(
+            f"Such cells are not new but more common: {percent(in_controls)} of the controls score "
+            f"as high, against {percent(labeled)} of the cases."
+        )
+    elif not (row["shape"] == "two states" and row["is_lower_bound"]):
+        sentences.append(_SHAPES.get(row["shape"], ""))
+    if row["is_lower_bound"] and not math.isnan(row["fdr"]):
+        sentences.append(
+            f"Their scores overlap the controls', so some are missed, and {percent(row['fdr'])} of "
+            "the labels are expected to be false."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def _cautions(confounded: Mapping[str, bool]) -> list[str]:
+    alike = [name for name, is_same in confounded.items() if is_same]
+    following = [name for name in confounded if name not in (*alike, AMBIENT)]
+    return [
+        f"The condition cannot be told from {listing(alike, _MAX_NAMES)}." * bool(alike),
+        f"The arms also differ in {listing(following, _MAX_NAMES)}." * bool(following),
+        "Part of the difference is RNA of other cell types." * (AMBIENT in confounded),
+    ]
 
 
 def not_fitted(skip_reason: str) -> str:
     """Say why a comparison has no result."""
     return f"Not fitted: {skip_reason}."
+
+
+def one_sided(row: Mapping[str, Any], n_samples: Mapping[str, int]) -> str:
+    """Say that one arm all but lacks this cell type. `n_samples` are each arm's, in all types."""
+    lacking, other = (
+        ("case", "control") if row["n_case"] < row["n_control"] else ("control", "case")
+    )
+    few = row[f"n_{lacking}"]
+    return (
+        f"This cell type is {'nearly ' * bool(few)}absent from the {lacking}s: "
+        f"{count(few, 'cell')} in {count(n_samples[lacking], 'sample')}, against "
+        f"{row[f'n_{other}']:,} in {row[f'n_{other}_samples']} of "
+        f"{count(n_samples[other], f'{other} sample')}. Its cells have nothing to be compared "
+        "with, so they have no labels."
+    )
 
 
 def relabeled(row: Mapping[str, Any], n_tests: int) -> str:

@@ -9,6 +9,7 @@ from .checking import sample_genes as sample_genes
 from .checking import survey_values as survey_values
 from .context import Context as Context
 from .depth import Depths as Depths
+from .depth import Thinned as Thinned
 from .depth import equalizing_shares as equalizing_shares
 from .depth import thin as thin
 from .droplets import empty_droplets as empty_droplets
@@ -19,6 +20,8 @@ from .passes import map_rows as map_rows
 from .passes import sum_blocks as sum_blocks
 from .pieces import Regrouped as Regrouped
 from .pieces import Stacked as Stacked
+from .product_kernels import row_kernel as row_kernel
+from .products import aligned_zeros as aligned_zeros
 from .products import times as times
 from .products import transposed_times as transposed_times
 from .row_files import drop_mirrors as drop_mirrors

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..compute import Block
 from .expression import COUNTS_PER_CELL
-from .sources import Matrix, Rows
+from .sources import Matrix, Rows, Source
 from .value_range import Normalize, ValueRange
 
 # With fewer cells than this share showing whole counts, the logs are of something else.
@@ -58,13 +59,23 @@ class Depths:
         """Whether the counts are known, so that cells can be thinned."""
         return bool(np.isfinite(self.total).mean() >= _MIN_RECOVERED)
 
+    @property
+    def is_normalized(self) -> bool:
+        """Whether the values were scaled by depth before the logs were taken."""
+        return bool((np.abs(self.unit - 1) > 1e-4).any())
+
+    @property
+    def size_factors(self) -> NDArray[Any]:
+        """Proportional to depth. The scaling remembers it on all genes, where some are gone."""
+        return 1 / self.unit if self.is_normalized else self.total
+
 
 def thin(
     values: Matrix, depths: Depths, keep: NDArray[Any], cells: Rows, genes: Rows, seed: int
 ) -> Matrix:
     """Keep each count of log-normalised cells × genes with its cell's probability `keep`.
 
-    The result is normalised to the new depth, in the layout of `values`. A draw depends only on
+    The result is normalised if `values` were, and in their layout. A draw depends only on
     `seed` and on the numbers that `cells` and `genes` give its row and column, so any cutting into
     blocks gives the same result.
     """
@@ -74,20 +85,51 @@ def thin(
     keep = np.where(np.isfinite(depths.total), keep, 1).astype(np.float64)
     indptr, cells, genes = (part.astype(np.int64) for part in (rows.indptr, cells, genes))
     indices = rows.indices.astype(np.int32, copy=False)
-    thin_entries(rows.data, indices, indptr, cells, genes, depths.unit, depths.log_base, keep, seed)
+    units = depths.unit, depths.unit / keep if depths.is_normalized else np.ones(len(keep))
+    thin_entries(rows.data, indices, indptr, cells, genes, *units, depths.log_base, keep, seed)
     rows.eliminate_zeros()
     return rows.asformat(values.format) if sparse.issparse(values) else rows.toarray()
 
 
-def equalizing_shares(total: NDArray[Any], is_case: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Give the share of each cell's counts to keep so that both arms have the same depths.
+def equalizing_shares(total: NDArray[Any], arm: NDArray[Any]) -> NDArray[np.float64]:
+    """Give the share of each cell's counts to keep so that all arms have the same depths.
 
-    A cell goes down to the shallower arm's depth at its own quantile.
+    A cell goes down to the shallowest arm's depth at its own quantile.
     """
     keep, known = np.ones(len(total)), np.isfinite(total) & (total > 0)
-    arms = known & is_case, known & ~is_case
-    if all(arm.any() for arm in arms):
-        depths = [np.quantile(total[arm], _QUANTILES) for arm in arms]
-        for arm, own in zip(arms, depths, strict=True):
-            keep[arm] = np.interp(total[arm], own, np.minimum(*depths) / own)
+    arms = [known & (arm == code) for code in np.unique(arm[known])]
+    depths = [np.quantile(total[cells], _QUANTILES) for cells in arms]
+    for cells, own in zip(arms, depths, strict=True):
+        keep[cells] = np.interp(total[cells], own, np.min(depths, axis=0) / own)
     return keep
+
+
+@dataclass(frozen=True, eq=False)
+class Thinned(Source):
+    """Log-normalised cells, thinned as they are read."""
+
+    whole: Source
+    depths: Depths
+    keep: NDArray[np.float64]
+    seed: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.whole.shape
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.whole.is_sparse
+
+    def row_bytes(self) -> NDArray[np.int64]:
+        return self.whole.row_bytes()
+
+    def read(self, block: Block) -> Matrix:
+        return self._thinned(self.whole.read(block), np.arange(block.start, block.stop))
+
+    def take(self, rows: Rows) -> Matrix:
+        return self._thinned(self.whole.take(rows), rows)
+
+    def _thinned(self, values: Matrix, rows: Rows) -> Matrix:
+        genes = np.arange(self.shape[1])
+        return thin(values, self.depths[rows], self.keep[rows], rows, genes, self.seed)

@@ -51,6 +51,7 @@ def thin_entries(
     cells: Any,
     genes: Any,
     unit: Any,
+    new_unit: Any,
     log_base: Any,
     keep: Any,
     seed: int,
@@ -79,4 +80,4 @@ def thin_entries(
                 for _ in range(count):
                     state += golden
                     kept += _uniform(state) < share
-            data[entry] = math.log1p(kept * unit[row] / share) / log_base[row]
+            data[entry] = math.log1p(kept * new_unit[row]) / log_base[row]

@@ -1,14 +1,17 @@
 """Products of a block of rows with a narrow dense matrix, in float32 and on either device."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .sources import Matrix
 
 # Below this, SciPy ends before numba has been imported.
 _MIN_ENTRIES = 50_000
+_LANES = 16
 
 
 def times(block: Matrix, narrow: Any) -> Any:
@@ -17,9 +20,7 @@ def times(block: Matrix, narrow: Any) -> Any:
         return block @ narrow
     from .product_kernels import csr_times
 
-    result = np.zeros((block.shape[0], narrow.shape[1]), np.float32)
-    csr_times(*_parts(block), np.ascontiguousarray(narrow, np.float32), result)
-    return result
+    return _product(csr_times, block, narrow, block.shape)
 
 
 def transposed_times(block: Matrix, narrow: Any) -> Any:
@@ -28,9 +29,23 @@ def transposed_times(block: Matrix, narrow: Any) -> Any:
         return block.T @ narrow
     from .product_kernels import csr_transposed_times
 
-    result = np.zeros((block.shape[1], narrow.shape[1]), np.float32)
-    csr_transposed_times(*_parts(block), np.ascontiguousarray(narrow, np.float32), result)
-    return result
+    return _product(csr_transposed_times, block, narrow, block.shape[::-1])
+
+
+def aligned_zeros(*shape: int) -> NDArray[np.float32]:
+    """Return zeros that begin a cache line: rows that straddle lines cost more loads."""
+    size = math.prod(shape)
+    memory = np.zeros(size + _LANES, np.float32)
+    first = -memory.ctypes.data % (4 * _LANES) // 4
+    return memory[first : first + size].reshape(shape)
+
+
+def _product(loop: Any, block: Matrix, narrow: Any, shape: tuple[int, int]) -> Any:
+    width = narrow.shape[1]
+    padded, result = (aligned_zeros(rows, -(-width // _LANES) * _LANES) for rows in shape[::-1])
+    padded[:, :width] = narrow
+    loop(*_parts(block), padded, result)
+    return np.ascontiguousarray(result[:, :width])
 
 
 def _is_worth_compiling(block: Matrix) -> bool:

@@ -7,7 +7,6 @@ import pandas as pd
 from ..errors import count
 from ..matrix import COUNTS_PER_CELL
 from ..results import HiddenResult, MarkersResult, Result, SiftResult, kernel_names
-from .reruns import chosen_thresholds
 
 REFERENCES = {
     "hidden": {
@@ -68,6 +67,11 @@ def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
         features = f"dimensions of {params['use_rep']}" if params.get("use_rep") else reduced
         fit = _FITS.get(params["fit"], "")
         classifier = _CLASSIFIERS.get(params["classifier"], params["classifier"])
+        if run.probabilities is not None:
+            if params["classifier"] == "logistic":
+                classifier = "shrunken linear discriminants"
+            if not params.get("use_rep") and params["reduce"] == "pca":
+                features += " and single genes, with the arms thinned to one depth if need be"
         sentences.append(f"Cells were scored by {classifier} on {span} {features}{fit}.")
     if len(tested := summary[summary["p_value"].notna()]):
         adjustment = f", with Benjamini–Hochberg adjustment over {len(tested):,} comparisons"
@@ -83,7 +87,7 @@ def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
             "The affected share was estimated from held-out scores against those of the "
             f"controls, and cells were labelled {when}."
         )
-    if chosen := chosen_thresholds(run.record):
+    if chosen := run.relabeled:
         sentences.append(
             f"In {count(len(chosen), 'comparison')} the threshold was then set by hand."
         )

@@ -9,7 +9,8 @@ import numpy as np
 
 from .. import kernels
 from ..errors import InputError
-from ..labeling import CHOICES, relabeled
+from ..labeling import CHOICES
+from ..results import HiddenResult
 from ..store import Cells, plain
 from .calls import Cohort, Script, Variable
 
@@ -51,17 +52,9 @@ def add_rerun(
     positional = [keywords.pop(first.name)] if is_positional else []
     script.call(f"cs.{method}", *positional, **keywords, **more)
     if method == "hidden":
-        for where in chosen_thresholds(record):
+        for where in HiddenResult.relabeled_in(record):
             script.take("cellsieve.labeling", "relabel")
             script.call("relabel", record["key"], **where)
-
-
-def chosen_thresholds(record: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """List the comparisons of a `hidden` run whose threshold the user has set."""
-    summary = record["summary"]
-    n_tests = int(summary["p_value"].notna().sum())
-    rows = [row for row in summary.to_dict("records") if row["verdict"] == relabeled(row, n_tests)]
-    return [{name: row[name] for name in ("threshold", "group", "level")} for row in rows]
 
 
 def _argument(name: str, value: Any, cells: Cells, cohorts: list[Cohort]) -> Any:

@@ -1,6 +1,6 @@
 """Who is compared with whom, and which cells are not independent of one another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..errors import InputError, count
-from ..stats import Codes, Floats, Mask, dense_codes, group_sums, one_hot, spans
+from ..stats import Codes, Floats, Mask, dense_codes, explained_share, group_sums, one_hot
 from .levels import as_levels, matching_levels
 
 ONE_GROUP = "all"
 DESIGN_OPTIONS = ("condition", "control", "sample_key", "groupby", "pair_key", "strata_key")
+
+# A donor's controls are averaged with all others', which count as this many cells.
+_PRIOR_CONTROLS = 3
 
 
 @dataclass(frozen=True)
@@ -184,6 +187,20 @@ class Design:
                 "Leave them out, or use wider strata."
             )
 
+    def allowing_for(self, names: Iterable[str]) -> "Design":
+        """Give the same design with only these of its covariates."""
+        return replace(self, covariates=self.covariates[list(names)])
+
+    def is_of_cells(self, name: str) -> bool:
+        """Say whether a covariate belongs to the cells, more than to their samples."""
+        return self.varies_within_samples(self.allowing_for([name]).covariate_matrix)
+
+    def varies_within_samples(self, terms: sparse.csr_array) -> bool:
+        """Say whether cells × terms vary more within the samples than between them."""
+        return not self.has_samples or bool(
+            explained_share(terms, self.replicates, pooled=True) < 0.5
+        )
+
     @cached_property
     def covariate_matrix(self) -> sparse.csr_array:
         """Cells × terms: a column for each label that occurs, and each amount as a z-score."""
@@ -234,15 +251,39 @@ class Design:
         per_control = n_case / n_control
         return np.asarray(np.where(self.is_case, 1, per_control[self.strata]) / n_case.sum())
 
-    def stratum_means(self, embedding: NDArray[Any], cells: Mask) -> Floats:
-        """Average the chosen cells of each stratum."""
+    @cached_property
+    def _control_weights(self) -> Floats:
+        """Each stratum's control cells weigh 1 together, and case cells nothing."""
+        return np.asarray(~self.is_case / self.stratum_sizes[self.strata, 0].clip(1))
+
+    def adjust(self, x: NDArray[Any], *, within_pairs: bool = False) -> NDArray[Any]:
+        """Measure cells × columns from the controls of their stratum, less the covariates' part.
+
+        `within_pairs` then measures each donor from its own controls, as far as they are known.
+        """
+        x = x - self._covariate_part(x)
         n_strata = len(self.stratum_sizes)
-        sums = np.zeros((n_strata, embedding.shape[1]))
-        for span in spans(len(embedding)):
-            chosen = cells[span]
-            values = embedding[span][chosen].astype(np.float64)
-            sums += group_sums(values, self.strata[span][chosen], n_strata)
-        return sums / np.bincount(self.strata[cells], minlength=n_strata)[:, None]
+        origins = group_sums(x, self.strata, n_strata, self._control_weights)
+        x = x - origins.astype(x.dtype)[self.strata]
+        if within_pairs and self.pair is not None:
+            n_controls = np.bincount(self.donors, ~self.is_case)
+            is_paired = np.bincount(self.donors, self.is_case) > 0
+            sums = group_sums(x, self.donors, len(n_controls), ~self.is_case)
+            x = x - (sums * (is_paired / (n_controls + _PRIOR_CONTROLS))[:, None])[self.donors]
+        return np.asarray(x)
+
+    def _covariate_part(self, x: NDArray[Any]) -> Any:
+        """Slopes are fitted within the arms of each stratum, which spares the condition."""
+        terms = self.covariate_matrix
+        if not terms.shape[1]:
+            return x.dtype.type(0)
+        # A response widens the cases, and its share differs between samples by chance.
+        spread = [float(x[arm].var(axis=0).sum()) + 1e-30 for arm in (~self.is_case, self.is_case)]
+        weights = np.where(self.is_case, min(spread[0] / spread[1], 1) ** 2 + 1e-4, 1)
+        model = sparse.hstack([terms, one_hot(2 * self.strata + self.is_case)], format="csr")
+        weighted = model.T * weights
+        slopes = np.linalg.pinv((weighted @ model).toarray(), 1e-10) @ (weighted @ x)
+        return (terms @ slopes[: terms.shape[1]]).astype(x.dtype)
 
 
 def _if_used(pair: Codes | None, stratum: Codes | None) -> tuple[Codes | None, Codes | None]:

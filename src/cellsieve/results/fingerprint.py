@@ -14,15 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..matrix import (
-    MemorySource,
-    Rows,
-    Source,
-    ValueRange,
-    dense,
-    log_normalize,
-    stack_rows,
-)
+from ..matrix import MemorySource, Rows, Source, ValueRange, dense, log_normalize, stack_rows
 from ..store import Cells, MatrixRef
 from .levels import level_name
 

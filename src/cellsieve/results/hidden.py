@@ -1,6 +1,6 @@
 """A finished run of `hidden`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,11 @@ from ..stats import Floats
 from .base import Result
 from .covariates import read_covariates
 from .design import DESIGN_OPTIONS, Comparison, Design
-from .levels import respelled
+from .levels import as_levels, respelled
 from .tables import LABELS, SAMPLE_KEYS, sample_table
+
+#: The adjusted p-value up to which an effect counts as shown.
+ALPHA = 0.05
 
 
 class HiddenResult(Result):
@@ -34,7 +37,23 @@ class HiddenResult(Result):
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each group and case level."""
-        return self._table("summary")
+        return _summary(self.record)
+
+    @property
+    def relabeled(self) -> list[dict[str, Any]]:
+        """The `threshold`, `group` and `level` of each row that the user has labelled again."""
+        return self.relabeled_in(self.record)
+
+    @staticmethod
+    def relabeled_in(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Give `relabeled` from a record alone."""
+        rows = _summary(record).query("relabeled")
+        return list(rows[["threshold", "group", "level"]].to_dict("records"))
+
+    @property
+    def is_shown(self) -> pd.Series:
+        """For each row of the summary, whether the test shows an effect."""
+        return self.summary["p_adjusted"] <= ALPHA
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -73,14 +92,14 @@ class HiddenResult(Result):
         if not self._wrote("state"):
             return self.affected.astype(np.intp)
         numbers = pd.to_numeric(self._column("state").astype(object)).fillna(0)
-        return np.asarray(numbers, dtype=np.intp) * self.affected
+        return np.where(self.affected, np.asarray(numbers, dtype=np.intp).clip(1), 0)
 
     @cached_property
     def design(self) -> Design:
         """The run's design, spelt as in its tables. Cells that were left out are missing."""
         options: dict[str, Any] = {name: self.params.get(name) for name in DESIGN_OPTIONS}
         options["control"] = self.samples["level"][self.samples["is_control"]].unique()
-        table = Design.read(self.holder.obs, **options).restricted(self.labels.codes >= 0).table
+        table = Design.read(self._annotation, **options).restricted(self.labels.codes >= 0).table
         for name in SAMPLE_KEYS:
             spelled, names = table[name].cat.categories, self.samples[name].unique()
             table[name] = table[name].cat.rename_categories(respelled(spelled, names))
@@ -102,12 +121,24 @@ class HiddenResult(Result):
 
     def design_of(self, comparison: Comparison) -> Design:
         """Give the design of `comparison.rows`, with the covariates that it was adjusted for."""
-        design = self.design.subset(comparison.rows)
-        return replace(design, covariates=design.covariates[self._covariates(comparison)])
+        return self.design.subset(comparison.rows).allowing_for(self._covariates(comparison))
 
-    def scores_of(self, comparison: Comparison) -> Floats:
-        """Give the scores of `comparison.rows`, all from this level's own model."""
+    @cached_property
+    def state_scores(self) -> NDArray[np.float32] | None:
+        """Cells × states, NaN where a cell has no such score; None if no row has several."""
+        name = self.field(self.key, "state_scores")
+        return np.asarray(self.holder.obsm(name)) if f"obsm/{name}" in self.fields else None
+
+    def scores_of(self, comparison: Comparison, state: int | None = None) -> Floats:
+        """Give the scores of `comparison.rows`, all from this level's own model.
+
+        With `state`, they are that state's own, where the run kept those of the controls.
+        """
         rows = comparison.rows
+        if state is not None and self.state_scores is not None:
+            of_state = self.state_scores[rows, state - 1].astype(np.float64)
+            if not np.isnan(of_state).any():
+                return np.asarray(of_state)
         scores = self.scores[rows]
         if (own := self._own_scores(comparison.level)) is not None:
             is_used = np.isin(own.indices, rows)
@@ -120,6 +151,11 @@ class HiddenResult(Result):
         stored = self.samples.astype(dict.fromkeys(SAMPLE_KEYS, object))
         thresholds = table.merge(stored, how="left", on=SAMPLE_KEYS)["threshold"].to_numpy()
         return sample_table(self.design.table, self.scores, thresholds, self.affected)
+
+    def _annotation(self, name: str) -> Any:
+        column = self.holder.obs(name)
+        # Format version 1 merged codes that differ only in capitals, too.
+        return as_levels(column, merge_codes=True) if self.record["format_version"] == 1 else column
 
     def _table(self, name: str) -> pd.DataFrame:
         return pd.DataFrame(self.record[name]).reset_index(drop=True)
@@ -170,3 +206,10 @@ class HiddenResult(Result):
                 f"match its columns {listing(filter(None, used))}. Restore them, or run hidden "
                 "again."
             )
+
+
+def _summary(record: Mapping[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(record["summary"]).reset_index(drop=True)
+    if "relabeled" not in table:  # Format version 1 said so only in words.
+        table["relabeled"] = table["verdict"].str.contains("the threshold that you chose")
+    return table.astype({"relabeled": bool})

@@ -8,6 +8,7 @@ counts only if the unfiltered values show one too.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from ..stats import one_hot
-from ..store import Cells, MatrixRef
+from ..stats import Floats, dense_codes, explained_share, group_means, one_hot
+from ..store import Cells, MatrixRef, unfiltered_name
+from .derivation import derives_from
 from .design import Design
 from .fingerprint import Change
+from .pca import PcaResult
 from .sift import SiftResult, nested_kernels
 
 # A column belongs to the samples, not the cells, when they explain this share of its variance.
@@ -39,14 +42,25 @@ def find_leakage(
     cells: Cells, matrix: MatrixRef, design: Design, used: NDArray[np.bool_]
 ) -> DesignLeakage | None:
     """Follow `matrix` back through the filters that made it, to the first that knew the design."""
-    filters = {each.output.field: each for each in SiftResult.all(cells).values()}
+    filters = list(SiftResult.all(cells).values())
+    reasons = cache(lambda result: _knows_design(result, design, used))
     leakage = None
-    while result := filters.pop(matrix.field, None):
+    while filters:
+        if components := PcaResult.behind(cells, matrix):
+            matrix = components.input
+        result = next((each for each in filters if each.output.field == matrix.field), None)
+        knowing = (each for each in filters if reasons(each))
+        result = result or next(
+            (each for each in knowing if derives_from(matrix, each, used)), None
+        )
+        if result is None:
+            break
+        filters.remove(result)
         source = None
         if result.holds_input:
             change, source = result.input_change(cells)
             source = None if change is Change.VALUES else source
-        if reason := _knows_design(result, design, used):
+        if reason := reasons(result):
             leakage = DesignLeakage(f"The filter {result.key!r} {reason}", source)
         if source is None:
             break
@@ -57,8 +71,15 @@ def find_leakage(
 def _knows_design(result: SiftResult, design: Design, used: NDArray[np.bool_]) -> str:
     if result.params["target"] is not None:
         return "compared cells with a target"
-    for name in _names(result.kernel):
-        columns = None if name is None else _columns(result.holder, name, np.flatnonzero(used))
+    for name in [*_names(result.kernel), *filter(None, [result.keep])]:
+        # A store made by out= keeps the unfiltered embeddings under other names.
+        is_moved = (
+            "X" in result.fields
+            and name is not None
+            and unfiltered_name(name) in result.holder.keys("obsm")
+        )
+        stored = unfiltered_name(name) if name is not None and is_moved else name
+        columns = None if stored is None else _columns(result.holder, stored, np.flatnonzero(used))
         if columns is None:
             return "used weights whose origin is not known"
         if _follows_design(columns, design, used):
@@ -97,7 +118,7 @@ def _follows_design(columns: Any, design: Design, used: NDArray[np.bool_]) -> bo
     """Say whether some column is set by the sample, or differs between the levels in some group."""
     has_samples = design.has_samples
     samples = (design.codes("level") if design.sample is None else design.sample)[used]
-    if (_explained(columns, samples) > _SAMPLE_LEVEL).any():
+    if (explained_share(columns, samples) > _SAMPLE_LEVEL).any():
         return True
     p_values = []
     group, level, pair = (design.codes(name)[used] for name in ("group", "level", "pair"))
@@ -113,20 +134,10 @@ def _follows_design(columns: Any, design: Design, used: NDArray[np.bool_]) -> bo
             n_blocks = len(set(pairs))
         taken = len(np.unique(levels)) - 1
         if taken and (left := len(levels) - n_blocks - taken) > 0:
-            p_values.append(stats.beta.sf(_explained(means, levels), taken / 2, left / 2))
+            p_values.append(stats.beta.sf(explained_share(means, levels), taken / 2, left / 2))
     every = np.concatenate([[1.0], *p_values])
     return bool(every.min() * len(every) < _LEVEL)
 
 
-def _means(columns: Any, labels: NDArray[Any]) -> Any:
-    members = one_hot(labels)
-    return sparse.diags_array(1 / members.sum(axis=0)) @ (members.T @ columns)
-
-
-def _explained(columns: Any, labels: NDArray[Any]) -> NDArray[np.float64]:
-    """Return the share of each column's variance that lies between the labels."""
-    columns = columns.astype(np.float64, copy=False)
-    offset = columns.sum(axis=0) ** 2 / len(labels)
-    between = one_hot(labels).sum(axis=0) @ _means(columns, labels) ** 2 - offset
-    total = (columns**2).sum(axis=0) - offset
-    return np.asarray(between / np.where(total > 1e-9 * offset, total, np.inf))
+def _means(columns: Any, labels: NDArray[Any]) -> Floats:
+    return group_means(columns, dense_codes(labels))

@@ -9,14 +9,14 @@ import pandas as pd
 from ..errors import InputError, listing, near_matches
 
 
-def as_levels(values: Any) -> pd.Categorical:
-    """Turn a column into text levels, joining those that differ in letter case or outer spaces.
+def as_levels(values: Any, *, merge_codes: bool = False) -> pd.Categorical:
+    """Turn a column into text levels, joining words that differ in capitals or outer spaces.
 
     Each level keeps its place in the column's order and takes its most common spelling.
     """
     raw = pd.Categorical(values).remove_unused_categories()
     names = pd.Series([level_name(value) for value in raw.categories], dtype=object)
-    folded = names.str.casefold()
+    folded = names.map(str.casefold if merge_codes else level_key).astype(object)
     merged, _ = pd.factorize(folded.where(folded != ""))
     uses = pd.Series(np.bincount(raw.codes[raw.codes >= 0], minlength=len(names)))
     commonest = uses[merged >= 0].groupby(merged[merged >= 0]).idxmax()
@@ -40,8 +40,12 @@ def as_list(wanted: Any) -> list[Any]:
 
 def matching_levels(wanted: Any, levels: Iterable[str]) -> list[str]:
     """Pick the levels that one or several values name."""
-    folded = {level_name(value).casefold() for value in as_list(wanted)}
-    return [level for level in levels if level.casefold() in folded]
+    levels, found = list(levels), set()
+    for name in map(level_name, as_list(wanted)):
+        alike = [level for level in levels if level.casefold() == name.casefold()]
+        same = [level for level in alike if level_key(level) == level_key(name)]
+        found.update(same or (alike if len(alike) == 1 else []))
+    return [level for level in levels if level in found]
 
 
 def find_levels(option: str, wanted: Any, levels: Iterable[str], where: str) -> list[str]:
@@ -59,5 +63,23 @@ def find_levels(option: str, wanted: Any, levels: Iterable[str], where: str) -> 
 
 def respelled(levels: Iterable[str], known: Iterable[str]) -> list[str]:
     """Spell each level as the known level that it matches, if one does."""
-    spelling = {name.casefold(): name for name in known}
-    return [spelling.get(level.casefold(), level) for level in levels]
+    spelling = {level_key(name): name for name in known}
+    return [spelling.get(level_key(level), level) for level in levels]
+
+
+def level_key(name: str) -> str:
+    """Give what two spellings of one level share.
+
+    Capitals tell alleles apart, so they count in a single letter and in pairs: B, Bb, AaBb, b/b.
+    """
+    letters = "".join(filter(str.isalpha, name)).casefold()
+    is_code = len(name) == 1 or (len(letters) % 2 == 0 and letters[::2] == letters[1::2])
+    return name if is_code else name.casefold()
+
+
+def merged_spellings(values: Any) -> list[list[str]]:
+    """List the sets of spellings that `as_levels` takes for one level."""
+    spellings: dict[str, dict[str, None]] = {}
+    for name in map(level_name, pd.Series(values).dropna().unique()):
+        spellings.setdefault(level_key(name), {})[name] = None
+    return [list(names) for names in spellings.values() if len(names) > 1]

@@ -1,11 +1,15 @@
 """The label column, and the tables that count it."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from ..matrix import Rows
 from ..stats import count_interval
+from .design import Design
 
 LABELS = ("control", "unaffected", "affected")
 SAMPLE_KEYS = ["group", "level", "sample"]
@@ -19,15 +23,60 @@ def label_column(
     return pd.Categorical.from_codes(label.astype(np.int8), pd.Index(LABELS, dtype=object))
 
 
+def state_column(state_scores: Any, affected: NDArray[np.bool_]) -> pd.Categorical:
+    """Number each affected cell's state from 1. `state_scores` is None where there is only one."""
+    state = np.zeros(len(affected), np.int8)
+    if state_scores is not None:
+        state[affected] = np.nan_to_num(state_scores[affected], nan=-1).argmax(axis=1)
+    names = pd.Index(list(map(str, range(1, state.max(initial=0) + 2))), dtype=object)
+    return pd.Categorical.from_codes(np.where(affected, state, -1), names)
+
+
+def expected_false_share(probability: NDArray[np.float64] | None) -> float:
+    """Give the share of these labelled cells that is expected to be unaffected."""
+    if probability is None or not (probability > 0).any():
+        return np.nan
+    return float(1 - probability.mean())
+
+
+class ControlsAbove:
+    """Counts the controls above each comparison's threshold, for the table of samples."""
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._sums, self._counts = np.zeros((2, len(design)))
+
+    def add(self, cases: Rows, controls: Rows, scores: Any, threshold: float) -> float:
+        """Take the controls' `scores`, and return the share above the threshold.
+
+        A case cell gets the share of its own donor's controls, or else of all.
+        """
+        above, design = scores > threshold, self._design
+        share = float(above.mean()) if len(above) else np.nan
+        of_cases = pd.Series(np.nan, index=cases)
+        if design.pair is not None:
+            by_pair = pd.Series(above).groupby(design.pair[controls]).mean()
+            of_cases = by_pair.drop(-1, errors="ignore").reindex(design.pair[cases])
+        for rows, values in (controls, above), (cases, of_cases.fillna(share).to_numpy()):
+            self._sums[rows] += values
+            self._counts[rows] += 1
+        return share
+
+    @property
+    def by_cell(self) -> NDArray[np.float64]:
+        return np.asarray(self._sums / np.where(self._counts > 0, self._counts, np.nan))
+
+
 def sample_table(
     design: pd.DataFrame,
     scores: NDArray[np.float64],
     thresholds: NDArray[np.float64],
     affected: NDArray[np.bool_],
+    controls_above: Any = np.nan,
 ) -> pd.DataFrame:
     """Count each sample's affected cells. Each argument has one value a cell."""
     cells = design[[*SAMPLE_KEYS, "is_control"]].assign(
-        score=scores, threshold=thresholds, affected=affected
+        score=scores, threshold=thresholds, affected=affected, above=controls_above
     )
     table = (
         cells[~np.isnan(scores)]
@@ -38,6 +87,7 @@ def sample_table(
             n_affected=("affected", "sum"),
             mean_score=("score", "mean"),
             threshold=("threshold", "first"),
+            control_fraction=("above", "mean"),
         )
         .reset_index()
         .astype(dict.fromkeys(SAMPLE_KEYS, object))

@@ -71,3 +71,21 @@ def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Float
     order = np.argsort(values)
     below = np.cumsum(weights[order]) - weights[order] / 2
     return np.asarray(np.interp(shares * weights.sum(), below, values[order]))
+
+
+def explained_share(columns: Any, labels: NDArray[Any], *, pooled: bool = False) -> Any:
+    """Give the share of each column's variance that lies between the labels, or of all of it."""
+    columns, group = columns.astype(np.float64, copy=False), dense_codes(labels)
+    members = one_hot(group)
+    offset = columns.sum(axis=0) ** 2 / len(labels)
+    between = (1 / np.bincount(group)) @ (members.T @ columns) ** 2 - offset
+    total = (columns**2).sum(axis=0) - offset
+    if pooled:
+        offset, between, total = offset.sum(), between.sum(), total.sum()
+    return between / np.where(total > 1e-9 * offset, total, np.inf)
+
+
+def unit_columns(x: NDArray[Any]) -> NDArray[Any]:
+    """Centre each column and give it length one, so that products are correlations."""
+    centered = x - x.mean(axis=0)
+    return np.asarray(centered / (np.linalg.norm(centered, axis=0) + 1e-30))

@@ -20,6 +20,12 @@ class Outcome:
     row: pd.Series
     scores: np.ndarray
     called: np.ndarray
+    data: ad.AnnData
+
+    @classmethod
+    def of(cls, summary, data):
+        called = (data.obs["hidden_label"] == "affected").to_numpy()
+        return cls(summary.iloc[0], data.obs["hidden_score"].to_numpy(), called, data)
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,7 @@ class Case:
         summary = cs.hidden(
             data, "arm", control="control", sample_key=sample_key, groupby=None, **options
         )
-        called = (data.obs["hidden_label"] == "affected").to_numpy()
-        return Outcome(summary.iloc[0], data.obs["hidden_score"].to_numpy(), called)
+        return Outcome.of(summary, data)
 
 
 @cache

@@ -1,0 +1,81 @@
+"""When the values that a run reads could show an effect by themselves, find others to test too."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..matrix import Depths, ValueRange
+from ..results import Design, find_leakage
+from ..store import Cells, MatrixRef
+from .comparisons import Rows
+
+_N_CELLS = 2000
+# Arms differ in depth from this ratio on, if that is also three standard errors.
+_DEPTH_RATIO = 1.1
+_USUAL_LAYERS = ("counts", "raw")
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """Why an effect must hold in `matrix` too, and what to do where there is no such matrix."""
+
+    reason: str
+    matrix: MatrixRef | None
+    #: What a verdict calls that matrix.
+    values: str
+    hint: str = ""
+
+
+def after_a_filter(
+    cells: Cells, matrix: MatrixRef, design: Design, used: Any
+) -> Confirmation | None:
+    """Look for a filter behind `matrix` that knew the design."""
+    if (leakage := find_leakage(cells, matrix, design, used)) is None:
+        return None
+    hint = (
+        "Keep the unfiltered values in the data, as X or a layer 'counts', so that they can be "
+        "tested too: run sift without out=."
+    )
+    source = leakage.unfiltered
+    if source is None and (found := find_counts(cells, used)):
+        source = found[0]
+    return Confirmation(leakage.reason, source, "the unfiltered values", hint)
+
+
+def at_unequal_depths(cells: Cells, design: Design, used: Any) -> Confirmation | None:
+    """For values that cannot be thinned: look for counts, in which the arms differ in depth."""
+    if (found := find_counts(cells, used)) is None:
+        return None
+    matrix, rows, depths = found
+    if not differ_in_depth(design, rows, depths.total):
+        return None
+    return Confirmation("The arms differ in depth", matrix, f"{matrix} at equal depths")
+
+
+def find_counts(cells: Cells, used: Any) -> tuple[MatrixRef, Rows, Depths] | None:
+    """Find a matrix of counts or their logs, with some of its rows and their depths."""
+    rows = np.flatnonzero(used)
+    rows = rows[:: -(-len(rows) // _N_CELLS)]
+    layers = [name for name in _USUAL_LAYERS if name in cells.layers()]
+    for layer in [*[None] * cells.has_x, *layers]:
+        matrix = MatrixRef.of(layer)
+        values, genes = matrix.stored(cells).take(rows), matrix.gene_columns(cells)
+        values = values if genes is None else values[:, genes]
+        if values.shape[1] and np.isfinite((found := ValueRange.of(values)).highest):
+            depths = Depths.of(values, found, "auto")
+            if depths.has_counts:
+                return matrix, rows, depths
+    return None
+
+
+def differ_in_depth(design: Design, rows: Rows, sizes: NDArray[Any]) -> bool:
+    """Say whether some level's cells have other `sizes` than the controls of their own types."""
+    known = sizes > 0
+    cells = design.table.iloc[rows[known]].assign(size=np.log(sizes[known]))
+    of_controls = cells["size"].where(cells["is_control"])
+    cells["size"] -= of_controls.groupby(cells["group"], observed=True).transform("mean")
+    levels = cells[~cells["is_control"]].groupby("level", observed=True)["size"]
+    least = np.maximum(3 * levels.sem(), np.log(_DEPTH_RATIO))
+    return bool((levels.mean().abs() > least).any())

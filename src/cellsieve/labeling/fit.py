@@ -1,0 +1,124 @@
+"""What one fit is given, and what it returns, by either strategy."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..matrix import Depths, Source, Thinned, equalizing_shares
+from ..results import Design
+from ..stats import Floats
+
+# Levels with fewer cells do not show their own depths, and are thinned together.
+_MIN_CELLS_FOR_DEPTH = 100
+
+
+@dataclass(frozen=True, eq=False)
+class FitInput:
+    """The cells of one fit. `part` is −1 for a control, and for a case cell its case set."""
+
+    design: Design
+    part: NDArray[np.int32]
+    #: Whether each case set is tested.
+    tested: tuple[bool, ...]
+    genes: Source | None
+    depths: Depths | None
+    #: The user's own embedding.
+    representation: Source | None
+    #: Each gene's share of the counts in the controls of the other cell types.
+    ambient: Floats | None
+
+    def rows_for(self, index: int) -> NDArray[np.bool_]:
+        """Mark one case set and the controls of its strata."""
+        cases, controls = self.part == index, self.part < 0
+        if (stratum := self.design.stratum) is not None:
+            controls &= np.isin(stratum, stratum[cases])
+        return np.asarray(cases | controls)
+
+    def equalized(self, design: Design, seed: int) -> Source:
+        """Give the genes with the arms, as `design` matches them, thinned to one depth."""
+        assert self.genes is not None
+        if self.depths is None or not self.depths.has_counts:
+            return self.genes
+        is_large = np.bincount(self.part + 1)[self.part + 1] >= _MIN_CELLS_FOR_DEPTH
+        arm = np.where(self.part < 0, -1, np.where(is_large, self.part, -2))
+        logs = np.log(self.depths.size_factors, dtype=np.float64)[:, None]
+        logs[~np.isfinite(logs)] = np.median(logs[np.isfinite(logs)])
+        # Depth that pairs, strata or covariates explain is taken out with them, and not twice.
+        # But a straight line in each cell's own total is no cure for depth.
+        amounts = design.covariates.select_dtypes(exclude="category")
+        names = design.covariates.columns.difference(list(filter(design.is_of_cells, amounts)))
+        matched = np.exp(design.allowing_for(names).adjust(logs, within_pairs=True)[:, 0])
+        return Thinned(self.genes, self.depths, equalizing_shares(matched, arm), seed)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The number of components chosen, and the criterion at each number tried."""
+
+    chosen: int = 0
+    criterion: str = ""
+    values: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """What a fit says of some of its case cells, before anything is called."""
+
+    threshold: float = np.nan
+    fraction: float = np.nan
+    fraction_low: float = np.nan
+    fraction_high: float = np.nan
+    is_lower_bound: bool = False
+    shape: str = ""
+    shape_p_value: float = np.nan
+    #: For each state, its share of the case cells with the ends of its interval.
+    state_fractions: Sequence[Sequence[float]] = ()
+    #: The share of the controls in a state that the cases lack, if that is what differs.
+    lost_fraction: float = np.nan
+    p_value: float = np.nan
+    test: str = ""
+    note: str = ""
+    adjusted_for: Sequence[str] = ()
+    #: How much of the difference between the arms is RNA of other cell types, from 0 to 1.
+    ambient_share: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """Values for each of the fit's cells, and a result for each of its case sets."""
+
+    scores: Floats = field(default_factory=lambda: np.empty(0))
+    scan: Scan = field(default_factory=Scan)
+    case_results: tuple[CaseResult, ...] = ()
+    #: Empty where the strategy gives none.
+    probabilities: Floats = field(default_factory=lambda: np.empty(0))
+    #: Cells × states; empty unless there are several.
+    state_scores: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    #: Why there is no result, if there is none.
+    skip_reason: str = ""
+
+    def pack(self) -> dict[str, Any]:
+        """Return it as plain arrays, for a checkpoint."""
+        scan = (self.scan.chosen, self.scan.criterion, list(self.scan.values.items()))
+        rest = [scan, list(map(asdict, self.case_results)), self.skip_reason]
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return arrays | {"rest": json.dumps(rest, default=lambda value: value.item())}
+
+    @classmethod
+    def unpack(cls, arrays: Mapping[str, Any]) -> Self:
+        """Read what `pack` wrote."""
+        (chosen, criterion, values), results, skip_reason = json.loads(str(arrays["rest"]))
+        return cls(
+            scan=Scan(chosen, criterion, dict(values)),
+            case_results=tuple(CaseResult(**each) for each in results),
+            skip_reason=skip_reason,
+            **{name: arrays[name] for name in _ARRAYS},
+        )
+
+
+_ARRAYS = ("scores", "probabilities", "state_scores")
+ALL_ALIKE = FitResult(skip_reason="its cells all have the same values")

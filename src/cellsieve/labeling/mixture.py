@@ -1,0 +1,254 @@
+"""From a held-out score to each cell's chance of being affected.
+
+A case cell scores as a control does, or comes from a normal state above them; either way it is
+moved by its sample's offset. The share of the state is the same in all samples, varies, or is zero
+in some. Offsets, shares and states lie on grids, and the answer is the posterior mean over them.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from scipy.special import logsumexp, ndtri
+
+from ..results import Design
+from ..stats import Codes, Floats, dense_codes, squared_margin
+
+# Scores are in standard deviations of the controls, and on a log scale above the knee.
+_KNEE = 4
+_STEP = 0.2
+_GRID = np.arange(-5, 14 + _STEP / 2, _STEP)
+_ANGLES = np.linspace(0, np.pi / 2, 33)
+_SHARES = np.sin(_ANGLES) ** 2
+# Offsets, in their standard deviations, follow Student's t: few samples do not show their spread.
+_OFFSETS, _OFFSET_DOF = np.linspace(-3.6, 3.6, 9), 4
+_MIN_OFFSET_VARIANCE = 0.005
+# Affected cells are taken to score above this. Below it they cannot be told from controls.
+_LOWEST, _LOWEST_IF_FAR = 1, 5
+# Cells count for less, since no model is exact: all together, for at most this many.
+_MAX_EFFECTIVE_CELLS = 3000
+_MIN_LABELED_CHANCE = 0.35
+_STATES = np.array(
+    [
+        (mean, sd)
+        for mean in np.geomspace(0.7, 13, 15)
+        for sd in (0.9, 1.1 + 0.1 * mean, 1.2 + 0.25 * mean)
+    ]
+)
+# More samples than this are taken together, a few at a time.
+_MAX_SAMPLES = 400
+_Z = float(ndtri(0.975))
+
+#: What limits the share: the variance of its arcsine root from counting, and from not knowing the
+#: state; and the squared margin of how many control cells look affected.
+Errors: TypeAlias = tuple[float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """The fit of one score."""
+
+    #: Every cell's score less its sample's offset, in standard deviations of the controls.
+    scores: Floats
+    #: 0 for controls.
+    probability: Floats
+    #: The score above which a case cell is labelled.
+    cut: float
+    #: The log Bayes factor over no affected cell.
+    gain: float
+    errors: Errors
+
+
+@dataclass(frozen=True, eq=False)
+class _Posterior:
+    #: Case samples × bins.
+    chance: Floats
+    offsets: Floats
+    gain: float
+    variances: tuple[float, float]
+
+
+def fit_mixture(
+    score: NDArray[Any], design: Design, compared: NDArray[np.bool_], *, is_far: bool = False
+) -> Mixture:
+    """Fit the cells that are `compared`, and apply the result to all.
+
+    `is_far` says that the samples agree only on cells far beyond the controls.
+    """
+    is_case = design.is_case
+    cases, controls = is_case & compared, ~is_case & compared
+    measured = _standardized(score, design, controls)
+    scores, offset_sd = _less_control_offsets(measured, design, controls)
+    place = (_compress(scores).clip(_GRID[0], _GRID[-1] - 1e-6) - _GRID[0]) / _STEP
+    sample = np.zeros(len(design), np.intp)
+    if design.has_samples:
+        sample[is_case] = dense_codes(design.replicates[is_case]) % _MAX_SAMPLES
+    counts = _histograms(place[cases], sample[cases], int(sample.max()) + 1, np.ones(cases.sum()))
+    weights = design.matched_weights[controls] + 1e-12
+    n_controls = float(weights.sum() ** 2 / (weights @ weights))
+    null = _density(_histograms(place[controls], sample[controls], 1, weights)[0], n_controls)
+    counts /= 1 + counts.sum() * (0.5 / n_controls + 1 / _MAX_EFFECTIVE_CELLS)
+    fit = _posterior(counts, null, offset_sd, _LOWEST_IF_FAR if is_far else _LOWEST)
+
+    below = place[is_case].astype(np.intp)
+    lower, upper = (fit.chance[sample[is_case], below + step] for step in (0, 1))
+    probability = np.zeros(len(design))
+    probability[is_case] = lower + (upper - lower) * (place[is_case] - below)
+    scores[is_case] -= fit.offsets[sample[is_case]]
+    typical = np.average(
+        [
+            np.interp(_GRID + at, _GRID, own)
+            for at, own in zip(fit.offsets, fit.chance, strict=True)
+        ],
+        axis=0,
+        weights=(counts * fit.chance).sum(axis=1) + 1e-9,
+    )
+    of_controls = 0.0
+    if design.has_samples:
+        alike = np.interp(_compress(measured[controls]), _GRID, typical)
+        of_controls = squared_margin(alike, design.replicates[controls])
+    cut = _cut(typical, probability[cases])
+    return Mixture(scores, probability, cut, fit.gain, (*fit.variances, of_controls))
+
+
+def share_interval(
+    probability: Floats, design: Design, errors: Errors
+) -> tuple[float, float, float]:
+    """Give the affected share of the case cells, and its 95 % interval in the population."""
+    chances = probability[design.is_case]
+    share, (counting, state, of_controls) = float(chances.mean()), errors
+    squared = _Z**2 * max(counting, 1 / (4 * len(chances)))
+    if design.has_samples:
+        between = squared_margin(chances, design.replicates[design.is_case])
+        between += of_controls * (1 - share) ** 2
+        squared = max(squared, between / max(4 * share * (1 - share), 1e-3))
+    margin = np.sqrt(squared + _Z**2 * state)
+    ends = np.arcsin(np.sqrt(share)) + np.array([-margin, margin])
+    low, high = np.sin(ends.clip(0, np.pi / 2)) ** 2
+    # Where the states overlap, the share rests on the state's shape, and is more likely too low.
+    doubt = float(np.mean(chances * (1 - chances)))
+    low = share - np.hypot(share - low, 0.4 * doubt)
+    return share, max(float(low), 0), min(float(high + 1.25 * doubt), 1)
+
+
+def _standardized(score: NDArray[Any], design: Design, controls: Any) -> Floats:
+    scores = design.adjust(score[:, None].astype(np.float64), within_pairs=True)[:, 0]
+    low, high = np.quantile(scores[controls], [0.02, 0.98])
+    usual = scores[controls].clip(low, high)
+    return np.asarray((scores - usual.mean()) / (usual.std() + 1e-4 * np.ptp(scores) + 1e-30))
+
+
+def _less_control_offsets(scores: Floats, design: Design, controls: Any) -> tuple[Floats, float]:
+    """Take each control sample's offset out, and give the spread of a case sample's."""
+    if not design.has_samples:
+        return scores.copy(), 0.0
+    sample = design.replicates
+    sizes = np.bincount(sample, controls)
+    levels = np.bincount(sample, scores.clip(-3, 3) * controls) / sizes.clip(1)
+    weights = sizes / (sizes + 30)
+    center = weights @ levels / weights.sum()
+    n_samples = np.count_nonzero(sizes)
+    n_terms = sum(not design.is_of_cells(name) for name in design.covariates)
+    between = _MIN_OFFSET_VARIANCE
+    if (dof := n_samples - len(design.stratum_sizes) - n_terms) > 0:
+        squares = (levels - center) ** 2 * n_samples / dof - 0.9 / sizes.clip(1)
+        between = max(float(weights @ squares / weights.sum()), between)
+    offsets = center + (levels - center) * sizes * between / (1 + sizes * between)
+    if design.pair is not None:  # A donor's own controls are only so many.
+        between += float(np.mean(1 / (sizes[sizes > 0] + 3)))
+    return scores - offsets[sample], float(np.sqrt(between))
+
+
+def _compress(scores: Floats) -> Floats:
+    return np.where(scores > _KNEE, _KNEE * (1 + np.log(scores.clip(_KNEE) / _KNEE)), scores)
+
+
+def _histograms(place: Floats, row: Codes, n_rows: int, weights: Floats) -> Floats:
+    """Share each cell between its two nearest bins, so that rounding moves nothing at once."""
+    below = place.astype(np.intp)
+    at, size, above = row * len(_GRID) + below, n_rows * len(_GRID), (place - below) * weights
+    return (np.bincount(at, weights - above, size) + np.bincount(at + 1, above, size)).reshape(
+        n_rows, -1
+    )
+
+
+def _density(histogram: Floats, n_cells: float) -> Floats:
+    """Smooth the controls, more widely in the tails, and let a few cells be anywhere."""
+    widths = 0.7 * n_cells**-0.2 * np.sqrt(1 + (_GRID / 1.5) ** 2)
+    kernels = np.exp(-(((_GRID - _GRID[:, None]) / widths[:, None]) ** 2) / 2)
+    smooth = histogram / histogram.sum() @ (kernels / kernels.sum(axis=1, keepdims=True))
+    wide = (1 + _GRID**2 / 3) ** -2
+    stray = min(0.002 + 5 / n_cells, 0.2)
+    return np.asarray((1 - stray) * smooth + stray * wide / wide.sum())
+
+
+@cache
+def _share_priors(has_several: bool) -> tuple[Floats, Floats]:
+    """Give the ways in which samples' shares may be spread, and the log prior of each."""
+    same = np.eye(len(_SHARES))[1:]
+    of_share = np.log(np.where(_SHARES[1:] < 1, 1, 4) / (len(same) + 3))
+    if not has_several:
+        return same, of_share
+    varying = np.exp(-((_ANGLES[1:, None] - _ANGLES) ** 2) / (2 * 0.12**2))
+    varying /= varying.sum(axis=1, keepdims=True)
+    in_some = [share * varying + (1 - share) * (_SHARES == 0) for share in (0.25, 0.5, 0.75)]
+    of_kind = np.log([0.56, 0.2, 0.08, 0.08, 0.08])
+    return np.vstack([same, varying, *in_some]), np.add.outer(of_kind, of_share).ravel()
+
+
+def _posterior(counts: Floats, null: Floats, offset_sd: float, lowest: float) -> _Posterior:
+    knots = _OFFSETS if offset_sd else np.zeros(1)
+    log_offsets = special.log_softmax(-(_OFFSET_DOF + 1) / 2 * np.log1p(knots**2 / _OFFSET_DOF))
+    at = _GRID - offset_sd * knots[:, None]
+    nulls = np.interp(at, _GRID, null)
+    nulls /= nulls.sum(axis=1, keepdims=True)
+    means, sds = _STATES.T[:, :, None, None]
+    states = np.exp(-(((at - means) / sds) ** 2) / 2) * special.expit(3 * (at - lowest)) + 1e-12
+    states /= states.sum(axis=2, keepdims=True)
+    # States × shares × offsets × bins.
+    shares = _SHARES[:, None, None].astype(np.float32)
+    affected = shares * states[:, None].astype(np.float32)
+    mixed = affected + ((1 - shares) * nulls + 1e-6).astype(np.float32)
+    joint = counts @ np.log(mixed).reshape(-1, len(_GRID)).T.astype(np.float64)
+    joint = joint.reshape(len(counts), *mixed.shape[:3]) + log_offsets
+    peaks = joint.max(axis=(1, 2, 3))
+    likelihood = np.exp(joint - peaks[:, None, None, None])
+
+    priors, log_priors = _share_priors(len(counts) > 1)
+    by_share = likelihood.sum(axis=3)
+    marginal = by_share @ priors.T + 1e-200
+    # A state that hardly differs from the controls would explain any small drift.
+    near = (2.5 - _STATES[:, :1]).clip(0) + np.log(len(_STATES))
+    fits = np.log(marginal).sum(axis=0) + log_priors - near
+    weights = special.softmax(fits)
+    without = logsumexp(joint[:, 0, 0], axis=1) - peaks
+    gain = float(logsumexp(fits) - without.sum())
+
+    posterior = likelihood * ((weights / marginal) @ priors)[..., None]
+    posterior /= posterior.sum(axis=(1, 2, 3), keepdims=True).clip(1e-300)
+    chance = posterior.reshape(len(counts), -1) @ (affected / mixed).reshape(-1, len(_GRID))
+    # The chance never falls as the score rises.
+    middle = int(np.searchsorted(_GRID, 0))
+    chance[:, middle:] = np.maximum.accumulate(chance[:, middle:], axis=1)
+    chance[:, middle::-1] = np.minimum.accumulate(chance[:, middle::-1], axis=1)
+    offsets = offset_sd * posterior.sum(axis=(1, 2)) @ knots
+
+    sizes = counts.sum(axis=1) / counts.sum()
+    share = np.tensordot(sizes, (by_share * _SHARES) @ priors.T / marginal, 1)
+    angle = np.arcsin(np.sqrt(share.clip(0, 1)))
+    of_state = (weights * angle).sum(axis=1) / weights.sum(axis=1).clip(1e-300)
+    within = float((weights * (angle - of_state[:, None]) ** 2).sum())
+    between = float(weights.sum(axis=1) @ (of_state - (weights * angle).sum()) ** 2)
+    return _Posterior(chance.clip(0, 1), offsets, gain, (within, between))
+
+
+def _cut(chance: Floats, probability: Floats) -> float:
+    """Find where the chance passes half the best expected F1, the cut that attains it."""
+    hits = np.cumsum(np.sort(probability)[::-1])
+    best = (2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()
+    wanted = max(best / 2, _MIN_LABELED_CHANCE)
+    at = float(np.interp(wanted, chance + 1e-9 * _GRID, _GRID))
+    return at if at <= _KNEE else float(_KNEE * np.exp(at / _KNEE - 1))

@@ -1,0 +1,113 @@
+"""Which responses the cases show: choose among the held-out scores, and look again."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..results import Design
+from ..stats import Floats, unit_columns
+from .candidates import Candidates
+from .features import score_features
+from .mixture import Mixture, fit_mixture
+from .rotation import RotationTest
+
+MAX_STATES = 3
+# Log Bayes factors between samples: a score within this of the best is in the running; a state
+# shows within samples; a further state is real.
+_WINDOW, _WITHIN_SAMPLES, _FURTHER_STATE = 3, 2, 4.5
+# The log Bayes factor of a further state's mixture.
+_FURTHER_GAIN = 10
+# Cases this many standard deviations from the controls have moved by more than donors do.
+_CLEAR_SHIFT = 3
+_MAX_LOST_SHARE = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class States:
+    """The responses, strongest first, each fitted to the cells that the earlier ones leave."""
+
+    mixtures: list[Mixture]
+    #: Cells × states: the chance of being in each.
+    probabilities: Floats
+
+
+def choose_states(
+    scores: NDArray[np.float32], design: Design, compared: NDArray[np.bool_], test: RotationTest
+) -> tuple[States, float]:
+    """Take the best of the scores that samples agree on, and look again beyond it.
+
+    Also give the highest log Bayes factor of any score.
+    """
+    features = score_features(
+        scores, np.flatnonzero(compared), test.model.units, design.has_samples
+    )
+    evidence = test.evidence(features)
+    within = test.evidence({kind: features[kind] for kind in ("tail", "far")})
+    is_far = test.evidence({"far": features["far"]}) > test.evidence({"tail": features["tail"]}) + 2
+    is_within = design.has_samples & (within >= max(_WITHIN_SAMPLES, within.max() - _WINDOW))
+    running = np.flatnonzero(is_within | (evidence >= evidence.max() - _WINDOW)).tolist()
+    fits = {at: fit_mixture(scores[:, at], design, compared, is_far=is_far[at]) for at in running}
+    if is_within.any():
+        # Whole samples differ by chance far more often than cells within them do.
+        moved = {at: np.median(fit.scores[design.is_case]) for at, fit in fits.items()}
+        fits = {at: fit for at, fit in fits.items() if is_within[at] or moved[at] > _CLEAR_SHIFT}
+    taken = [max(fits, key=lambda at: fits[at].gain)]
+    mixtures, left = [fits[taken[0]]], compared.copy()
+    probabilities = [mixtures[0].probability]
+    controls = unit_columns(scores[compared & ~design.is_case])
+    while len(mixtures) < MAX_STATES:
+        left &= mixtures[-1].scores < mixtures[-1].cut
+        # The cells that a state's cut has missed are no other state.
+        others = np.flatnonzero((controls[:, taken].T @ controls < 0.5).all(axis=0))
+        if not len(others) or np.bincount(design.is_case[left], minlength=2).min() < 20:
+            break
+        further = _evidence_among(scores[:, others], design, left, compared, test)
+        if further.max() < _FURTHER_STATE:
+            break
+        taken.append(int(others[further.argmax()]))
+        if (mixture := fit_mixture(scores[:, taken[-1]], design, left)).gain < _FURTHER_GAIN:
+            break
+        mixtures.append(mixture)
+        probabilities.append(mixture.probability * (1 - np.sum(probabilities, axis=0)))
+    return States(mixtures, np.column_stack(probabilities)), float(evidence.max())
+
+
+def lost_share(first: Mixture, evidence: float, candidates: Candidates, losses: Floats) -> float:
+    """Give the share of controls in a state that the cases lack, if that is what differs, or NaN.
+
+    With the arms swapped, such a state explains the first score by fewer cells. Or it is a
+    candidate whose evidence, in `losses`, beats that of any gain.
+    """
+    design, compared = candidates.design, candidates.learner.cells.compared
+    swapped = replace(design, is_case=~design.is_case)
+    gained = first.probability[design.is_case].mean()
+    if gained > 0.3:
+        fit = fit_mixture(-first.scores, swapped, compared)
+        share = float(fit.probability[swapped.is_case].mean())
+        if share < _MAX_LOST_SHARE * gained and fit.gain > 0.5 * first.gain:
+            return share
+    if losses.max() > evidence + 1:
+        fit = fit_mixture(candidates.scores[:, losses.argmax()], swapped, compared)
+        share = float(fit.probability[swapped.is_case].mean())
+        return share if share < _MAX_LOST_SHARE and fit.gain > 0.5 * first.gain else np.nan
+    return np.nan
+
+
+def _evidence_among(
+    scores: Any, design: Design, left: Any, compared: Any, test: RotationTest
+) -> Floats:
+    units = test.model.units
+    of_cell = np.where(left[compared], units.of_cell, -1)
+    sizes = np.bincount(of_cell[of_cell >= 0], minlength=len(units))
+    if not sizes.all():
+        return np.full(scores.shape[1], -np.inf)
+    features = score_features(
+        scores,
+        np.flatnonzero(compared),
+        replace(units, of_cell=of_cell, sizes=sizes),
+        design.has_samples,
+    )
+    del features["mean"]
+    return test.evidence(features)
