@@ -1,7 +1,7 @@
 """Approximate search in an inverted file (IVF): a query scans the k-means clusters nearest to it.
 
 The targets go to scratch in the order of their clusters. A task is a run of queries that lie
-together, so it reads few of them. This module is imported only when needed, since numba is slow to.
+together, so it reads few of them. It needs numba, and is imported only when it is used.
 """
 
 from dataclasses import dataclass

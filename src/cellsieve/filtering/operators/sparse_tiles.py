@@ -1,4 +1,4 @@
-"""The tile loop for sparse values, compiled. It is imported only when needed, as numba is slow to.
+"""The tile loop for sparse values, compiled, and so imported only when it is needed.
 
 The weights of `LANES` sources lie side by side, so each stored value of a target costs one
 multiply-add on a few vector registers, and its zeros cost nothing.
@@ -8,14 +8,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 
 from ...compute import check_cancelled, even_blocks
 from ...kernels import Metric
+from ...matrix import aligned_zeros, row_kernel
 
 LANES = 128
 # The weights of a tile, half a megabyte, stay in the second-level cache.
@@ -24,6 +22,8 @@ _MIN_LOG = -60.0
 # Weights may outgrow their row's reference by this much before the row is scaled down.
 _MAX_LOG = 8.0
 _NO_REFERENCE = -1e300
+
+_add_gene = row_kernel(LANES)
 
 
 def sparse_weighted_means(
@@ -39,7 +39,7 @@ def sparse_weighted_means(
     places = np.ascontiguousarray(points[padded].transpose(0, 2, 1), np.float64)
     selves = own[padded].astype(np.int64)
     references, totals = np.full(padded.shape, _NO_REFERENCE), np.zeros(padded.shape)
-    sums, buffer = _aligned_zeros(n_strips, n_genes, LANES), _aligned_zeros(_TILE_TARGETS, LANES)
+    sums, buffer = aligned_zeros(n_strips, n_genes, LANES), aligned_zeros(_TILE_TARGETS, LANES)
     for start, targets, values in blocks:
         for tile in even_blocks(len(targets), _TILE_TARGETS):
             check_cancelled()
@@ -63,14 +63,6 @@ def sparse_weighted_means(
     means = np.empty((n_strips, LANES, n_genes), np.float32)
     _divide_and_transpose(sums, totals, means)
     return means.reshape(-1, n_genes)[:n_rows], (references + np.log(totals)).ravel()[:n_rows]
-
-
-def _aligned_zeros(*shape: int) -> NDArray[np.float32]:
-    """Rows that straddle cache lines would double the loads."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, np.float32)
-    first = -memory.ctypes.data % 64 // 4
-    return memory[first : first + size].reshape(shape)
 
 
 @njit(cache=True, nogil=True)
@@ -135,7 +127,7 @@ def _add_tile(weights: Any, indptr: Any, indices: Any, data: Any, totals: Any, s
     totals += total
     for gene in range(len(sums)):
         if indptr[gene] < indptr[gene + 1]:
-            _add_gene(sums, gene, weights, indices, data, indptr[gene], indptr[gene + 1])
+            _add_gene(sums, gene, 0, weights, indices, data, indptr[gene], indptr[gene + 1])
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -146,42 +138,3 @@ def _divide_and_transpose(sums: Any, totals: Any, means: Any) -> None:
                 factor = np.float32(1 / totals[strip, lane])
                 for gene in range(first, min(first + 64, sums.shape[1])):
                     means[strip, lane, gene] = sums[strip, gene, lane] * factor
-
-
-def _emit_add_gene(
-    _: Any, sums: Any, gene: Any, weights: Any, indices: Any, data: Any, start: Any, stop: Any
-) -> Any:
-    """`sums[gene] += data[start:stop] @ weights[indices[start:stop]]`, summed in registers.
-
-    From a plain loop, the compiler stores the running sums after every term.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def memory(position: int) -> Any:
-            array = context.make_array(signature.args[position])
-            return array(context, builder, arguments[position]).data
-
-        def row(position: int, number: Any) -> Any:
-            return builder.gep(builder.bitcast(memory(position), vector.as_pointer()), [number])
-
-        vector, integer = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
-        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-        total = cgutils.alloca_once(builder, vector)  # type: ignore[no-untyped-call]
-        builder.store(vector(None), total)
-        with cgutils.for_range_slice(builder, arguments[5], arguments[6], integer(1)) as (entry, _):
-            target = builder.zext(builder.load(builder.gep(memory(3), [entry])), integer)
-            value = builder.load(builder.gep(memory(4), [entry]))
-            first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
-            spread = builder.shuffle_vector(first, vector(None), everywhere)
-            term = builder.fmul(spread, builder.load(row(2, target), align=4), flags=["fast"])
-            builder.store(builder.fadd(builder.load(total), term, flags=["fast"]), total)
-        result = row(0, arguments[1])
-        builder.store(
-            builder.fadd(builder.load(result, align=4), builder.load(total)), result, align=4
-        )
-        return context.get_dummy_value()
-
-    return types.void(sums, types.int64, weights, indices, data, types.int64, types.int64), emit
-
-
-_add_gene: Any = intrinsic(_emit_add_gene)
