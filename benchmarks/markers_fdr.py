@@ -19,6 +19,7 @@ from benchmarks.common import reference_data
 from benchmarks.planted_markers import N_PLANTED, Scenario, load_cells, plant
 from cellsieve.matrix.expression import log_normalize
 
+THREE = ("batch", "age", "stress")
 SCENARIOS = [
     Scenario("null", fraction=0),
     Scenario("null, 2 v 2", fraction=0, samples_per_arm=2),
@@ -41,6 +42,16 @@ SCENARIOS = [
     Scenario("B cells, on a programme", cells="b_cells", on_programme=True),
     Scenario("liver, 5 v 5", cells="liver", fold=16),
     Scenario("liver, on a programme", cells="liver", on_programme=True),
+    Scenario("null, half depth", fraction=0, design="paired", depth=0.5),
+    Scenario("half depth", design="paired", depth=0.5),
+    Scenario("half depth, logs", cells="b_cells", depth=0.5, values="logs"),
+    Scenario("half depth, counts lost", design="paired", depth=0.5, values="opaque"),
+    Scenario("batch, 4 v 4", covariates=("batch",)),
+    Scenario("stress of cells", design="paired", covariates=("stress",)),
+    Scenario("null, 3 covariates", cells="b_cells", fraction=0, covariates=THREE),
+    Scenario("3 covariates", cells="b_cells", covariates=THREE),
+    Scenario("two states", fraction=0.4, n_states=2),
+    Scenario("two states, programme", fraction=0.4, n_states=2, on_programme=True),
 ]
 GENE_FOLDS = 5
 
@@ -52,6 +63,7 @@ def learn_labels(adata, scenario, **options):
         control="control",
         sample_key=None if scenario.design == "cells" else "donor",
         groupby=None,
+        covariates=list(scenario.covariates) or None,
         call="always",
         **options,
     )
@@ -59,7 +71,8 @@ def learn_labels(adata, scenario, **options):
 
 
 def by_gene(table, adata, column="p_value"):
-    return table.set_index("gene")[column].reindex(adata.var_names).fillna(1).to_numpy(float)
+    """Give each gene's smallest value in any state."""
+    return table.groupby("gene")[column].min().reindex(adata.var_names).fillna(1).to_numpy(float)
 
 
 def rank_test(adata, chosen, reference=None, layer=None):

@@ -43,7 +43,7 @@ def load_cells(folder, name):
 
 
 def plant(base, scenario, seed):
-    """Return counts with obs `condition`, `sample`, `donor`, `truth` and var `planted`."""
+    """Return counts with obs `condition`, `sample`, `donor`, `truth`, `state` and var `planted`."""
     rng = np.random.default_rng(seed)
     counts, obs = _deal(base, scenario, rng)
     genes, signs = _choose_genes(counts, scenario, rng)

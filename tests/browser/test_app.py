@@ -27,7 +27,7 @@ ODD_STORE = """it's "$(a)" <i>.zarr"""
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
     folder = tmp_path_factory.mktemp("app")
-    adata = cs.datasets.example(n_cells=1500, n_genes=200)
+    adata = cs.datasets.example(n_cells=1500, n_genes=200, strength=2)
     condition = adata.obs.pop("condition")
     adata.obs[ODD_COLUMN] = condition.cat.rename_categories({"healthy": ODD_LEVEL})
     cs.convert(adata, folder / ODD_STORE)

@@ -12,7 +12,7 @@ from tests.browser.driving import choose, serving
 CELLS = (
     """import ipywidgets, cellsieve as cs
 from cellsieve_widgets import Workbench
-pbmc = cs.datasets.example(n_cells=900, n_genes=200)
+pbmc = cs.datasets.example(n_cells=900, n_genes=200, strength=2)
 workbench = Workbench(pbmc)
 seen = ipywidgets.Label("Python sees nothing")
 def report(change):

@@ -34,6 +34,15 @@ def simulate(levels, *, n_cells=150, fraction=0.3, fold=4.0, donor_sd=0.15, prog
     )
 
 
+def two_states():
+    """One condition, in which some cells raise g0 to g19 and others g40 to g59."""
+    adata = simulate(["control"] * 4 + ["case", "other"] * 4, n_cells=100, donor_sd=0)
+    adata.obs["response"] = adata.obs["condition"].where(adata.obs["truth"])
+    adata.obs["condition"] = adata.obs["condition"].replace("other", "case")
+    adata.obs["donor"] = adata.obs["condition"] + (np.arange(adata.n_obs) % 4).astype(str)
+    return label(adata, n_pcs="auto")
+
+
 def label(data, **options):
     defaults = {"sample_key": "donor", "groupby": None, "call": "always", "n_pcs": 8}
     cs.hidden(data, "condition", control="control", **defaults | options)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import cellsieve as cs
 from cellsieve.genes.comparisons import LabeledCells
@@ -15,7 +15,7 @@ from tests.genes.studies import PLANTED, assert_same_markers, found, label, logg
 def between_arms(x, design):
     """Give each gene's contrast of the arms, and the degrees of freedom and measures behind it."""
     rows = np.arange(len(design))
-    cells = LabeledCells("", "", 0, rows, design, design.is_case, np.full(len(rows), 0.5))
+    cells = LabeledCells("", "", "", rows, design, design.is_case, np.full(len(rows), 0.5))
     test = Controlled(cells, None)
     return test, test.measure(x, np.arange(x.shape[1]))
 
@@ -124,3 +124,22 @@ def test_arms_are_thinned_as_they_are_compared():
     table = cs.markers(label(adata, strata_key="day", call="significant"))
     assert stats.kstest(table["score"], "norm").statistic < 0.15
     assert not found(table)
+
+
+def test_the_covariates_of_the_run_are_allowed_for():
+    adata = simulate(["control"] * 8 + ["case"] * 8, n_cells=60, donor_sd=0.03)
+    donor = adata.obs["donor"].str[1:].astype(int)
+    adata.obs["batch"] = np.where((donor >= 8) != (donor % 8 == 0), "late", "early")
+    adata.obs["stress"] = np.random.default_rng(0).normal(donor >= 8)
+    counts = adata.X.toarray().astype(int)
+    kept = np.ones(counts.shape)
+    kept[adata.obs["batch"] == "late", 100:130] = 0.3
+    kept[:, 200:230] = special.expit(1 - adata.obs[["stress"]].to_numpy())
+    adata.X = np.random.default_rng(0).binomial(counts, kept).astype(np.float32)
+
+    plain = cs.markers(label(adata, covariates=None))
+    assert (plain["p_adjusted_original"] < 0.1).sum() > 60
+    table = cs.markers(label(adata, covariates=["batch", "stress"]))
+    assert (table["p_adjusted_original"] < 0.1).sum() <= 25
+    assert set(PLANTED) <= found(table)
+    assert len(found(table)) <= 25

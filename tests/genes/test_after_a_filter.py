@@ -9,7 +9,7 @@ import cellsieve as cs
 from cellsieve.kernels import Knn, Mapping
 
 N_PLANTED = 20
-DESIGN = {"control": "control", "sample_key": "donor", "groupby": None}
+DESIGN = {"control": "control", "sample_key": "donor", "groupby": None, "covariates": None}
 
 
 @pytest.fixture
@@ -42,9 +42,12 @@ def true_and_false(table):
 )
 def test_false_markers_stay_rare(adata, kernel, target, tmp_path):
     cs.sift(adata, kernel, target=target)
-    adata.layers["unmarked"] = adata.layers["sift"]
     cs.hidden(adata, "condition", layer="sift", **DESIGN)
-    assert true_and_false(cs.markers(adata, layer="unmarked"))[1] > 10, "the trap is gone"
+    unmarked = adata.copy()
+    del unmarked.uns["sift"]
+    assert true_and_false(cs.markers(unmarked))[1] > 10, "the trap is gone"
+    adata.layers["copy"] = adata.layers["sift"]
+    assert true_and_false(cs.markers(adata, layer="copy"))[1] <= 4
 
     table = cs.markers(adata)
     n_true, n_false = true_and_false(table)

@@ -114,7 +114,8 @@ def test_real_cells_with_planted_genes(shared):
         found(cs.markers(adata, method="wilcoxon")),
     )
     assert len(default & planted) >= 0.6 * len(planted)
-    assert len(default - planted) <= 0.15 * len(default) < len(paper - planted)
+    assert len(default - planted) <= 0.15 * len(default)
+    assert len(default - planted) < len(paper - planted)
 
 
 def test_weights_cancel_a_gene_that_follows_a_skewed_score():

@@ -19,6 +19,7 @@ from tests.genes.studies import (
     label,
     logged,
     simulate,
+    two_states,
 )
 
 METHODS = ["controlled", "wilcoxon", "t-test"]
@@ -68,10 +69,24 @@ def test_with_no_call_the_cases_are_tested_against_the_controls(method, capsys):
     )
     table = cs.markers(adata, method=method)
     assert "No cell is labelled affected" in capsys.readouterr().err
-    assert set(table["state"]) == {0}
+    assert set(table["state"]) == {""}
     assert set(table["gene"][:20]) == set(PLANTED) <= found(table)
     assert table["p_adjusted"].equals(table["p_adjusted_original"])
     assert "names" not in adata.uns["hidden_markers"]
+
+
+def test_each_state_gets_its_own_genes():
+    adata = two_states()
+    table, obs = cs.markers(adata), adata.obs
+    for response, genes in {"case": PLANTED, "other": adata.var_names[40:60]}.items():
+        state = obs["hidden_state"][obs["response"] == response].mode()[0]
+        hits = found(table[table["state"] == state])
+        assert set(genes) <= hits
+        assert len(hits) <= 25
+        assert set(adata.uns["hidden_markers"]["names"][f"affected state {state}"][:20]) == set(
+            genes
+        )
+    assert set(cs.genes.enrichment(table, {"first": PLANTED})["state"]) == {"1", "2"}
 
 
 def test_stored_markers_outlast_reordering_and_say_what_else_has_changed(study, capsys):

@@ -15,7 +15,7 @@ def analyzed():
 
 @cache
 def _analyzed():
-    adata = cs.datasets.example(n_cells=900, n_genes=200)
+    adata = cs.datasets.example(n_cells=900, n_genes=200, strength=2)
     adata.obs["donor"] = adata.obs["donor"].cat.rename_categories({"donor_07": AWKWARD})
     adata.obs[AWKWARD] = adata.obs["donor"]
     adata.var_names = [AWKWARD if name == "DIS1" else name for name in adata.var_names]

@@ -53,11 +53,10 @@ def test_purity_is_the_labelled_share_with_its_beta_interval(adata):
 
 
 def test_the_volcano_names_its_best_genes(adata):
-    cs.markers(adata, method="wilcoxon")
     names = [
         text.get_text().replace(r"\$", "$") for text in cs.plot.markers(adata, n_names=2).texts
     ]
-    table = adata.uns["hidden_markers"]["table"].query("state > 0").set_index("gene")
+    table = adata.uns["hidden_markers"]["table"].query("state != ''").set_index("gene")
     assert len(names) == 2
     assert table["p_adjusted"].idxmin() in names
     assert table.loc[names, "significant"].all()

@@ -12,6 +12,7 @@ from cellsieve_widgets.views import (
     SelectionView,
     ViewState,
 )
+from tests.genes.studies import two_states
 from tests.plot.examples import AWKWARD
 from tests.views.acting import downloaded, drawn, fire, layer, tell
 
@@ -32,13 +33,13 @@ def test_the_threshold_previews_labels_and_saves_them_only_on_request(adata, sta
     view, cells, markers = (drawn(kind(state)) for kind in (ScoreView, EmbeddingView, MarkerView))
     stored = adata.obs["hidden_label"].copy()
     cases = (adata.obs["cell_type"] == "monocyte") & (adata.obs["condition"] == "disease")
-    above = cases & (adata.obs["hidden_score"] > 0.5)
+    above = cases & (adata.obs["hidden_score"] > 0.9)
     assert view.comparison.label == "monocyte"
     assert "affected" in view.verdict.value
 
     view.threshold.value += 1e-9  # The browser's rounding is no move.
     assert view.save_button.disabled
-    view.threshold.value = 0.5
+    view.threshold.value = 0.9
     assert f"{above.sum()} of {cases.sum()} case cells" in view.effect.value
     assert cells.legends[0].content["entries"][2]["count"] == str(above.sum())
     shares = above[cases].groupby(adata.obs["donor"], observed=True).mean()
@@ -47,14 +48,17 @@ def test_the_threshold_previews_labels_and_saves_them_only_on_request(adata, sta
     assert cells.legends[0].content["title"] == "hidden_score"
     assert adata.obs["hidden_label"].equals(stored)
 
-    view.threshold.value = 0.5
+    view.threshold.value = 0.9
     view.save_button.click()
     drawn(view)
     np.testing.assert_array_equal(adata.obs["hidden_label"] == "affected", above)
     assert view.save_button.disabled
-    assert view.threshold.value == 0.5
+    assert view.threshold.value == 0.9
     assert f"of {above.sum()} affected cells" in drawn(markers).outcome.value
-    markers.comparison.label = "B cell"
+    view.restore_button.click()
+    drawn(view)
+    assert adata.obs["hidden_label"].equals(stored)
+    drawn(markers).comparison.label = "B cell"
     assert view.comparison.label == "B cell"
 
 
@@ -86,7 +90,10 @@ def test_every_comparison_of_other_designs_can_be_shown(adata, options):
 
 
 def test_markers_sort_page_filter_and_export(adata):
-    view, table = drawn(MarkerView(adata)), adata.uns["hidden_markers"]["table"].query("state > 0")
+    view, table = (
+        drawn(MarkerView(adata)),
+        adata.uns["hidden_markers"]["table"].query("state != ''"),
+    )
     assert first_column(view) == table["gene"][:10].tolist()
     by_effect = table.sort_values("effect", kind="stable")["gene"]
     tell(view.genes.table, sort=1)
@@ -110,6 +117,19 @@ def test_markers_are_found_again_by_the_same_test_which_is_named(adata):
     assert "Wilcoxon" in drawn(MarkerView(adata)).outcome.value
     stored = cs.genes.stored_markers(adata)
     assert stored.equals(cs.markers(adata, method="wilcoxon", alpha=0.01))
+
+
+def test_states_and_probabilities_are_on_show():
+    state = ViewState(adata := two_states())
+    scores, markers = drawn(ScoreView(state)), drawn(MarkerView(state))
+    for name, size in adata.obs["hidden_state"].value_counts().items():
+        assert f"<td>{name}</td><td>{size}</td>" in scores.states.value
+    scores.map_buttons["probability"].click()
+    assert state.color.name == "hidden_probability"
+    best = adata.uns["hidden_markers"]["table"].groupby("state")["gene"].first()
+    for number, gene in best.items():
+        markers.comparison.label = f"case, state {number}"
+        assert first_column(drawn(markers))[0] == gene
 
 
 def test_a_typed_threshold_may_have_a_comma_and_forced_labels_are_no_finding(adata):

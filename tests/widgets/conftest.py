@@ -6,7 +6,7 @@ import cellsieve as cs
 
 @pytest.fixture
 def adata():
-    return cs.datasets.example(n_cells=900, n_genes=200)
+    return cs.datasets.example(n_cells=900, n_genes=200, strength=2)
 
 
 @pytest.fixture(autouse=True)

@@ -87,7 +87,8 @@ def test_any_name_is_written_as_a_literal(value):
 def test_the_code_repeats_a_saved_threshold(adata):
     repeated = adata.copy()
     cs.hidden(adata, "condition", **DESIGN)
-    relabel(adata, threshold=0.4, group="T cell")
+    median = adata.obs.query("cell_type == 'T cell'")["hidden_score"].median()
+    relabel(adata, threshold=median, group="T cell")
     exec(HiddenPanel(adata).code, {"adata": repeated})
     assert (adata.obs.query("cell_type == 'T cell'")["hidden_label"] == "affected").any()
     pd.testing.assert_frame_equal(adata.obs, repeated.obs)
@@ -137,6 +138,29 @@ def test_a_name_that_was_used_elsewhere_meanwhile_is_not_replaced(adata, tmp_pat
     press_run(panel)
     np.testing.assert_array_equal(cs.read(store).layers["sift"], theirs)
     assert (panel.runs.key, panel.name.read()) == ("sift_2", "sift_3")
+
+
+def test_covariates_are_ticked_run_and_put_back_in_the_form(adata):
+    panel = HiddenPanel(adata)
+    field = panel.form.fields["covariates"]
+    assert field.read() == "auto"
+    choose(field.control, "Columns")
+    assert "Tick at least one column" in words_of(panel.reason)
+    tick(field.columns, "pseudotime")
+    press_run(panel)
+    assert "Allowed for: pseudotime." in words_of(panel.runs.outcome)
+    choose(field.control, "Nothing")
+    panel.runs.reuse_button.click()
+    assert field.read() == ["pseudotime"]
+
+
+def test_two_runs_that_differ_in_a_saved_threshold_show_it(adata):
+    for key in ("hidden", "mine"):
+        cs.hidden(adata, "condition", **DESIGN, key_added=key)
+    relabel(adata, "mine", threshold=0.4, group="T cell")
+    panel = HiddenPanel(adata)
+    choose(panel.runs.other, "mine")
+    assert "Saved threshold, T cell none 0.4" in words_of(panel.runs.comparison)
 
 
 def test_forced_labels_are_no_finding():

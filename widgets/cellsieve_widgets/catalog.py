@@ -82,7 +82,7 @@ class Catalog(traitlets.HasTraits):
         self.written = {name for result in self.results.values() for name in result.fields}
         self.columns = {
             name: self.columns[name]
-            if only_results and name in self.columns and f"obs/{name}" not in self.written
+            if only_results and name in self.columns and not self.is_result(name)
             else summarize(cells.obs(name))
             for name in cells.keys("obs")
         }
@@ -96,6 +96,10 @@ class Catalog(traitlets.HasTraits):
     def labels(self) -> list[Column]:
         """The columns that sort cells into levels."""
         return [column for column in self.columns.values() if column.counts]
+
+    def is_result(self, column: str) -> bool:
+        """Say whether a run wrote this column of ``obs``."""
+        return f"obs/{column}" in self.written
 
     def label_options(self) -> list[tuple[str, str]]:
         """List the columns of labels, each with its number of levels."""

@@ -33,7 +33,7 @@ def _words(name: str) -> str:
 
 
 def _candidates(catalog: Catalog) -> list[Column]:
-    return [column for column in catalog.labels if f"obs/{column.name}" not in catalog.written]
+    return [column for column in catalog.labels if not catalog.is_result(column.name)]
 
 
 def _named(columns: list[Column], hints: tuple[str, ...]) -> Column | None:

@@ -83,8 +83,8 @@ def markers(
     Returns
     -------
     DataFrame
-        One row for each `group`, `level`, `state` and `gene`, highest score first. `state` counts
-        from 1; 0 says that no cell is called, so that all case cells stand for the affected ones.
+        One row for each `group`, `level`, `state` and `gene`, highest score first. `state` is
+        empty where no cell is called, and all case cells then stand for the affected ones.
         `gene` is a symbol, with `gene_id` beside it where the data is indexed by ids.
         `effect` is the log2 fold change of affected cells over the rest, or the
         difference of means on residuals. Then come `score`, `p_value`, `p_adjusted`,
@@ -107,7 +107,7 @@ def markers(
     >>> adata = cs.datasets.example()
     >>> design = {"control": "healthy", "sample_key": "donor", "groupby": "cell_type"}
     >>> summary = cs.hidden(adata, "condition", **design)
-    >>> found = cs.markers(adata).query("significant and state > 0")
+    >>> found = cs.markers(adata).query("significant and state != ''")
     """
     check_choice("method", method, PROCEDURES)
     alpha = PROCEDURES[method].alpha if alpha is None else alpha

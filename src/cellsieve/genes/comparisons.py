@@ -16,12 +16,13 @@ _MIN_CELLS = 2
 class LabeledCells:
     """One state's cells, the unaffected cells and the controls, in the order of `rows`.
 
-    `state` 0 says that too few cells are called, and `affected` then marks all case cells.
+    `state` is spelt as in `hidden_state`. An empty one says that too few cells are called,
+    and `affected` then marks all case cells.
     """
 
     group: str
     level: str
-    state: int
+    state: str
     rows: Codes
     design: Design
     affected: Mask
@@ -32,14 +33,13 @@ class LabeledCells:
         """Split a comparison into its tests. Each leaves out the cells of the other states."""
         names, rows = (comparison.group, comparison.level), comparison.rows
         design, states = result.design_of(comparison), result.states[rows]
-        score = result.scores_of(comparison)
         called = np.flatnonzero(np.bincount(states)[1:] >= _MIN_CELLS) + 1
         if not len(called):
-            yield cls(*names, 0, rows, design, design.is_case, score)
+            yield cls(*names, "", rows, design, design.is_case, result.scores_of(comparison))
         for state in called.tolist():
             kept = np.isin(states, (0, state))
-            own = design.subset(kept)
-            yield cls(*names, state, rows[kept], own, states[kept] == state, score[kept])
+            own, score = design.subset(kept), result.scores_of(comparison, state)
+            yield cls(*names, str(state), rows[kept], own, states[kept] == state, score[kept])
 
     @property
     def skip_reason(self) -> str:

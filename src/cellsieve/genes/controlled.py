@@ -48,7 +48,7 @@ class Controlled(Procedure):
 
     def __init__(self, cells: LabeledCells, depths: CellDepths | None) -> None:
         design = cells.design
-        self._affected, self._is_called = cells.affected, cells.state > 0
+        self._affected, self._is_called = cells.affected, bool(cells.state)
         self._cells_are_replicates = not design.has_samples
         self._adjustment = Adjustment.of(
             design.covariate_matrix, Replicates.of(design), has_samples=design.has_samples

@@ -29,11 +29,10 @@ class CellDepths:
 
 
 def log_depths(depths: Depths) -> Floats:
-    """Give the log of each cell's counts, or without them of its detected genes."""
-    depth = depths.total if depths.has_counts else depths.n_genes
-    return np.asarray(
-        np.log1p(np.nan_to_num(depth, nan=float(np.nanmedian(depth))), dtype=np.float64)
-    )
+    """Give the log of each cell's size factor, or without counts of its detected genes."""
+    sizes = (depths.size_factors if depths.has_counts else depths.n_genes).astype(np.float64)
+    known = np.isfinite(sizes) & (depths.n_genes > 0)
+    return np.log(np.where(known, sizes, np.median(sizes[known]) if known.any() else 1))
 
 
 def arms_differ(design: Design, depths: Depths) -> bool:

@@ -81,12 +81,11 @@ def gene_columns(genes: GeneIndex, chosen: Any = slice(None)) -> dict[str, Any]:
 
 
 def ranked(
-    table: pd.DataFrame, genes: dict[str, Any], group: str, level: str, state: int
+    table: pd.DataFrame, genes: dict[str, Any], group: str, level: str, state: str
 ) -> pd.DataFrame:
     """Name the rows of one test's table, and put the highest score first."""
-    names = {"group": group, "level": level, **genes}
+    names = {"group": group, "level": level, "state": state, **genes}
     named = pd.concat([pd.DataFrame(names, dtype=object), table], axis=1)
-    named.insert(2, "state", state)
     return named.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -95,4 +94,4 @@ def empty_table() -> pd.DataFrame:
     nothing = np.empty(0)
     described = describe(np.empty((0, 0)), nothing > 0)
     table = gene_table(described, EffectScale(None), nothing, nothing, nothing, nothing, 0)
-    return ranked(table, {"gene": nothing}, "", "", 0)
+    return ranked(table, {"gene": nothing}, "", "", "")

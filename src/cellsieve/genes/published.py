@@ -38,7 +38,7 @@ class PerSampleT(Procedure):
     """
 
     def __init__(self, cells: LabeledCells, depths: CellDepths | None) -> None:
-        is_case, self._is_called = cells.design.is_case, cells.state > 0
+        is_case, self._is_called = cells.design.is_case, bool(cells.state)
         sample = is_case if cells.design.sample is None else cells.design.sample
         samples, which = np.unique(sample[is_case], return_inverse=True)
         # Set 0 is the controls; then come each sample's unaffected and affected cells.

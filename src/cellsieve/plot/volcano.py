@@ -16,7 +16,7 @@ def markers(
     *,
     group: str | None = None,
     level: str | None = None,
-    state: int | None = None,
+    state: str | int | None = None,
     n_names: int = MAX_NAMED_GENES,
     ax: Axes | None = None,
 ) -> Axes:
@@ -48,9 +48,9 @@ def markers(
         raise InputError(f"The markers are out of date: {change}. Call cs.markers(data, {key!r}).")
     rows = matching_rows(found.summary, group, level)
     if state is not None:
-        if state not in set(rows["state"]):
+        if str(state) not in set(rows["state"]):
             raise InputError(f"state={state!r} is not among {listing(sorted(set(rows['state'])))}.")
-        rows = rows[rows["state"] == state]
+        rows = rows[rows["state"] == str(state)]
     position = clearest(rows)
     name = comparison_names(found.summary)[position]
     if reason := found.summary["not_tested"][position]:

@@ -19,7 +19,7 @@ class MarkersResult(Result):
 
     method = "markers"
 
-    #: The columns that tell one test from another. State 0 is all case cells, where none is called.
+    #: The columns that tell one test from another. With no call, `state` is empty.
     keys = ("group", "level", "state")
 
     @staticmethod
@@ -44,13 +44,13 @@ class MarkersResult(Result):
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row for each test and gene."""
-        return _with_states(self.record["table"], 1)
+        return _with_states(self.record["table"], "1")
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each test: its counts, or why it was `not_tested`."""
         summary = self.record["summary"]
-        return _with_states(summary, np.sign(summary["n_affected"].to_numpy()))
+        return _with_states(summary, np.where(summary["n_affected"] > 0, "1", ""))
 
     @property
     def effect_unit(self) -> str:

@@ -6,6 +6,7 @@ from cellsieve.errors import InputError, count
 from cellsieve.labeling import CHOICES
 
 from .. import guesses
+from ..forms.covariates import Covariates
 from ..forms.fields import Checks, Choice, Field, Options
 from ..forms.form import Form
 from ..forms.genes import Genes
@@ -71,6 +72,9 @@ class HiddenPanel(MethodPanel):
             "control": self._control,
             "sample_key": sample,
             "groupby": cell_type,
+            "covariates": Covariates(
+                "Allow for", "Differences between the arms that are not the disease.", catalog
+            ),
         }
         form = Form(usual, self._rare_fields(), "More options")
         self._condition.observe(self._offer_levels, "edits")

@@ -55,9 +55,11 @@ class HiddenRuns(Runs):
                 "effect, and may be noise.",
                 "warning",
             )
+        headline += _covariates(rows)
         names = _names(rows)
         lines = [
-            (names[at], _affected(row) + _interval(row), _p_value(row)) for at, row in rows.items()
+            (names[at], _affected(row) + _interval(row) + _states(row), _p_value(row))
+            for at, row in rows.items()
         ]
         rest = len(lines) - MAX_ROWS
         more = text(f"The Scores view has {rest:,} more.", "cs-help") if rest > 0 else ""
@@ -91,7 +93,7 @@ def _names(rows: Rows) -> dict[tuple[str, str], str]:
 
 
 def _threshold(row: dict[Any, Any] | None) -> str:
-    return f"{row['threshold']:.3g}" if row and row.get("relabeled") else "none"
+    return f"{row['threshold']:.3g}" if row and row["relabeled"] else "none"
 
 
 def _affected(row: dict[Any, Any] | None) -> str:
@@ -110,6 +112,20 @@ def _interval(row: dict[Any, Any]) -> str:
     if not (row["n_affected"] and row["is_shown"]):
         return ""
     return f" ({row['fraction_low']:.0%} to {row['fraction_high']:.0%})"
+
+
+def _states(row: dict[Any, Any]) -> str:
+    return f", in {row['n_states']} states" if row.get("n_states", 0) > 1 else ""
+
+
+def _covariates(rows: Rows) -> str:
+    """Name what was allowed for, and what follows the condition but was not."""
+    adjusted, confounded = (
+        "; ".join(dict.fromkeys(filter(None, (row.get(column) for row in rows.values()))))
+        for column in ("adjusted_for", "confounded_with")
+    )
+    words = notice(f"The condition goes with: {confounded}.", "warning") if confounded else ""
+    return words + (text(f"Allowed for: {adjusted}.", "cs-help") if adjusted else "")
 
 
 def _p_value(row: dict[Any, Any]) -> str:

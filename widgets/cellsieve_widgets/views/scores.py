@@ -13,7 +13,7 @@ from cellsieve.plot.prepare import ComparisonScores, Scores, is_shown
 from cellsieve.results import HiddenResult
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
-from cellsieve_widgets.style import Kind, lean, notice, set_visible, text
+from cellsieve_widgets.style import Kind, lean, notice, set_visible, table, text
 
 from .base import Card, View, box
 from .comparisons import ComparisonChoice
@@ -67,6 +67,15 @@ class ScoreView(View):
         self.save_button.on_click(self._save)
         self.reset_button = lean(widgets.Button, description="Undo")
         self.reset_button.on_click(lambda _: self._preview(None))
+        self.restore_button = lean(widgets.Button, description="Use HiDDEN’s own")
+        self.restore_button.on_click(lambda _: self._relabel(None))
+        self.states = lean(widgets.HTML)
+        self.map_buttons = {
+            name: lean(widgets.Button, description=name.capitalize())
+            for name in ("score", "probability", "label", "state")
+        }
+        for name, button in self.map_buttons.items():
+            button.on_click(partial(self._color_by, name))
         self.csv = Download("summary.csv", lambda: csv_bytes(self._run.summary), self.jobs)
         self.samples_csv = Download(
             "samples.csv", lambda: csv_bytes(self._run.result.samples), self.jobs
@@ -82,13 +91,17 @@ class ScoreView(View):
             "scan": Card("Number of components", 170).add_class("cs-wide"),
         }
         self._slider = box(
-            [self.threshold, self.typed, self.reset_button, self.save_button], "cs-bar"
+            [self.threshold, self.typed, self.reset_button, self.save_button, self.restore_button],
+            "cs-bar",
         )
+        caption = lean(widgets.HTML, text("Colour the map by", "cs-help"))
         files = [self.csv, self.samples_csv, self.png]
         self._fill(
             [
                 box([self.comparison, box(files, "cs-files")], "cs-bar"),
                 self.verdict,
+                self.states,
+                box([caption, *self.map_buttons.values()], "cs-bar"),
                 box([self._slider, self.effect], "cs-card"),
                 box(list(self.cards.values()), "cs-cards"),
             ],
@@ -129,6 +142,13 @@ class ScoreView(View):
         if len(comparison.scan):
             score_charts.scan(cards["scan"], comparison)
         set_visible(self._slider, is_fitted)
+        set_visible(self.restore_button, row["relabeled"])
+        self.states.value = _states(comparison)
+        set_visible(self.states, self.states.value)
+        set_visible(
+            self.map_buttons["probability"], comparison.run.result.probabilities is not None
+        )
+        set_visible(self.map_buttons["state"], comparison.run.result.states.max(initial=0) > 1)
         self._trial = None
         self._preview(None)
 
@@ -190,9 +210,17 @@ class ScoreView(View):
         return f"{own}Move the threshold to preview other labels." if len(comparison.cases) else ""
 
     def _save(self, _: object) -> None:
-        if (shown := self._shown) is not None and self._trial is not None:
-            choice = {"threshold": self._trial, "group": shown.group, "level": shown.level}
-            write = partial(relabel, self.state.cells, shown.run.key, **choice)
+        if self._trial is not None:
+            self._relabel(self._trial)
+
+    def _color_by(self, name: str, _button: object) -> None:
+        with self.jobs.reporting():
+            self.state.color = HiddenResult.field(self._run.key, name)
+
+    def _relabel(self, threshold: float | None) -> None:
+        if (shown := self._shown) is not None:
+            choice = {"threshold": threshold, "group": shown.group, "level": shown.level}
+            write = partial(relabel, self.state.data, shown.run.key, **choice)
             work = partial(self.state.in_turn, write)
             self._saving.run(work, partial(self._saved, shown.run.key), title="Saving the labels")
 
@@ -221,3 +249,13 @@ class ScoreView(View):
                     label_marks.scan(place(), shown)
 
         return png((10, 10), draw)
+
+
+def _states(comparison: ComparisonScores) -> str:
+    """List a comparison's states, if it has several."""
+    states = comparison.run.result.states[comparison.cases]
+    sizes = np.bincount(states)[1:]
+    if np.count_nonzero(sizes) < 2:
+        return ""
+    rows = [(at + 1, f"{n:,}", f"{n / len(states):.0%}") for at, n in enumerate(sizes) if n]
+    return table(["State", "Cells labelled", "Of the case cells"], rows)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...errors import count
-from ...results import LABELS, HiddenResult, find_levels
+from ...results import ALPHA, LABELS, HiddenResult, find_levels
 from ...stats import count_interval
 from ...store import Cells
 from .colors import LABEL_COLORS, ORANGE, Coloring, color_categories
@@ -16,11 +16,15 @@ from .words import comparison_names
 
 CONTROL_COLOR, CASE_COLOR = LABEL_COLORS["control"], ORANGE
 QUANTILES = {"lowest": 0.05, "lower": 0.25, "median": 0.5, "upper": 0.75, "highest": 0.95}
-ALPHA = 0.05
 MAX_GROUPS = 30
 # With more samples than this, their names would print over each other.
 MAX_NAMED_SAMPLES = 26
-CRITERIA = {"aic": "Gain in AIC", "ks": "KS distance", "de": "Genes that differ"}
+CRITERIA = {
+    "aic": "Gain in AIC",
+    "ks": "KS distance",
+    "de": "Genes that differ",
+    "signal": "Variance over the noise",
+}
 
 
 class Histogram(NamedTuple):

@@ -15,14 +15,14 @@ _UNBOUNDED = 20
 
 def clearest(summary: pd.DataFrame) -> int:
     """Find the tested row of a summary with the most markers, of affected cells if any has some."""
-    order = summary.assign(tested=summary["not_tested"] == "", called=summary["state"] > 0)
+    order = summary.assign(tested=summary["not_tested"] == "", called=summary["state"] != "")
     keys = ["tested", "called", "n_markers"]
     return int(order.sort_values(keys, ascending=False, kind="stable").index[0])
 
 
 def kind_names(points: pd.DataFrame) -> dict[str, str]:
     """Word the key of one test's points."""
-    side = "affected" if points["state"].any() else "case"
+    side = "affected" if (points["state"] != "").any() else "case"
     return {
         "higher": f"Higher in {side} cells",
         "lower": "Lower",
