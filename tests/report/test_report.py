@@ -80,7 +80,9 @@ def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_pat
     strongest = markers["gene"][markers["score"].abs().idxmax()]
     assert strongest in [row[0].removesuffix(" †") for row in page.rows]
 
-    assert len(page.values("src")) == 6
+    # The fractions, the map, the filter and a volcano; and two figures of each called type.
+    n_called = (adata.uns["hidden"]["summary"]["n_affected"] > 0).sum()
+    assert len(page.values("src")) == 4 + 2 * n_called
     assert all(url.startswith("data:image/png") for url in page.values("src"))
     assert not page.values("class").count("note")
 

@@ -157,7 +157,7 @@ def markers(
         if not tables:
             notify(f"No gene can be tested: {'; '.join(dict.fromkeys(reasons.values()))}.")
         elif not called:
-            notify("No cell is labelled affected, so all case cells are tested against controls.")
+            notify("No cell is labelled affected, or too few, so all case cells are tested.")
 
         table = pd.concat(tables.values(), ignore_index=True) if tables else empty_table()
         sets = label_sets(result)
@@ -242,7 +242,7 @@ def _summary(
     """Count each test's cells and markers."""
     rows, nothing = [], empty_table()
     for test, reason in reasons.items():
-        table, n_affected = tables.get(test, nothing), test.affected.sum() if test.state else 0
+        table, n_affected = tables.get(test, nothing), test.n_called
         rows.append(
             {
                 **{name: getattr(test, name) for name in MarkersResult.keys},

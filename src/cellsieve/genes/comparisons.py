@@ -27,6 +27,7 @@ class LabeledCells:
     design: Design
     affected: Mask
     score: Floats
+    n_called: int = 0
 
     @classmethod
     def of(cls, result: HiddenResult, comparison: Comparison) -> Iterator[Self]:
@@ -35,11 +36,13 @@ class LabeledCells:
         design, states = result.design_of(comparison), result.states[rows]
         called = np.flatnonzero(np.bincount(states)[1:] >= _MIN_CELLS) + 1
         if not len(called):
-            yield cls(*names, "", rows, design, design.is_case, result.scores_of(comparison))
+            score, n_called = result.scores_of(comparison), int(np.count_nonzero(states))
+            yield cls(*names, "", rows, design, design.is_case, score, n_called)
         for state in called.tolist():
             kept = np.isin(states, (0, state))
-            own, score = design.subset(kept), result.scores_of(comparison, state)
-            yield cls(*names, str(state), rows[kept], own, states[kept] == state, score[kept])
+            own, score = design.subset(kept), result.scores_of(comparison, state)[kept]
+            affected = states[kept] == state
+            yield cls(*names, str(state), rows[kept], own, affected, score, int(affected.sum()))
 
     @property
     def skip_reason(self) -> str:

@@ -99,10 +99,7 @@ def _finding(rows: list[dict[str, Any]], called: list[dict[str, Any]]) -> str:
         if not tested:
             return "No comparison could be tested, so no cell is called affected."
         return f"No cell is called affected, in {count(len(tested), 'tested comparison')}."
-    shares = [
-        f"{row['name']} ({'at least ' * row['is_lower_bound']}{percent(row['fraction'])})"
-        for row in called[:_MAX_FINDINGS]
-    ]
+    shares = [f"{row['name']} ({percent(row['fraction'])})" for row in called[:_MAX_FINDINGS]]
     more = f"; and {len(called) - len(shares):,} more" if called[_MAX_FINDINGS:] else ""
     return (
         f"Case cells are labelled affected in {len(called):,} of {count(len(rows), 'comparison')}: "
@@ -222,7 +219,7 @@ def _detail(
         )
     if markers is None or not row["is_found"]:
         return detail
-    tests = markers.summary
+    tests = markers.summary[markers.summary["state"] != ""]
     own = tests[(tests["group"] == row["group"]) & (tests["level"] == row["level"])]
     for position, test in own.to_dict("index").items():
         genes = markers.genes_of(position)

@@ -72,9 +72,10 @@ class MarkersResult(Result):
             return f"Not tested, since {row['not_tested']}."
         level = f"at adjusted p < {self.alpha:g}"
         if not row["state"]:
+            called = "Too few cells are" if row["n_affected"] else "No cell is"
             return (
-                "No cell is called affected. Between all case cells and the controls, a difference "
-                f"shows in {count(row['n_markers'], 'gene')} {level}."
+                f"{called} called affected. Between all case cells and the controls, a "
+                f"difference shows in {count(row['n_markers'], 'gene')} {level}."
             )
         return (
             f"{count(row['n_markers'], 'marker')} of {count(row['n_affected'], 'affected cell')} "

@@ -105,7 +105,7 @@ def _affected(row: dict[Any, Any] | None) -> str:
         return "none called"
     if not row["is_shown"]:
         return f"{percent(row['fraction'])} forced"
-    return f"{'≥ ' if row['is_lower_bound'] else ''}{percent(row['fraction'])}"
+    return percent(row["fraction"])
 
 
 def _interval(row: dict[Any, Any]) -> str:

@@ -23,7 +23,7 @@ CRITERIA = {
     "aic": "Gain in AIC",
     "ks": "KS distance",
     "de": "Genes that differ",
-    "signal": "Variance over the noise",
+    "signal": "Variance beyond the noise",
 }
 
 
