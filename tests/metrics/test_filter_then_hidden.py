@@ -57,8 +57,10 @@ def same_batch(adata):
 def test_a_filter_that_knows_the_design_makes_no_effect(kernel, target, lean):
     adata = study(lean=lean, donor_spread=0.2 if lean else 1)
     cs.sift(adata, kernel(adata) if callable(kernel) else kernel, target=target)
-    adata.layers["unmarked"] = adata.layers["sift"]
-    assert p_value(adata, layer="unmarked") < 0.1, "the filter no longer sets the trap"
+    # With no record beside them, nothing can tell that these values were filtered.
+    unmarked = anndata.AnnData(adata.layers["sift"], obs=adata.obs.copy())
+    assert p_value(unmarked, covariates=None) < 0.1, "the filter no longer sets the trap"
+    assert p_value(adata, layer="sift", covariates=None) > 0.1
     assert p_value(adata, layer="sift") > 0.1
     assert "affected" not in set(adata.obs["hidden_label"])
 
