@@ -19,7 +19,7 @@ from benchmarks.common import measure
 from benchmarks.distance import run_peer
 from cellsieve.gpu.cuda import CudaDevice
 from cellsieve.gpu.encoding import Encoding, gene_ranges
-from cellsieve.gpu.tiles import GpuTiles
+from cellsieve.gpu.tiles import GpuTiles, near_rows
 from cellsieve.matrix import MemorySource, dense
 from cellsieve.matrix.expression import log_normalize
 from cellsieve_scale import connect
@@ -49,9 +49,15 @@ def loop_against_product(adata):
     encoding = Encoding.choose(gene_ranges(adata.X), exact=False)
     points = adata.obsm["X_cov"]
     tiles = GpuTiles(
-        points, MemorySource(adata.X), encoding, length_scale=1, manhattan=False, max_columns=SIDE
+        points,
+        MemorySource(adata.X),
+        encoding,
+        center=np.zeros(points.shape[1]),
+        length_scale=1,
+        manhattan=False,
+        max_columns=SIDE,
     )
-    strip = points[:SIDE], np.full(len(points[:SIDE]), -1)
+    strip = points[:SIDE], np.full(len(points[:SIDE]), -1), near_rows(points[:SIDE], points)
     tiles.means(*strip)
     with measure() as loop:
         tiles.means(*strip)

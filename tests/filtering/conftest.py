@@ -1,19 +1,13 @@
 import pytest
 
 import cellsieve as cs
-from cellsieve.compute.device import gpu_works
 from tests.filtering.formulas import make_cells
+from tests.gpu.stand_in import device, gpu, stand_in  # noqa: F401
 
 
 @pytest.fixture
 def adata():
     return make_cells()
-
-
-@pytest.fixture(params=["cpu", "gpu"] if gpu_works() else ["cpu"])
-def device(request):
-    """Each device of this machine. A test must give the same answer on all."""
-    return request.param
 
 
 @pytest.fixture

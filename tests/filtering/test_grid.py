@@ -51,9 +51,9 @@ def grid_even_where_tiles_are_quicker(monkeypatch):
 
 @pytest.mark.parametrize("ignore_self", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_every_cell_is_within_the_promise(shape, ignore_self, device):
+def test_every_cell_is_within_the_promise(shape, ignore_self):
     adata, scale = make(shape)
-    cs.sift(adata, Distance("at", length_scale=scale, ignore_self=ignore_self), device=device)
+    cs.sift(adata, Distance("at", length_scale=scale, ignore_self=ignore_self))
     record = adata.uns["sift"]
     assert record["form"] == "grid"
     assert record["checked_error"] < 1e-3

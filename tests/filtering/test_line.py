@@ -30,10 +30,10 @@ def adata(adata):
 
 @pytest.mark.parametrize("length_scale", [1e-4, 0.05, 30])
 @pytest.mark.parametrize("sides", [{}, SIDES])
-def test_the_formula(adata, length_scale, sides, device):
+def test_the_formula(adata, length_scale, sides):
     ignore_self = length_scale < 0.01
     kernel = Distance("at", metric="manhattan", length_scale=length_scale, ignore_self=ignore_self)
-    cs.sift(adata, kernel, device=device, **sides)
+    cs.sift(adata, kernel, **sides)
     assert adata.uns["sift"]["form"] == "line"
     source, target = (adata.obs[name] if sides else None for name in SIDES.values())
     options = {"target": target, "ignore_self": ignore_self}

@@ -1,16 +1,14 @@
-"""A stand-in for the card: NumPy arrays, and the real CUDA source compiled as C++.
+"""The real CUDA source, compiled as C++.
 
-Each thread of a block is a real thread, and `__syncthreads` a real barrier. Half-precision factors
-are multiplied with float32 accumulation, as tensor cores do.
+Each thread of a block is a real thread, and `__syncthreads` a real barrier.
 """
 
 import ctypes
+import re
 import subprocess
-from contextlib import nullcontext
-
-import numpy as np
-
-from cellsieve.gpu.cuda import ROWS_IN_A_BLOCK, kernel_source
+import tempfile
+from functools import cache
+from pathlib import Path
 
 PRELUDE = """
 #include <barrier>
@@ -32,7 +30,7 @@ static float from_half(unsigned short bits) {
 }
 """
 LAUNCHER = """
-extern "C" void launch(int n_blocks, double* a, double* b, long long* c, double* d, double* e,
+extern "C" void launch(int n_blocks, REAL* a, REAL* b, long long* c, REAL* d, double* e,
                        float* f, void* g, long long h, int i, int j, int k, int l, int m, int n) {
     std::barrier<> all(THREADS);
     barrier = &all;
@@ -46,54 +44,27 @@ extern "C" void launch(int n_blocks, double* a, double* b, long long* c, double*
 """
 
 
-def compile_kernel(folder):
-    """Return the compiled kernel, or None where there is no compiler for it."""
-    (folder / "prelude.cpp").write_text(PRELUDE)
-    (folder / "kernel.cpp").write_text(PRELUDE + kernel_source(threads=4) + LAUNCHER)
-    compiler = ["g++", "-std=c++20", "-O1", "-shared", "-fPIC", "-pthread"]
+COMPILER = ["g++", "-std=c++20", "-O1", "-shared", "-fPIC", "-pthread", "-x", "c++", "-"]
+
+
+@cache
+def can_compile():
+    """Say whether there is a compiler with C++20's barriers and half precision."""
     try:
-        subprocess.run([*compiler, "-fsyntax-only", "prelude.cpp"], cwd=folder, check=True)
+        subprocess.run(
+            [*COMPILER, "-E"], input=b"#include <barrier>", capture_output=True, check=True
+        )
+        subprocess.run([*COMPILER, "-fsyntax-only"], input=b"_Float16 half;", check=True)
     except (OSError, subprocess.CalledProcessError):
-        return None
-    subprocess.run([*compiler, "kernel.cpp", "-o", "kernel.so"], cwd=folder, check=True)
-    return ctypes.CDLL(str(folder / "kernel.so"))
+        return False
+    return True
 
 
-class EmulatedCard:
-    xp = np
-
-    def __init__(self, library):
-        self.library = library
-        self.free = 10**10
-        self.largest_tile = np.inf
-        self.tiles, self.uploads = [], []
-
-    def free_bytes(self):
-        return self.free
-
-    def upload(self, array):
-        self.uploads.append(array)
-        return array.copy()
-
-    def download(self, array):
-        return array
-
-    def copying(self):
-        return nullcontext()
-
-    def wait(self):
-        pass
-
-    def launch(self, n_rows, arguments):
-        weights = arguments[6]
-        if weights.size > self.largest_tile:
-            raise MemoryError
-        self.tiles.append(weights.shape)
-        assert all(array.flags.c_contiguous for array in arguments[:7])
-        pointers = [ctypes.c_void_p(array.ctypes.data) for array in arguments[:7]]
-        numbers = [np.ctypeslib.as_ctypes_type(each.dtype)(each) for each in arguments[7:]]
-        self.library.launch(-(-n_rows // ROWS_IN_A_BLOCK), *pointers, *numbers)
-
-    def add_product(self, sums, weights, values):
-        assert weights.dtype == values.dtype
-        sums += weights.astype(np.float32) @ values.astype(np.float32)
+@cache
+def compiled(source):
+    """Return the library of a kernel, with four threads in a block."""
+    source = PRELUDE + re.sub(r"#define THREADS \d+", "#define THREADS 4", source) + LAUNCHER
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder) / "kernel.so"
+        subprocess.run([*COMPILER, "-o", library], input=source.encode(), check=True)
+        return ctypes.CDLL(str(library))

@@ -2,6 +2,7 @@ from .blocks import Block as Block
 from .blocks import even_blocks as even_blocks
 from .blocks import row_blocks as row_blocks
 from .device import array_module as array_module
+from .device import device_turn as device_turn
 from .device import gpu_works as gpu_works
 from .device import resolve_device as resolve_device
 from .device import to_device as to_device

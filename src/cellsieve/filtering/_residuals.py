@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Block, array_module, even_blocks, to_device, to_host
-from ..matrix import Context, Matrix, MemorySource, Rows, Source, dense
+from ..compute import Block, Executor, even_blocks
+from ..matrix import Matrix, MemorySource, Rows, Source, dense
 from .operators.base import ComputedRows, rows_of
 
 _STRIP_BYTES = 2 << 20
@@ -50,13 +50,11 @@ class Residuals(ComputedRows):
     def _of_sources(self, rows: Rows) -> Matrix:
         if not len(rows):
             return self.read(Block(0, 0))
-        return to_host(_minus(rows_of(self.values, rows), self.means.take(rows)))
+        return _minus(rows_of(self.values, rows), self.means.take(rows))
 
 
 def _minus(values: Matrix, means: Any) -> Any:
     """Return `values − means`, in the memory of `means`."""
-    if (xp := array_module(means)) is not np:
-        return xp.subtract(dense(to_device(values, "gpu")), means, out=means)
     # Strips stay in the processor's cache, and spare a second dense block.
     rows = MemorySource(values)
     for strip in even_blocks(len(means), max(1, _STRIP_BYTES // means[0].nbytes)):
@@ -64,10 +62,10 @@ def _minus(values: Matrix, means: Any) -> Any:
     return means
 
 
-def pseudocount_of(residuals: Source, blocks: list[Block], ctx: Context) -> float:
+def pseudocount_of(residuals: Source, blocks: list[Block], executor: Executor) -> float:
     """Return the constant that makes the smallest value zero."""
     task = partial(_least, residuals)
-    minima = ctx.executor.map(task, blocks, label="Finding the least", device=ctx.device)
+    minima = executor.map(task, blocks, label="Finding the least")
     return -float(np.fmin.reduce(list(minima)))
 
 

@@ -1,6 +1,7 @@
 """SiFT from end to end: check, state the kernel, plan, subtract, commit."""
 
 import os
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._residuals import Residuals, Shifted, pseudocount_of
 from .binding import BoundKernel, FilterProblem
 from .lazy import StoredKernel
 from .operators.gather import free_mirrors
+from .operators.gpu_tiles import gpu_block_rows
 from .settings import (
     check_destination,
     check_keep,
@@ -90,7 +92,7 @@ def sift(
     rng
         The seed for breaking ties between neighbours and for approximate search.
     device
-        Where to compute.
+        Where to compute. A GPU takes only the work that is quadratic in the cells.
     executor
         `None` for threads in this process, or a cluster from ``cellsieve_scale.connect``.
 
@@ -178,6 +180,8 @@ def sift(
         )
         weights = checked_weights(kernel, inputs)
         cells.remember("K", (weights, inputs.source, inputs.target, genes))
+        if lazy:  # Its values are computed on the CPU when they are read.
+            inputs.context = replace(run.context, device="cpu")
         problem = FilterProblem(
             inputs,
             obsm,
@@ -197,8 +201,8 @@ def sift(
         finally:
             free_mirrors(run.context)
 
-        inputs.record(form=bound.operator.form, **bound.means.facts)
-        inputs.record(normalized=bound.sources.normalize, device=context.device, n_cells=shape[0])
+        inputs.record(form=bound.operator.form, device=bound.means.device, **bound.means.facts)
+        inputs.record(normalized=bound.sources.normalize, n_cells=shape[0])
         if genes is not None:
             inputs.record(genes=names[genes])
         read = MatrixRef.of(layer, obsm, bound.sources.normalize)
@@ -222,7 +226,8 @@ def _define(
     """Return what a lazy result stores."""
     if pseudocount:
         residuals, ctx = Residuals.of(bound.sources, bound.means, inputs.source), inputs.context
-        inputs.record(pseudocount=pseudocount_of(residuals, residuals.blocks(ctx.executor), ctx))
+        blocks = residuals.blocks(ctx.executor)
+        inputs.record(pseudocount=pseudocount_of(residuals, blocks, ctx.executor))
     return StoredKernel(bound.operator, inputs.source, inputs.target, bound.table, genes).record()
 
 
@@ -230,12 +235,14 @@ def _write(bound: BoundKernel, inputs: Inputs, run: Run, *, pseudocount: bool) -
     """Stage the dense result."""
     residuals, ctx = Residuals.of(bound.sources, bound.means, inputs.source), run.context
     block_rows = bound.operator.block_rows(inputs.n_cells, bound.targets, ctx.executor)
+    if bound.means.device == "gpu":
+        block_rows = max(block_rows, gpu_block_rows(residuals.shape, ctx.executor))
     sink = run.stage("residuals", residuals.shape, block_rows)
-    sink.fill(residuals.read, label="Filtering", device=ctx.device)
+    sink.fill(residuals.read, label="Filtering", device=bound.means.device)
     if not pseudocount:
         return sink
     # Into a second copy: in place, a block that is tried again would be shifted twice.
-    constant = pseudocount_of(sink.source(), sink.blocks, ctx)
+    constant = pseudocount_of(sink.source(), sink.blocks, ctx.executor)
     inputs.record(pseudocount=constant)
     shifted = run.stage("shifted", sink.shape, len(sink.blocks[0]))
     shifted.fill(Shifted(sink.source(), constant).read, label="Adding the pseudocount")

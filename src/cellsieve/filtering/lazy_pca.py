@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..compute import Block, Device, to_device, to_host
+from ..compute import Block, Device, device_turn, to_device, to_host
 from ..decomposition import Components, leading_eigenvectors
 from ..matrix import (
     Context,
@@ -119,7 +119,7 @@ class _ThroughKernel:
         blocks = self.values.blocks(ctx.executor)
         items = ((block, weights[block.rows]) for block in blocks)
         task = partial(_back, self.values, ctx.device)
-        parts = ctx.executor.map(task, items, label=label, total=len(blocks), device=ctx.device)
+        parts = ctx.executor.map(task, items, label=label, total=len(blocks))
         return sum(parts, np.zeros(vectors.shape))
 
     def _sides(self) -> list[Any]:
@@ -130,9 +130,9 @@ class _ThroughKernel:
 
 def _back(values: Source, device: Device, item: tuple[Block, Narrow]) -> Any:
     block, weights = item
-    return to_host(
-        transposed_times(*(to_device(each, device) for each in (values.read(block), weights)))
-    )
+    rows = values.read(block)
+    with device_turn(device) as own:
+        return to_host(transposed_times(to_device(rows, own), to_device(weights, own)))
 
 
 @dataclass(frozen=True, eq=False)

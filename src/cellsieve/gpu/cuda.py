@@ -13,10 +13,11 @@ ROWS_IN_A_BLOCK = 8
 THREADS_IN_A_BLOCK = 128
 
 
-def kernel_source(threads: int = THREADS_IN_A_BLOCK) -> str:
-    """Return the fused kernel's CUDA source, ready to compile."""
+def kernel_source(real: str) -> str:
+    """Return the fused kernel's CUDA source, with distances in "float" or "double"."""
+    macros = {"ROWS": ROWS_IN_A_BLOCK, "THREADS": THREADS_IN_A_BLOCK, "REAL": real}
     body = (files(__package__) / "tile_weights.cu").read_text()
-    return f"#define ROWS {ROWS_IN_A_BLOCK}\n#define THREADS {threads}\n{body}"
+    return "".join(f"#define {name} {value}\n" for name, value in macros.items()) + body
 
 
 class CudaDevice:
@@ -24,7 +25,10 @@ class CudaDevice:
 
     def __init__(self) -> None:
         self.xp: Any = import_module("cupy")
-        self._kernel = self.xp.RawKernel(kernel_source(), "tile_weights")
+        self._kernels = {
+            np.dtype(dtype): self.xp.RawKernel(kernel_source(real), "tile_weights")
+            for dtype, real in ((np.float32, "float"), (np.float64, "double"))
+        }
         self._copy_stream = self.xp.cuda.Stream(non_blocking=True)
 
     def free_bytes(self) -> int:
@@ -47,8 +51,9 @@ class CudaDevice:
         self.xp.cuda.get_current_stream().synchronize()
 
     def launch(self, n_rows: int, arguments: tuple[Any, ...]) -> None:
-        """Start `tile_weights` on `n_rows` rows."""
-        self._kernel((-(-n_rows // ROWS_IN_A_BLOCK),), (THREADS_IN_A_BLOCK,), arguments)
+        """Start `tile_weights` on `n_rows` rows, in the precision of the first argument."""
+        kernel = self._kernels[arguments[0].dtype]
+        kernel((-(-n_rows // ROWS_IN_A_BLOCK),), (THREADS_IN_A_BLOCK,), arguments)
 
     def add_product(self, sums: Any, weights: Any, values: Any) -> None:
         """`sums += weights @ values` in float32, on tensor cores for half-precision factors."""

@@ -8,7 +8,7 @@ from .encoding import ALIGNMENT
 #: Threads that read and upload tiles. Each keeps up to three in flight.
 READERS = 2
 
-_MAX_SIDE = 8192
+MAX_TILE_SIDE = 8192
 _USABLE_SHARE = 0.8
 
 
@@ -32,7 +32,7 @@ class Shape:
     max_columns: int
 
     def tile_bytes(self, columns: int) -> int:
-        return columns * (self.n_genes * self.item_bytes + 8 * self.n_dimensions)
+        return columns * (self.n_genes * self.item_bytes + 12 * self.n_dimensions)
 
     def working_bytes(self, rows: int, columns: int) -> int:
         """Weights, sums and their decoding, tiles in flight, and each reader's temporaries."""
@@ -45,7 +45,7 @@ def plan_tiles(free_bytes: int, shape: Shape) -> TilePlan:
     """Take the largest tiles that fit, and keep as many targets as the rest of the memory holds."""
     budget = int(free_bytes * _USABLE_SHARE)
     widest = max(ALIGNMENT, shape.max_columns // ALIGNMENT * ALIGNMENT)
-    side = _MAX_SIDE
+    side = MAX_TILE_SIDE
     while (working := shape.working_bytes(side, min(side, widest))) > budget:
         side //= 2
         if side < ALIGNMENT:

@@ -61,7 +61,7 @@ class Knn:
         batches = self._batches(inputs)
         self._check_k(len(batches), inputs)
         started = time.perf_counter()
-        graphs, recalls, sizes = [], [], []
+        graphs, recalls, sizes, methods = [], [], [], set()
         for source, target in inputs.by_level():
             # Without target= the graph is made symmetric, so every cell is searched for.
             rows = np.flatnonzero(source if inputs.has_target else target)
@@ -80,11 +80,13 @@ class Knn:
             if inputs.keep is not None and target.sum() == 1:
                 # A level's only cell has no neighbour, and is left as it is.
                 graphs.append(sparse.diags_array(target.astype(np.float32), format="csr"))
+            methods.update(found.methods)
             if found.recall is not None:
                 recalls.append(found.recall)
                 sizes.append(len(rows))
         inputs.record(
             neighbors="approximate" if recalls else "exact",
+            neighbor_search=", ".join(sorted(methods)),
             neighbor_seconds=time.perf_counter() - started,
             **({"neighbor_recall": float(np.average(recalls, weights=sizes))} if recalls else {}),
         )

@@ -1,4 +1,7 @@
-"""The two kinds of pass over a source. Blocks and shared arrays arrive on the device."""
+"""The two kinds of pass over a source. Blocks and shared arrays arrive on the device.
+
+Reading sets their pace, so every worker takes blocks, and those that have a GPU use it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Block, Device, to_device, to_host
+from ..compute import Block, Device, device_turn, to_device, to_host
 from .context import Context
 from .sources import Source
 
@@ -24,7 +27,7 @@ def sum_blocks(
     step = int(np.clip(len(blocks) // _MIN_SUMS, 1, _MAX_BLOCKS_IN_A_SUM))
     spans = [blocks[start : start + step] for start in range(0, len(blocks), step)]
     task = partial(_on_blocks, source, ctx.device, function, shared)
-    results = ctx.executor.map(task, spans, label=label, device=ctx.device)
+    results = ctx.executor.map(task, spans, label=label)
     totals = [np.array(part, dtype=np.float64) for part in next(results)]
     for result in results:
         for total, part in zip(totals, result, strict=True):
@@ -43,7 +46,7 @@ def map_rows(
     """Stack the one array that `function(block, *shared)` returns: rows × `width`."""
     blocks = source.blocks(ctx.executor)
     task = partial(_on_blocks, source, ctx.device, function, shared)
-    results = ctx.executor.map(task, [[b] for b in blocks], label=label, device=ctx.device)
+    results = ctx.executor.map(task, [[b] for b in blocks], label=label)
     stacked = np.empty((source.shape[0], width), dtype=np.float32)
     for block, (result,) in zip(blocks, results, strict=True):
         stacked[block.rows] = result
@@ -57,9 +60,12 @@ def _on_blocks(
     shared: tuple[Any, ...],
     blocks: list[Block],
 ) -> list[Any]:
-    arguments = [to_device(array, device) for array in shared]
-    results = (function(to_device(source.read(block), device), *arguments) for block in blocks)
-    totals = next(results)
-    for result in results:
-        totals = tuple(total + part for total, part in zip(totals, result, strict=True))
-    return [to_host(total) for total in totals]
+    def of_block(block: Block) -> list[Any]:
+        arrays = source.read(block), *shared
+        with device_turn(device) as own:
+            return list(map(to_host, function(*(to_device(array, own) for array in arrays))))
+
+    totals = of_block(blocks[0])
+    for result in map(of_block, blocks[1:]):
+        totals = [total + part for total, part in zip(totals, result, strict=True)]
+    return totals

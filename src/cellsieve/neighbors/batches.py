@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..compute import notify, require_memory
 from ..matrix import Context
-from .search import knn
+from .search import knn, search_method
 
 # Up to this many pairs of cells (about 30,000 against 30,000), an exact search takes seconds.
 _EXACT_PAIRS = 1e9
@@ -26,6 +26,8 @@ class Neighbors:
     indices: NDArray[np.int32]
     distances: NDArray[np.float32]
     recall: float | None
+    #: The `search_method` of each batch.
+    methods: list[str]
 
 
 def find_neighbors(
@@ -54,12 +56,14 @@ def find_neighbors(
         notify(f"Finding the neighbours of {len(rows):,} cells.")
     indices = np.full((len(rows), share * len(batches)), -1, np.int32)
     distances = np.full(indices.shape, np.inf, np.float32)
-    recalls = []
+    recalls, methods = [], []
     for number, batch in enumerate(batches):
         k = min(share + 1, len(batch))
         ties = _Ties(points, batch, k, rng)
         found, recall = knn(queries, _take(points, ties.searched), k, ctx, exact=exact, rng=rng)
         recalls.append(recall)
+        shape = len(ties.searched), points.shape[1]
+        methods.append(search_method(len(rows), shape, k, ctx, exact=exact))
         places = np.full(len(rows), share)
         if counts_itself:
             places -= np.isin(rows, batch)
@@ -74,7 +78,8 @@ def find_neighbors(
             distances[part, columns] = np.where(used, gaps[:, :kept], np.inf)
     measured = [1.0 if recall is None else recall for recall in recalls]
     approximate = any(recall is not None for recall in recalls)
-    return Neighbors(rows, indices, distances, float(np.mean(measured)) if approximate else None)
+    recall = float(np.mean(measured)) if approximate else None
+    return Neighbors(rows, indices, distances, recall, methods)
 
 
 class _Ties:

@@ -8,14 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..compute import Device, Executor, even_blocks, gpu_works
-from ..gpu import keops, racing
+from ..compute import Device, Executor, even_blocks
+from ..gpu import keops
 from ..matrix import Context
-from .exact import QUERIES, closest
+from .exact import QUERIES, closest, closest_on_gpu
 
 _LABEL = "Finding neighbours"
 _TREE_DIMENSIONS = 6
 _GPU_QUERIES = 1 << 15
+# The card's search is quadratic, so beyond a million cells the clusters on the CPU catch up.
+_MAX_GPU_PAIRS = 1e12
+# KeOps keeps each query's best in registers.
+_MAX_KEOPS_NEIGHBORS = 56
 # Fewer pairs of cells are compared before a cluster has been told about them.
 _MIN_PAIRS_FOR_WORKERS = 1e9
 
@@ -37,22 +41,35 @@ def knn(
     neighbours found for a sample of queries, which is `None` when the search was exact.
     """
     search: Callable[[Any], Any]
-    if targets.shape[1] <= _TREE_DIMENSIONS:
+    method = search_method(len(queries), targets.shape, k, ctx, exact=exact)
+    if method == "clusters":
+        from .inverted_file import approximate_knn
+
+        return approximate_knn(queries, targets, k, ctx, rng, label=_LABEL)
+    if method == "tree":
         search = partial(_in_tree, KDTree(targets), k)
         return _by_runs(search, queries, k, 64 * QUERIES, ctx.threads), None
-    # This search runs in this process, which may have no card where a cluster's workers do.
-    if ctx.device == "gpu" and gpu_works():
-        search = _gpu_search(queries, targets, k)
-        return _by_runs(search, queries, k, _GPU_QUERIES, ctx.threads, "gpu"), None
-    if exact or len(targets) < 16 * max(k, QUERIES):
+    if method == "tiles":
         if len(queries) * len(targets) < _MIN_PAIRS_FOR_WORKERS:
             ctx = Context(ctx.threads)
         search = partial(closest, targets=ctx.scratch.put(targets), k=k, device="cpu")
         return _by_runs(search, queries, k, 8 * QUERIES, ctx.executor), None
+    stored = ctx.scratch.put(targets)
+    search = partial(closest_on_gpu, targets=stored, k=k, by_keops=method == "gpu keops")
+    return _by_runs(search, queries, k, _GPU_QUERIES, ctx.executor, "gpu"), None
 
-    from .inverted_file import approximate_knn
 
-    return approximate_knn(queries, targets, k, ctx, rng, label=_LABEL)
+def search_method(
+    n_queries: int, targets: tuple[int, ...], k: int, ctx: Context, *, exact: bool
+) -> str:
+    """Name how `knn` searches targets of this shape, which `uns` records."""
+    n_targets, n_dims = targets
+    if n_dims <= _TREE_DIMENSIONS:
+        return "tree"
+    if ctx.device == "gpu" and (exact or n_queries * n_targets <= _MAX_GPU_PAIRS):
+        by_keops = k <= _MAX_KEOPS_NEIGHBORS and keops.serves(n_queries, n_targets, ctx.executor)
+        return "gpu keops" if by_keops else "gpu tiles"
+    return "tiles" if exact or n_targets < 16 * max(k, QUERIES) else "clusters"
 
 
 def _by_runs(
@@ -72,12 +89,3 @@ def _by_runs(
 
 def _in_tree(tree: KDTree, k: int, queries: NDArray[Any]) -> Any:
     return tree.query(queries, k=range(1, k + 1))[1]
-
-
-def _gpu_search(queries: NDArray[Any], targets: NDArray[Any], k: int) -> Callable[[Any], Any]:
-    """Return the quicker exact search on this card: by tiles, or by KeOps."""
-    tiles = partial(closest, targets=targets, k=k, device="gpu")
-    by_keops = partial(keops.nearest, targets=targets, k=k, backend="GPU")
-    race = len(queries) * len(targets) >= racing.PAIRS_WORTH_A_RACE and keops.installed()
-    wins = race and racing.second_wins(tiles, by_keops, (queries[:_GPU_QUERIES],))
-    return by_keops if wins else tiles

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compute import Block, Executor, even_blocks
-from ...matrix import Context, Matrix, MemorySource, Rows, Scratch, Source, map_rows
+from ...compute import Block, Device, Executor, even_blocks
+from ...matrix import Context, Matrix, MemorySource, Rows, Scratch, Source
 
 #: A dense float32 matrix of few columns, held in this process.
 Narrow: TypeAlias = NDArray[np.float32]
@@ -42,13 +42,14 @@ class KernelOperator(ABC):
 
     @abstractmethod
     def transposed_times(self, narrow: Narrow, ctx: Context) -> Narrow:
-        """Return `Kᵀ·narrow`, on the CPU."""
+        """Return `Kᵀ·narrow`."""
 
     def times(self, narrow: Narrow, ctx: Context) -> Narrow:
-        """Return `K·narrow`, on the CPU."""
-        ctx = Context(ctx.executor)
-        means = self.bind(MemorySource(narrow), ctx, copy=False)
-        return map_rows(means, _itself, ctx, width=narrow.shape[1], label="Averaging")
+        """Return `K·narrow`."""
+        means = self.bind(MemorySource(narrow), Context(ctx.executor, ctx.device), copy=False)
+        blocks = means.blocks(ctx.executor)
+        parts = ctx.executor.map(means.read, blocks, label="Averaging", device=means.device)
+        return np.vstack(list(parts))
 
     def block_rows(self, n_rows: int, targets: Source, executor: Executor) -> int:
         """Return how many of `n_rows` rows to compute at once."""
@@ -59,15 +60,13 @@ class KernelOperator(ABC):
         return 0
 
 
-def _itself(block: Matrix) -> tuple[Matrix]:
-    return (block,)
-
-
 class ComputedRows(Source):
     """Dense float32 rows that are computed as they are asked for. The reader may write to them."""
 
     #: What was chosen or measured on the way, for the record of the run.
     facts: Mapping[str, Any] = MappingProxyType({})
+    #: Where they are computed. Only the quadratic forms gain from a GPU; all return NumPy arrays.
+    device: Device = "cpu"
 
     @property
     def is_sparse(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...compute import Block, Device, Executor, array_module, check_cancelled, to_device
+from ...compute import Block, Device, Executor, array_module, check_cancelled, to_device, to_host
 from ...matrix import (
     Context,
     Matrix,
@@ -167,7 +167,7 @@ class _Streamed(ComputedRows):
     weights: Source
     targets: Source
     target_blocks: list[Block]
-    device: Device
+    device: Device = "cpu"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -180,4 +180,4 @@ class _Streamed(ComputedRows):
             check_cancelled()
             values = dense(to_device(self.targets.read(block), self.device))
             result += weights[:, block.rows] @ values
-        return result
+        return to_host(result)

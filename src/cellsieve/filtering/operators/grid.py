@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from ...compute import Block, Executor, even_blocks, to_device, to_host
+from ...compute import Block, Executor, even_blocks
 from ...matrix import Context, Matrix, MemorySource, Rows, Source, Stacked, dense
 from .base import (
     ComputedRows,
@@ -93,7 +93,7 @@ class GridOperator(KernelOperator):
         return self.tiles.shape
 
     def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> "GridMeans":
-        tiles = self.tiles
+        tiles, ctx = self.tiles, replace(ctx, device="cpu")
         table = self._spread(tiles.scaled(tiles.targets), targets, ctx)
         numbers = tiles.scaled(tiles.sources), self.totals, self.own_weights, tiles.own
         sources, exact = RowArrays(ctx.scratch, *numbers), self._exact_means(targets, ctx)
@@ -102,9 +102,7 @@ class GridOperator(KernelOperator):
     def checked(self, means: "GridMeans", sources: Source, ctx: Context) -> "GridMeans | None":
         """Return the means with their measured error, or None if that is too large."""
         task = partial(_largest_error, means, sources)
-        ((error, scale),) = ctx.executor.map(
-            task, [self.probes], label="Checking", device=ctx.device
-        )
+        ((error, scale),) = ctx.executor.map(task, [self.probes], label="Checking")
         # Values far smaller than logs are held to a relative error, and far larger ones to
         # little more than single precision, which tiles would not better.
         is_accurate = error <= max(_TOLERANCE * min(1, scale), _ROUNDING * scale)
@@ -175,7 +173,7 @@ class GridOperator(KernelOperator):
         pieces = []
         for group in even_blocks(exact.shape[0], step):
             items = [(exact.sources[group.rows], exact.own[group.rows], span) for span in spans]
-            parts = executor.map(task, items, label="Exact rows", device=ctx.device)
+            parts = executor.map(task, items, label="Exact rows")
             means, logs = zip(*parts, strict=True)
             shares = softmax(logs, axis=0).astype(np.float32)[:, :, None]
             merged = sum(share * part for share, part in zip(shares, means, strict=True))
@@ -203,19 +201,18 @@ class GridMeans(ComputedRows):
         result = self.collected(rows)
         _, patched, places = np.intersect1d(rows, self.exact_rows, return_indices=True)
         if len(places):
-            result[patched] = to_device(rows_of(self.exact, places), self.table.device)
+            result[patched] = rows_of(self.exact, places)
         return result
 
     def collected(self, rows: Rows) -> Matrix:
         """Return what the grid alone gives."""
-        device = self.table.device
         points, totals, own_weights, own = self.sources.take(rows)
         result = self.table.collect(points)
         if len(selves := np.flatnonzero(own >= 0)):
-            values = dense(to_device(rows_of(self.targets, own[selves]), device))
-            where = slice(None) if len(selves) == len(rows) else to_device(selves, device)
-            result[where] -= to_device(own_weights[selves], device)[:, None] * values
-        result /= to_device(totals, device)[:, None]
+            values = dense(rows_of(self.targets, own[selves]))
+            where = slice(None) if len(selves) == len(rows) else selves
+            result[where] -= own_weights[selves, None] * values
+        result /= totals[:, None]
         return result
 
 
@@ -224,12 +221,11 @@ def _spans(blocks: list[Block], n_spans: int) -> list[list[Block]]:
 
 
 def _span_means(targets: Targets, item: tuple[Any, Any, list[Block]]) -> tuple[Any, Any]:
-    means, logs = targets.means(*item)
-    return to_host(means), to_host(logs)
+    return targets.means(*item)
 
 
 def _largest_error(means: GridMeans, sources: Source, rows: Rows) -> tuple[float, float]:
     """Return the grid's largest error on the checked cells, and their largest value."""
     exact = means.exact.take(np.searchsorted(means.exact_rows, rows))
-    errors = to_host(means.collected(rows)) - exact
+    errors = means.collected(rows) - exact
     return float(abs(errors).max()), float(abs(sources.take(rows)).max())

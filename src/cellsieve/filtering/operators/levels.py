@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compute import Executor, to_host
+from ...compute import Executor
 from ...matrix import Context, Expression, Matrix, Rows, Source, cache_in_order, copy_bytes
 from .base import ComputedRows, KernelOperator, Narrow, RowArrays
 from .states import StatesOperator
@@ -47,15 +47,16 @@ class Difference(KernelOperator):
 
 class _DifferenceMeans(ComputedRows):
     def __init__(self, means: ComputedRows, level_means: ComputedRows) -> None:
-        self._means, self._level_means, self.facts = means, level_means, means.facts
+        self._means, self._level_means = means, level_means
+        self.facts, self.device = means.facts, means.device
 
     @property
     def shape(self) -> tuple[int, int]:
         return self._means.shape
 
     def take(self, rows: Rows) -> Matrix:
-        result = to_host(self._means.take(rows))
-        result -= to_host(self._level_means.take(rows))
+        result = self._means.take(rows)
+        result -= self._level_means.take(rows)
         return result
 
 
@@ -122,6 +123,7 @@ class _Interleaved(ComputedRows):
     def __init__(self, parts: Sequence[ComputedRows], sources: RowArrays) -> None:
         self._parts, self._sources = parts, sources
         self.facts = _merged([part.facts for part in parts])
+        self.device = "gpu" if any(part.device == "gpu" for part in parts) else "cpu"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -132,7 +134,7 @@ class _Interleaved(ComputedRows):
         result = np.empty((len(rows), self.shape[1]), np.float32)
         for number in np.unique(numbers):
             own = numbers == number
-            result[own] = to_host(self._parts[number].take(places[own]))
+            result[own] = self._parts[number].take(places[own])
         return result
 
 

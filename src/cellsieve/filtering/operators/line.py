@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...compute import Executor, check_cancelled, even_blocks, require_memory, to_host
+from ...compute import Executor, check_cancelled, even_blocks, require_memory
 from ...matrix import Context, Matrix, Rows, Source, copy_bytes
 from .base import ComputedRows, KernelOperator, Narrow
 from .gather import MatrixOperator
@@ -139,7 +139,7 @@ class _Sum(ComputedRows):
 
     def take(self, rows: Rows) -> Matrix:
         result = self.near.take(rows)
-        result += to_host(self.far.take(rows))
+        result += self.far.take(rows)
         return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compute import Block, Device, array_module, check_cancelled, even_blocks, to_device, to_host
+from ...compute import Block, check_cancelled, even_blocks
 from ...matrix import Context, Source, dense
 from .lattice import Lattice
 
@@ -22,16 +22,15 @@ class NodeSums:
     lattice: Lattice
     panels: list[NDArray[np.int64]]
     sums: list[Any]
-    device: Device
 
     def collect(self, points: NDArray[Any]) -> Any:
         """Return the weighted sums that reach cells at `points`."""
         shape = len(points), self.sums[0].shape[-1]
-        result = array_module(to_device(points[:0], self.device)).zeros(shape, np.float32)
+        result = np.zeros(shape, np.float32)
         for bricks, stored in zip(self.panels, self.sums, strict=True):
             if len(near := self.lattice.beside(points, bricks)):
-                sums = to_device(stored[:], self.device)
-                for place, cells, weights in _runs(self.lattice, points, near, bricks, self.device):
+                sums = stored[:]
+                for place, cells, weights in _runs(self.lattice, points, near, bricks):
                     part = weights @ sums[place]
                     part += result.take(cells, axis=0)
                     result[cells] = part
@@ -47,38 +46,38 @@ def spread(
     ctx: Context,
 ) -> NodeSums:
     """Sum the `values` of cells at `points` at the nodes. A task is one span for one panel."""
-    scratch, device = ctx.scratch, ctx.device
-    task = partial(_spread_span, lattice, scratch.put(points), values, device)
+    scratch = ctx.scratch
+    task = partial(_spread_span, lattice, scratch.put(points), values)
     items = [(panel, span) for panel in panels for span in spans]
     sums, total = [], None
-    parts = ctx.executor.map(task, items, label="Spreading onto the grid", device=device)
+    parts = ctx.executor.map(task, items, label="Spreading onto the grid")
     for number, part in enumerate(parts, 1):
         total = part if total is None else np.add(total, part, out=total)
         if number % len(spans) == 0:
             sums.append(scratch.put(total))
             total = None
-    return NodeSums(lattice, panels, sums, device)
+    return NodeSums(lattice, panels, sums)
 
 
 def _spread_span(
-    lattice: Lattice, stored: Any, targets: Source, device: Device, item: tuple[Any, list[Block]]
+    lattice: Lattice, stored: Any, targets: Source, item: tuple[Any, list[Block]]
 ) -> Any:
     bricks, blocks = item
     shape = len(bricks), lattice.nodes_per_brick, targets.shape[1]
-    sums = to_device(np.zeros(shape, np.float32), device)
+    sums = np.zeros(shape, np.float32)
     for block in blocks:
         points = stored[block.rows]
         if len(near := lattice.beside(points, bricks)):
-            values = _dense_rows(targets, block.start + near, device)
-            runs = _runs(lattice, points[near], np.arange(len(near)), bricks, device)
+            values = _dense_rows(targets, block.start + near)
+            runs = _runs(lattice, points[near], np.arange(len(near)), bricks)
             for place, cells, weights in runs:
                 sums[place] += weights.T @ values.take(cells, axis=0)
-    return to_host(sums)
+    return sums
 
 
-def _dense_rows(source: Source, rows: NDArray[np.intp], device: Device) -> Any:
-    if device == "gpu" or not (source.in_memory and source.is_sparse):
-        return dense(to_device(source.take(rows), device))
+def _dense_rows(source: Source, rows: NDArray[np.intp]) -> Any:
+    if not (source.in_memory and source.is_sparse):
+        return dense(source.take(rows))
     # A strip is copied, normalised and made dense while it is in the processor's cache.
     values = np.empty((len(rows), source.shape[1]), np.float32)
     for strip in even_blocks(len(rows), 2 * _ROWS_IN_CACHE):
@@ -87,15 +86,15 @@ def _dense_rows(source: Source, rows: NDArray[np.intp], device: Device) -> Any:
 
 
 def _runs(
-    lattice: Lattice, points: NDArray[Any], rows: Any, bricks: NDArray[np.int64], device: Device
+    lattice: Lattice, points: NDArray[Any], rows: Any, bricks: NDArray[np.int64]
 ) -> Iterator[tuple[int, Any, Any]]:
     """Yield a brick's place among `bricks`, a few of the `rows` that reach it, and their `φ`."""
     contacts = lattice.contacts(points[rows])
     for place, pairs in contacts.among(bricks):
         check_cancelled()
-        cells = to_device(rows[contacts.cells[pairs]], device)
-        weights = to_device(lattice.weights(contacts.offsets[pairs]), device)
-        n_parts = -(-len(cells) // _ROWS_IN_CACHE) if device == "cpu" else 1
+        cells = rows[contacts.cells[pairs]]
+        weights = lattice.weights(contacts.offsets[pairs])
+        n_parts = -(-len(cells) // _ROWS_IN_CACHE)
         step = -(-len(cells) // n_parts)
         for first in range(0, len(cells), step):
             yield place, cells[first : first + step], weights[first : first + step]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...compute import Block, Device, Executor, require_memory, row_blocks, to_device, to_host
+from ...compute import Block, Executor, require_memory, row_blocks
 from ...errors import InputError, count
 from ...kernels import Inputs, States
 from ...matrix import Context, Matrix, Rows, Source, dense
@@ -80,7 +80,7 @@ class StatesOperator(KernelOperator):
     def mixed(self, means: NDArray[np.float32], ctx: Context) -> "StateMeans":
         """Return the rows of `K·X`, given the states' means of `X`."""
         put = ctx.scratch.put_rows
-        return StateMeans(put(self.given_cell), put(means), ctx.device)
+        return StateMeans(put(self.given_cell), put(means))
 
     def times(self, narrow: Narrow, ctx: Context) -> Narrow:
         return self._through(self.members, self.given_cell, narrow)
@@ -93,7 +93,7 @@ class StatesOperator(KernelOperator):
         return dense_block_rows(n_rows, targets, executor, extra_row_bytes=row_bytes)
 
     def _through(self, inward: Matrix, outward: Matrix, narrow: Narrow) -> Narrow:
-        means = (_sum(inward, narrow, "cpu") / self.totals[:, None]).astype(np.float32)
+        means = (_sum(inward, narrow) / self.totals[:, None]).astype(np.float32)
         return np.asarray(outward @ means, np.float32)
 
 
@@ -146,10 +146,8 @@ class StateSums:
         else:  # These bound the partial tables too: a block has no more labels than rows.
             blocks = dense_blocks(targets, ctx.executor)
         items = ((block, *_in_use(self._members[block.rows])) for block in blocks)
-        task = partial(_sum_block, targets, ctx.device)
-        for part in ctx.executor.map(
-            task, items, label="Averaging states", total=len(blocks), device=ctx.device
-        ):
+        task = partial(_sum_block, targets)
+        for part in ctx.executor.map(task, items, label="Averaging states", total=len(blocks)):
             self.add(part)
         self.is_complete = True
 
@@ -160,7 +158,6 @@ class StateMeans(ComputedRows):
 
     given_cell: Source
     means: Source
-    device: Device
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -169,10 +166,9 @@ class StateMeans(ComputedRows):
     def take(self, rows: Rows) -> Matrix:
         states, given_cell = _in_use(rows_of(self.given_cell, rows))
         means = rows_of(self.means, np.arange(self.means.shape[0])[states])
-        means = to_device(means, self.device)
         if (labels := _single_states(given_cell)) is not None:
-            return means.take(to_device(labels, self.device), axis=0)
-        return to_device(given_cell, self.device) @ means
+            return means.take(labels, axis=0)
+        return given_cell @ means
 
 
 def _within_levels(table: Matrix, levels: NDArray[np.intp]) -> Matrix:
@@ -193,19 +189,19 @@ def _in_use(table: Matrix) -> tuple[Any, Matrix]:
 
 
 def _sum_checked(genes: Any, states: Any, members: Matrix, values: Matrix) -> tuple[Any, Any]:
-    return states, _sum(members, values if genes is None else values[:, genes], "cpu")
+    return states, _sum(members, values if genes is None else values[:, genes])
 
 
-def _sum_block(targets: Source, device: Device, item: tuple[Block, Any, Matrix]) -> tuple[Any, Any]:
+def _sum_block(targets: Source, item: tuple[Block, Any, Matrix]) -> tuple[Any, Any]:
     block, states, members = item
-    return states, _sum(members, targets.read(block), device)
+    return states, _sum(members, targets.read(block))
 
 
-def _sum(members: Matrix, values: Matrix, device: Device) -> Any:
+def _sum(members: Matrix, values: Matrix) -> Any:
     # Double precision: these sums run over thousands of cells.
     weights = members.T.astype(np.float64)
     weights = weights.tocsr() if sparse.issparse(weights) else weights
-    return to_host(dense(to_device(weights, device) @ to_device(values, device)))
+    return dense(weights @ values)
 
 
 def _single_states(given_cell: Matrix) -> NDArray[np.intp] | None:

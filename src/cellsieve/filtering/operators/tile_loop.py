@@ -81,7 +81,7 @@ def tile_weights(
         if metric == "euclidean":
             logs = points[rows] @ targets
         else:
-            logs = xp.asarray(-cdist(to_host(points[rows]), to_host(targets), "cityblock"))
+            logs = -cdist(points[rows], targets, "cityblock")
         selves = xp.flatnonzero((own[rows] >= 0) & (own[rows] < logs.shape[1]))
         logs[selves, own[rows][selves]] = -np.inf
         peaks[rows] = xp.maximum(peaks[rows], logs.max(axis=1))
@@ -109,8 +109,10 @@ class Targets:
         """Return places in length scales from the centre, on the device."""
         return to_device((points - self.center) / self.length_scale, self.device)
 
-    def means(self, points: NDArray[Any], own: NDArray[np.intp], blocks: list[Block]) -> Any:
-        """Return `weighted_means` over these blocks."""
+    def means(
+        self, points: NDArray[Any], own: NDArray[np.intp], blocks: list[Block]
+    ) -> tuple[Any, Any]:
+        """Return `weighted_means` over these blocks, in main memory."""
         tiles = ((b.start, self.scaled(self.points[b.rows]), self.values.read(b)) for b in blocks)
         if self.stays_sparse:
             from .sparse_tiles import sparse_weighted_means
@@ -118,4 +120,5 @@ class Targets:
             n_genes = self.values.shape[1]
             return sparse_weighted_means(self.scaled(points), own, tiles, n_genes, self.metric)
         tiles = ((start, near, dense(to_device(part, self.device))) for start, near, part in tiles)
-        return weighted_means(self.scaled(points), to_device(own, self.device), tiles, self.metric)
+        found = weighted_means(self.scaled(points), to_device(own, self.device), tiles, self.metric)
+        return to_host(found[0]), to_host(found[1])

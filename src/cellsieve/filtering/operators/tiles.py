@@ -7,7 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compute import Block, Executor, check_cancelled, even_blocks
+from ...compute import (
+    Block,
+    Device,
+    Executor,
+    array_module,
+    check_cancelled,
+    even_blocks,
+    to_device,
+    to_host,
+)
+from ...gpu import near_rows
 from ...kernels import Decay, Metric
 from ...matrix import Context, Matrix, MemorySource, Rows, Source, cache, copy_bytes
 from .base import (
@@ -85,22 +95,33 @@ class TileOperator(KernelOperator):
 
     def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> ComputedRows:
         readable = cache(targets, ctx) if copy and not targets.in_memory else targets
-        sources = RowArrays(ctx.scratch, self.sources, self.own)
-        if ctx.device == "gpu":
-            columns = len(dense_blocks(targets, ctx.executor, size=2)[0])
-            return gpu_means(sources, self.streamed(readable, ctx), columns, ctx, exact=self.exact)
         streamed = self.streamed(readable, ctx)
-        if streamed.stays_sparse:
-            return _TileMeans(sources, streamed, readable.blocks(ctx.executor))
-        return _TileMeans(sources, streamed, dense_blocks(targets, ctx.executor))
+        if ctx.device == "gpu":
+            near = near_rows(self.scaled(self.sources), self.scaled(self.targets))
+            sources = self.sources, self.own, near
+            columns = len(dense_blocks(targets, ctx.executor, size=2)[0])
+            return gpu_means(sources, streamed, columns, ctx, exact=self.exact)
+        stays_sparse = streamed.stays_sparse
+        blocks = (
+            readable.blocks(ctx.executor) if stays_sparse else dense_blocks(targets, ctx.executor)
+        )
+        return _TileMeans(RowArrays(ctx.scratch, self.sources, self.own), streamed, blocks)
+
+    def times(self, narrow: Narrow, ctx: Context) -> Narrow:
+        # An iteration needs the same matrix each time, which half precision would not give.
+        return KernelOperator.times(replace(self, exact=True), narrow, ctx)
 
     def transposed_times(self, narrow: Narrow, ctx: Context) -> Narrow:
-        ctx = Context(ctx.executor)
+        # `tile_weights` has no Manhattan distance on a GPU.
+        ctx = Context(ctx.executor, ctx.device if self.metric == "euclidean" else "cpu")
         sources = self.scaled(self.sources), self.own, self._log_totals(ctx), narrow
-        blocks = even_blocks(len(self.targets), PRODUCT_ROWS)
+        blocks = even_blocks(len(self.targets), _tile_side(ctx))
         items = ((block.start, self.scaled(self.targets[block.rows])) for block in blocks)
-        task = partial(_transposed_block, sources, self.metric)
-        return np.vstack(list(ctx.executor.map(task, items, label="Averaging", total=len(blocks))))
+        task = partial(_transposed_block, sources, self.metric, ctx.device)
+        parts = ctx.executor.map(
+            task, items, label="Averaging", total=len(blocks), device=ctx.device
+        )
+        return np.vstack(list(parts))
 
     def block_rows(self, n_rows: int, targets: Source, executor: Executor) -> int:
         # Every block reads all targets, so larger blocks mean fewer passes.
@@ -129,13 +150,12 @@ class TileOperator(KernelOperator):
         """Return what `tile_weights` takes as peaks to give rows that sum to one. It is kept."""
         if "_logs" not in self.__dict__:
             nothing = MemorySource(np.empty((len(self.targets), 0), np.float32))
-            blocks = even_blocks(len(self.targets), PRODUCT_ROWS)
+            blocks = even_blocks(len(self.targets), _tile_side(ctx))
             task = partial(_logs_of_block, self.streamed(nothing, ctx), blocks)
             strips = even_blocks(len(self.sources), PRODUCT_ROWS)
             items = [(self.sources[strip.rows], self.own[strip.rows]) for strip in strips]
-            self.__dict__["_logs"] = np.hstack(
-                list(ctx.executor.map(task, items, label="Weighing"))
-            )
+            parts = ctx.executor.map(task, items, label="Weighing", device=ctx.device)
+            self.__dict__["_logs"] = np.hstack(list(parts))
         return np.asarray(self.__dict__["_logs"])
 
 
@@ -158,12 +178,19 @@ def _logs_of_block(targets: Targets, blocks: list[Block], item: tuple[Any, Any])
     return targets.means(*item, blocks)[1]
 
 
-def _transposed_block(sources: tuple[Any, ...], metric: Metric, item: tuple[int, Any]) -> Narrow:
-    (points, own, logs, narrow), (start, targets) = sources, item
-    result = np.zeros((len(targets), narrow.shape[1]), np.float32)
+def _tile_side(ctx: Context) -> int:
+    return PRODUCT_ROWS if ctx.device == "cpu" else 4 * PRODUCT_ROWS
+
+
+def _transposed_block(
+    sources: tuple[Any, ...], metric: Metric, device: Device, item: tuple[int, Any]
+) -> Any:
+    points, own, logs, narrow = (to_device(each, device) for each in sources)
+    start, targets = item[0], to_device(item[1], device)
+    result = array_module(targets).zeros((len(targets), narrow.shape[1]), np.float32)
     for strip in even_blocks(len(points), PRODUCT_ROWS):
         check_cancelled()
         rows = strip.rows
         weights, _ = tile_weights(points[rows], targets, own[rows] - start, logs[rows], metric)
         result += weights.T @ narrow[rows]
-    return result
+    return to_host(result)
