@@ -10,6 +10,8 @@ _LOG_BASES = (1.0, math.log(2), math.log(10))
 _MAX_SMALLEST_COUNT = 8
 # Past this count, a binomial draw is a normal one.
 _MAX_EXACT = 64
+# Nearly all counts are below this, and their logs are looked up.
+_N_SMALL = 5
 
 
 @njit(cache=True, nogil=True)
@@ -58,14 +60,21 @@ def thin_entries(
 ) -> None:
     """Thin CSR rows of logs binomially, in place."""
     golden = np.uint64(0x9E3779B97F4A7C15)
+    before, after = np.empty(_N_SMALL), np.empty(_N_SMALL)
     for row in range(len(keep)):
         share = keep[row]
         if share >= 1:
             continue
         start = np.uint64(_uniform((np.uint64(seed) * golden) ^ np.uint64(cells[row])) * 2.0**53)
+        for small in range(_N_SMALL):
+            before[small] = math.log1p(small * unit[row]) / log_base[row]
+            after[small] = math.log1p(small * new_unit[row]) / log_base[row]
         for entry in range(indptr[row], indptr[row + 1]):
             state = (start + (np.uint64(genes[indices[entry]]) << np.uint64(8))) * golden
-            exact = math.expm1(data[entry] * log_base[row]) / unit[row]
+            nearest = 0
+            for small in range(_N_SMALL):
+                nearest += small * (abs(data[entry] - before[small]) < 1e-5 * before[small])
+            exact = float(nearest) or math.expm1(data[entry] * log_base[row]) / unit[row]
             # Corrected counts are fractions, whose last part is one more, weaker trial.
             count = int(exact + 0.02)
             part = exact - count
@@ -80,4 +89,7 @@ def thin_entries(
                 for _ in range(count):
                     state += golden
                     kept += _uniform(state) < share
-            data[entry] = math.log1p(kept * new_unit[row]) / log_base[row]
+            if kept < _N_SMALL:
+                data[entry] = after[int(kept)]
+            else:
+                data[entry] = math.log1p(kept * new_unit[row]) / log_base[row]
