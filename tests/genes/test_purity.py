@@ -57,3 +57,15 @@ def test_a_mapping_a_series_and_a_column_state_the_same(study):
 def test_bad_options_are_named(study, options, message):
     with pytest.raises(cs.InputError, match=message):
         cs.purity(study, **options)
+
+
+def test_any_column_can_stand_for_the_samples():
+    adata = cs.datasets.example(900, n_genes=200, strength=2)
+    cs.hidden(adata, "condition", control="healthy", sample_key="donor", groupby="cell_type")
+    table = cs.purity(adata, by="phase", stated={"g1": 0.3}).set_index(["group", "phase"])
+    cases = adata.obs.query("condition == 'disease'")
+    is_affected = cases["hidden_label"] == "affected"
+    expected = is_affected.groupby([cases["cell_type"], cases["phase"]], observed=True).mean()
+    assert expected.max() > 0
+    assert table["purity"].to_dict() == expected.to_dict()
+    assert set(table["p_value"].dropna().index.unique("phase")) == {"G1"}

@@ -85,3 +85,15 @@ def test_changed_annotations_are_noticed(adata):
     adata.obs["type"] = adata.obs["type"].replace("B", "A")
     with pytest.raises(cs.InputError, match="obs has changed"):
         cs.purity(adata)
+
+
+def test_no_threshold_restores_the_runs_own_result(adata, finished):
+    relabel(adata, threshold=0.1, group="A")
+    relabel(adata, threshold=0.2, group="A")
+    assert {row["threshold"] for row in HiddenResult.open(adata, "hidden").relabeled} == {0.2}
+    relabel(adata, threshold=None)
+    pd.testing.assert_frame_equal(adata.obs, finished.obs)
+    for name in "summary", "samples", "states":
+        pd.testing.assert_frame_equal(
+            adata.uns["hidden"][name], finished.uns["hidden"][name], check_dtype=False
+        )

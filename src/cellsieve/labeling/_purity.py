@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from ..errors import InputError, listing
-from ..results import SAMPLE_KEYS, HiddenResult, find_levels
+from ..results import SAMPLE_KEYS, HiddenResult, as_levels, find_levels
 from ..stats import count_interval
 from ..store import Data
 
@@ -19,6 +19,7 @@ def purity(
     data: Data,
     key: str = "hidden",
     *,
+    by: str | None = None,
     stated: float | str | Mapping[Any, float] | pd.Series | None = None,
     confidence: float = 0.95,
 ) -> pd.DataFrame:
@@ -34,6 +35,9 @@ def purity(
         An AnnData or zarr store that holds a result of `hidden`.
     key
         The key of that result.
+    by
+        An `obs` column, such as the guides, whose values take the place of the samples. It gives
+        its name to their column of the table.
     stated
         A purity known from elsewhere, from 0 to 1: one number, a mapping from sample to number,
         or the name of an `obs` column. Samples that it leaves out are not tested.
@@ -46,27 +50,35 @@ def purity(
         One row for each case sample of each group: `group`, `level`, `sample`, `n_cells`,
         `n_affected`, `purity`, `purity_low`, `purity_high`. With `stated`, also `stated`,
         `p_value` and `p_adjusted` (Bonferroni). A small p-value means that the two disagree.
+
+    Examples
+    --------
+    >>> adata = cs.datasets.example()
+    >>> cs.hidden(adata, "condition", control="healthy", sample_key="donor", groupby="cell_type")
+    >>> cs.purity(adata, stated=0.3)
     """
     if not 0 < confidence < 1:
         raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")
     result = HiddenResult.open(data, key)
-    samples = result.current_samples()
-    columns = [*SAMPLE_KEYS, "n_cells", "n_affected"]
-    table = samples.loc[~samples["is_control"], columns].reset_index(drop=True)
+    cells = result.design.table.assign(affected=result.affected)
+    if by is not None:
+        cells["sample"] = as_levels(result.holder.obs(by))
+    cases = cells[~cells["is_control"]].groupby(SAMPLE_KEYS, observed=True)["affected"]
+    table = cases.agg(n_cells="size", n_affected="sum").reset_index()
+    table = table.astype(dict.fromkeys(SAMPLE_KEYS, object))
+    name = {"sample": by} if by and by not in table else {}
     x, n = table["n_affected"].to_numpy(), table["n_cells"].to_numpy()
     table["purity"] = x / n
     table["purity_low"], table["purity_high"] = count_interval(x, n, confidence)
     if stated is None:
-        return table
+        return table.rename(columns=name)
 
     if isinstance(stated, str):
-        values = _from_column(result, stated, table)
+        cells["stated"] = result.holder.obs(stated).to_numpy(object)
+        values = _from_column(cells, stated, table)
     elif isinstance(stated, Mapping | pd.Series):
-        values = (
-            table["sample"]
-            .astype(object)
-            .map(_by_sample(stated, result.samples["sample"].unique()))
-        )
+        known = result.samples["sample"].unique() if by is None else cells["sample"].cat.categories
+        values = table["sample"].map(_by_sample(stated, known))
     elif isinstance(stated, Real):
         values = pd.Series(stated, index=table.index)
     else:
@@ -74,7 +86,7 @@ def purity(
     table["stated"] = _as_shares(values)
     table["p_value"] = _test(x, n, table["stated"])
     table["p_adjusted"] = np.minimum(table["p_value"] * table["p_value"].count(), 1)
-    return table
+    return table.rename(columns=name)
 
 
 def _test(n_affected: ArrayLike, n_cells: ArrayLike, stated: ArrayLike) -> NDArray[Any]:
@@ -97,10 +109,8 @@ def _by_sample(stated: Mapping[Any, float] | pd.Series, known: Any) -> dict[str,
     return dict(zip(names, dict(stated).values(), strict=True))
 
 
-def _from_column(result: HiddenResult, name: str, table: pd.DataFrame) -> pd.Series:
-    design = result.design.table
-    design = design.assign(stated=result.holder.obs(name).astype(object))[~design["is_control"]]
-    by_sample = design.groupby(SAMPLE_KEYS, observed=True)["stated"]
+def _from_column(cells: pd.DataFrame, name: str, table: pd.DataFrame) -> pd.Series:
+    by_sample = cells[~cells["is_control"]].groupby(SAMPLE_KEYS, observed=True)["stated"]
     if (varies := by_sample.nunique() > 1).any():
         raise InputError(
             f"A sample has one purity, but obs[{name!r}] varies within "

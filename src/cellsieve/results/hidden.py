@@ -15,7 +15,7 @@ from .base import Result
 from .covariates import read_covariates
 from .design import DESIGN_OPTIONS, Comparison, Design
 from .levels import as_levels, respelled
-from .tables import LABELS, SAMPLE_KEYS, sample_table
+from .tables import LABELS, SAMPLE_KEYS
 
 #: The adjusted p-value up to which an effect counts as shown.
 ALPHA = 0.05
@@ -144,13 +144,6 @@ class HiddenResult(Result):
             is_used = np.isin(own.indices, rows)
             scores[np.searchsorted(rows, own.indices[is_used])] = own.data[is_used]
         return scores
-
-    def current_samples(self) -> pd.DataFrame:
-        """Count `samples` again on the cells that the data holds now."""
-        table = self.design.table[SAMPLE_KEYS].astype(object)
-        stored = self.samples.astype(dict.fromkeys(SAMPLE_KEYS, object))
-        thresholds = table.merge(stored, how="left", on=SAMPLE_KEYS)["threshold"].to_numpy()
-        return sample_table(self.design.table, self.scores, thresholds, self.affected)
 
     def _annotation(self, name: str) -> Any:
         column = self.holder.obs(name)
