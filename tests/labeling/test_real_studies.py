@@ -224,3 +224,10 @@ def test_empty_droplets_are_left_out():
     row = run(adata).iloc[0]
     assert adata.obs["hidden_label"][320:].isna().all()
     assert row["fraction"] == pytest.approx(obs["truth"].sum() / 160, abs=0.03)
+
+
+def test_labelled_cells_that_could_be_doublets_are_said_to_be_large():
+    obs, rates, donor, rng = study()
+    is_doublet = (donor % 2 == 1) & (rng.random(len(donor)) < 0.15)
+    rates[is_doublet] += np.geomspace(0.1, 6, N_GENES)
+    assert "as doublets would" in run(counted(obs, rates, rng))["verdict"].item()

@@ -228,7 +228,10 @@ def hidden(
         if not is_thinned and (by_depth or _differ_in_genes(design, inputs)):
             confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
 
-        calls = Calls(fits, design, params)
+        totals = np.full(len(design), np.nan, np.float32)
+        if inputs.depths is not None:
+            totals[inputs.rows] = inputs.depths.total
+        calls = Calls(fits, design, params, totals)
         tables = calls.tables(comparisons, confounded)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"

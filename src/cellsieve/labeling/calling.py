@@ -42,8 +42,11 @@ _STATE_COLUMNS = {
 class Calls:
     """The labels of a run, and the tables that sum them up."""
 
-    def __init__(self, fits: FitCollector, design: Design, params: HiddenParams) -> None:
-        self._fits, self._design, self._params = fits, design, params
+    def __init__(
+        self, fits: FitCollector, design: Design, params: HiddenParams, totals: NDArray[Any]
+    ) -> None:
+        """`totals` are the cells' counts, NaN where they are not known."""
+        self._fits, self._design, self._params, self._totals = fits, design, params, totals
         tested = [key for key, test in fits.tests.items() if not np.isnan(test.p_value)]
         p_adjusted = false_discovery_control([fits.tests[key].p_value for key in tested])
         self._adjusted = dict(zip(tested, np.atleast_1d(p_adjusted), strict=True))
@@ -95,6 +98,7 @@ class Calls:
                 row["verdict"] = verdicts.verdict(
                     row, self._fits.tests[key], cautions, len(self._adjusted)
                 )
+                row["verdict"] += verdicts.like_doublets(self._count_ratio(each.cases))
                 states += self._state_rows(each, row)
             rows.append(row)
         adjustments = [
@@ -123,6 +127,15 @@ class Calls:
     def _cautions(self, key: Key, confounded: Mapping[str, bool]) -> dict[str, bool]:
         has_ambient = self._fits.tests[key].ambient_share >= verdicts.SOME_AMBIENT
         return {**confounded, **({verdicts.AMBIENT: False} if has_ambient else {})}
+
+    def _count_ratio(self, cases: NDArray[np.intp]) -> float:
+        """Compare the median counts of affected and unaffected case cells."""
+        totals = (
+            pd.Series(self._totals[cases]).groupby(self.affected[cases]).agg(["median", "size"])
+        )
+        if len(totals) < 2 or totals["size"].min() < MIN_CELLS:
+            return np.nan
+        return float(totals["median"][True] / totals["median"][False])
 
     def _tested(self, key: Key) -> dict[str, Any]:
         """With nothing labelled, the estimate's upper end still says what could be missed."""

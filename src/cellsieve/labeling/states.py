@@ -16,7 +16,7 @@ from .rotation import RotationTest
 MAX_STATES = 3
 # Log Bayes factors between samples: a score within this of the best is in the running; a state
 # shows within samples; a further state is real.
-_WINDOW, _WITHIN_SAMPLES, _FURTHER_STATE = 3, 2, 4.5
+_WINDOW, _WITHIN_SAMPLES, _FURTHER_STATE = 3, 2, 3.3
 # The log Bayes factor of a further state's mixture.
 _FURTHER_GAIN = 10
 # Cases this many standard deviations from the controls have moved by more than donors do.
@@ -77,21 +77,21 @@ def choose_states(
 def lost_share(first: Mixture, evidence: float, candidates: Candidates, losses: Floats) -> float:
     """Give the share of controls in a state that the cases lack, if that is what differs, or NaN.
 
-    With the arms swapped, such a state explains the first score by fewer cells. Or it is a
-    candidate whose evidence, in `losses`, beats that of any gain.
+    With the arms swapped, a candidate with the evidence in `losses` then fits far better than the
+    first state does. Or the first score itself is explained by fewer cells.
     """
     design, compared = candidates.design, candidates.learner.cells.compared
     swapped = replace(design, is_case=~design.is_case)
-    gained = first.probability[design.is_case].mean()
-    if gained > 0.3:
+    if losses.max() > max(_WITHIN_SAMPLES, evidence - 2 * _WINDOW):
+        fit = fit_mixture(candidates.scores[:, losses.argmax()], swapped, compared)
+        share = float(fit.probability[swapped.is_case].mean())
+        if share < _MAX_LOST_SHARE and fit.gain > 2 * max(first.gain, _WITHIN_SAMPLES):
+            return share
+    if (gained := first.probability[design.is_case].mean()) > 0.3:
         fit = fit_mixture(-first.scores, swapped, compared)
         share = float(fit.probability[swapped.is_case].mean())
         if share < _MAX_LOST_SHARE * gained and fit.gain > 0.5 * first.gain:
             return share
-    if losses.max() > evidence + 1:
-        fit = fit_mixture(candidates.scores[:, losses.argmax()], swapped, compared)
-        share = float(fit.probability[swapped.is_case].mean())
-        return share if share < _MAX_LOST_SHARE and fit.gain > 0.5 * first.gain else np.nan
     return np.nan
 
 

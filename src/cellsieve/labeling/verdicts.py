@@ -19,6 +19,7 @@ SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
 # Controls have the state too if this many of them pass the threshold, beside the cases.
 _MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
 _MAX_NAMES = 4
+_DOUBLET_RATIO = 1.35
 
 
 def verdict(
@@ -93,6 +94,13 @@ def _cautions(confounded: Mapping[str, bool]) -> list[str]:
         f"The arms also differ in {listing(following, _MAX_NAMES)}." * bool(following),
         "Part of the difference is RNA of other cell types." * (AMBIENT in confounded),
     ]
+
+
+def like_doublets(count_ratio: float) -> str:
+    """Give a further sentence where the affected cells are much larger than the others."""
+    if not count_ratio >= _DOUBLET_RATIO:
+        return ""
+    return f" The affected cells hold {count_ratio:.1f} times the counts, as doublets would too."
 
 
 def not_fitted(skip_reason: str) -> str:
