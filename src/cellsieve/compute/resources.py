@@ -1,21 +1,41 @@
 """Memory checks, and sizes and durations in words."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
 from ..errors import ResourceError
 
-# A container, such as Binder's, sees the host's memory but is killed at this limit.
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 @cache
 def machine_memory() -> int:
-    """Return the bytes of memory that this process can ever have."""
-    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.is_file()]
-    return min([int(psutil.virtual_memory().total), *(int(x) for x in limits if x.isdigit())])
+    """Return the bytes of memory that this process can ever have.
+
+    A container or a SLURM job sees the host's memory, but is killed at its own limit.
+    """
+    limits = [psutil.virtual_memory().total]
+    if sys.platform == "linux":
+        # SLURM also states a job's limit as RLIMIT_RSS, which is where Dask finds it.
+        limits += [psutil.Process().rlimit(psutil.RLIMIT_RSS)[1], *_cgroup_limits()]
+    return int(min(limit for limit in limits if limit > 0))
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Yield the limits of this process's cgroup and of all above it, in cgroups v1 and v2."""
+    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    groups = dict(line.split(":", 2)[1:] for line in lines)
+    for controller, file in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        own = PurePosixPath(groups.get(controller, "").lstrip("/"))
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # A group without a limit has no file, or "max".
+                yield int((_CGROUPS / controller / group / file).read_text())
 
 
 def require_memory(n_bytes: float, what: str, hint: str) -> None:
