@@ -54,7 +54,7 @@ def connect(
         Start a local worker on each of these cards: True for all that `CUDA_VISIBLE_DEVICES`
         allows, a number, or a list of positions among them. A larger `n_workers` adds CPU workers.
     wait
-        How many seconds a run waits for the cluster's first worker.
+        How many seconds a run waits for a worker, at its start or after losing them all.
     """
     if cluster is not None and any(each is not None for each in (n_workers, memory_limit, gpus)):
         raise InputError(
@@ -62,7 +62,7 @@ def connect(
             "joining a cluster that is already running."
         )
     with ExitStack() as started:
-        if cluster is None:
+        if is_local := cluster is None:
             cards = choose_cards(gpus)
             try:
                 with dask.config.set(_KEEP_FREED_MEMORY):
@@ -73,7 +73,7 @@ def connect(
                     'script put the work under `if __name__ == "__main__":`.'
                 ) from error
         client = cluster if isinstance(cluster, Client) else started.enter_context(_join(cluster))
-        return DaskExecutor(client, wait=wait, on_close=started.pop_all().close)
+        return DaskExecutor(client, wait=wait, is_local=is_local, on_close=started.pop_all().close)
 
 
 def _local_cluster(

@@ -1,25 +1,24 @@
 """Hand row blocks to the workers of a Dask cluster."""
 
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache, partial
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import Any, Self
 
 import cloudpickle
-from distributed import Client, KilledWorker, WorkerPlugin, get_worker, secede
+from distributed import Client, KilledWorker
 
 from cellsieve import __version__
 from cellsieve.compute import (
     Device,
     Executor,
     Item,
-    Monitor,
+    Pool,
     Result,
-    before_writing,
     check_cancelled,
     gpu_works,
     machine_memory,
@@ -27,19 +26,29 @@ from cellsieve.compute import (
 )
 from cellsieve.errors import ResourceError, count, listing
 
+from .adapting import keeping_workers, placeholders
+from .tasks import make_task, shared_function
+
 # A larger function goes to each worker once, not with every block.
 _INLINE_BYTES = 100_000
 # What a worker holds when idle, and the share of its memory at which Dask pauses it, less a margin.
 _IDLE_WORKER_BYTES = 250_000_000
 _USABLE_SHARE = 0.7
-_REFRESH_SECONDS = 2
+_REFRESH_SECONDS = 1
+_SHORT_PASS_SECONDS = 0.2
+# Dask cuts the name of a function here.
+_NAME_LENGTH = 50
+_RESUME = "The same call resumes from what is finished."
 
 
 class DaskExecutor(Executor):
     """An executor on a `distributed` cluster. Get one from `connect`."""
 
-    def __init__(self, client: Client, *, wait: float, on_close: Callable[[], object]) -> None:
+    def __init__(
+        self, client: Client, *, wait: float, is_local: bool, on_close: Callable[[], object]
+    ) -> None:
         self.client = client
+        self.is_local = is_local
         self.dashboard_link = client.dashboard_link
         self._wait = wait
         self._on_close = on_close
@@ -73,37 +82,53 @@ class DaskExecutor(Executor):
         self._check_workers()
         return dict(self.client.run(function, on_error="ignore"))
 
-    def _workers(self) -> dict[str, Any]:
-        """Describe the workers. While all are restarting, the last ones seen stand for them."""
+    def keeping_workers(self) -> AbstractContextManager[None]:
+        self._check_open()
+        return keeping_workers(self.client)
+
+    def _check_open(self) -> None:
         if self._closed or self.client.status != "running":
             raise ResourceError("The connection to the cluster is closed. Call connect() again.")
+
+    def _workers(self) -> dict[str, Any]:
+        """Describe the workers. While all are restarting, the last ones seen stand for them."""
+        self._check_open()
         if time.monotonic() - self._known_at > _REFRESH_SECONDS:
             self._known = self._present() or self._known or self._await_workers()
             self._known_at = time.monotonic()
         return self._known
 
-    def _present(self) -> dict[str, Any]:
-        return dict(self.client.scheduler_info(n_workers=-1)["workers"])
+    def _present(self, names: list[Any] | None = None) -> dict[str, Any]:
+        self._check_open()
+        workers = self.client.scheduler_info(n_workers=-1).get("workers", {})
+        return {at: info for at, info in workers.items() if names is None or info["name"] in names}
 
-    def _await_workers(self) -> dict[str, Any]:
-        notify("Waiting for the cluster's first worker.")
-        demand = self.client.submit(int, pure=False)  # An adaptive cluster starts none unasked.
+    def _await_workers(self, names: list[Any] | None = None) -> dict[str, Any]:
+        """Return the workers, or those of `names`, as soon as there is one."""
+        if workers := self._present(names):
+            return workers
+        kind = "worker" if names is None else "GPU worker"
+        notify(
+            f"The cluster has lost every {kind}. Waiting up to {self._wait:g} s for a new one."
+            if self._known
+            else "Waiting for the cluster's first worker."
+        )
         deadline = time.monotonic() + self._wait
-        while not (workers := self._present()):
-            check_cancelled()
-            if time.monotonic() > deadline:
-                raise ResourceError(
-                    f"The cluster has had no worker for {self._wait:g} s. Start one with "
-                    "`dask worker ADDRESS`, or pass a longer wait= to connect for a job queue."
-                )
-            time.sleep(0.2)
-        demand.cancel()
+        with placeholders(self.client, "Waiting") as show:
+            show(1)  # An adaptive cluster starts none unasked.
+            while not (workers := self._present(names)):
+                check_cancelled()
+                if time.monotonic() > deadline:
+                    raise ResourceError(
+                        f"The cluster has had no {kind} for {self._wait:g} s. Start one with "
+                        "`dask worker ADDRESS`, or pass a longer wait= to connect for a job "
+                        f"queue. {_RESUME}"
+                    )
+                time.sleep(0.2)
         return workers
 
     def _check_workers(self) -> None:
-        self._workers()
-        if not self._present():
-            self._await_workers()
+        self._known, self._known_at = self._await_workers(), time.monotonic()
 
         # A local function travels by value, so it also runs where cellsieve is missing.
         def installed_version() -> str:
@@ -124,19 +149,37 @@ class DaskExecutor(Executor):
 
     @contextmanager
     def _pool(
-        self, function: Callable[[Item], Result], total: int, device: Device
-    ) -> Iterator[Callable[[Item], Future[Result]]]:
+        self, function: Callable[[Item], Result], label: str, total: int, device: Device
+    ) -> Iterator[Pool[Item, Result]]:
         self._check_workers()
-        pickled = cloudpickle.dumps(function)
+        pickled, name = cloudpickle.dumps(function), re.sub(r"\W+", "_", label)[:_NAME_LENGTH]
         with ExitStack() as stack:
-            task = partial(_run_inline, uuid.uuid4().hex, pickled)
             # On a GPU the function holds what stays on the card, so it must outlive a block.
-            if len(pickled) > _INLINE_BYTES or device == "gpu":
-                task = partial(_run_shared, stack.enter_context(self._sharing(pickled)), device)
-            pool = self.client.get_executor(pure=False, workers=self._fit_for(device))
+            is_shared = len(pickled) > _INLINE_BYTES or device == "gpu"
+            held = stack.enter_context(self._sharing(pickled)) if is_shared else pickled
+            task, names = make_task(name, held, device), self._fit_for(device)
+            pool = self.client.get_executor(pure=False, workers=names)
+            show = stack.enter_context(placeholders(self.client, name))
+            next_watch = time.monotonic() + _SHORT_PASS_SECONDS
+
+            def watch(n_unsent: int, is_waiting: bool) -> None:
+                nonlocal next_watch
+                if time.monotonic() > next_watch:
+                    show(n_unsent)
+                    if is_waiting:
+                        self._await_workers(names)
+                    next_watch = time.monotonic() + _REFRESH_SECONDS
+
             try:
                 # Pickled here, so that Dask does not search an item for task keys and futures.
-                yield lambda item: pool.submit(task, cloudpickle.dumps(item))
+                yield Pool(lambda item: pool.submit(task, cloudpickle.dumps(item)), watch)
+            except ImportError:
+                self._check_workers()  # Names a worker that has joined with another version.
+                raise
+            except CancelledError as error:
+                raise ResourceError(
+                    f"The scheduler stopped, or dropped this run's tasks. {_RESUME}"
+                ) from error
             except KilledWorker as error:
                 raise ResourceError(
                     "Several workers died on the same block, most likely for lack of memory. Give "
@@ -156,53 +199,19 @@ class DaskExecutor(Executor):
     @contextmanager
     def _sharing(self, pickled: bytes) -> Iterator[str]:
         """Keep a function on every worker, those that join or restart later included."""
-        name = f"cellsieve-{uuid.uuid4().hex}"
+        name, plugin = f"cellsieve-{uuid.uuid4().hex}", shared_function(pickled)
         try:
             try:
-                self.client.register_plugin(_SharedFunction(pickled), name=name)
+                self.client.register_plugin(plugin, name=name)
             except OSError:  # A worker died just now; the scheduler has dropped it since.
-                self.client.register_plugin(_SharedFunction(pickled), name=name)
+                self.client.register_plugin(plugin, name=name)
             yield name
         finally:
-            with suppress(OSError, ValueError):
-                self.client.unregister_worker_plugin(name)
+            if self.client.status == "running":
+                with suppress(OSError, ValueError):
+                    self.client.unregister_worker_plugin(name)
 
 
 def _task_bytes(worker: dict[str, Any]) -> int:
     limit = worker["memory_limit"] or machine_memory()
     return int(max(limit * _USABLE_SHARE - _IDLE_WORKER_BYTES, limit / 10) / worker["nthreads"])
-
-
-class _SharedFunction(WorkerPlugin):
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
-        self._function: Any = None
-
-    def __call__(self, item: Any) -> Any:
-        # Not in `setup`: imports there would stall the worker's event loop.
-        if self._function is None:
-            self._function = cloudpickle.loads(self._pickled)
-        return self._function(item)
-
-
-def _run_inline(pass_name: str, function: bytes, item: bytes) -> Any:
-    return _run(_function_of_pass(pass_name, function), item)
-
-
-@lru_cache(maxsize=1)
-def _function_of_pass(_name: str, pickled: bytes) -> Any:
-    """Keep a pass's function between blocks, so that its arrays are opened once."""
-    return cloudpickle.loads(pickled)
-
-
-def _run_shared(name: str, device: Device, item: bytes) -> Any:
-    shared: Any = get_worker().plugins[name]
-    # A card's one thread is handed to the next block while this one is written.
-    with before_writing(secede if device == "gpu" else None):
-        return _run(shared, item)
-
-
-def _run(function: Callable[[Any], Any], item: bytes) -> Any:
-    # The client shows the progress; a pass inside a task must not draw a bar of its own.
-    with Monitor().for_tasks():
-        return function(cloudpickle.loads(item))

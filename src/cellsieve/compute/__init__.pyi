@@ -11,6 +11,7 @@ from .executor import LARGEST_BLOCK_BYTES as LARGEST_BLOCK_BYTES
 from .executor import Device as Device
 from .executor import Executor as Executor
 from .executor import Item as Item
+from .executor import Pool as Pool
 from .executor import Result as Result
 from .executor import announce_writing as announce_writing
 from .executor import before_writing as before_writing
@@ -21,6 +22,9 @@ from .monitor import check_cancelled as check_cancelled
 from .monitor import current_monitor as current_monitor
 from .monitor import notify as notify
 from .monitor import tracking as tracking
+from .requirements import Requirement as Requirement
+from .requirements import current_requirements as current_requirements
+from .requirements import requiring as requiring
 from .resources import describe_bytes as describe_bytes
 from .resources import describe_seconds as describe_seconds
 from .resources import machine_memory as machine_memory

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from .monitor import check_cancelled, tracking
 
@@ -39,11 +40,23 @@ def announce_writing() -> None:
         callback()
 
 
+@dataclass(frozen=True)
+class Pool(Generic[Item, Result]):
+    """The workers of one pass."""
+
+    submit: Callable[[Item], Future[Result]]
+    #: Called again and again with the number of items not sent yet, and whether the pass is
+    #: waiting for a result. It raises if none can come.
+    watch: Callable[[int, bool], None] = lambda *_: None
+
+
 class Executor(ABC):
     """Runs a function over row blocks, in this process or on a cluster."""
 
     #: Where a person can watch the work, if anywhere.
     dashboard_link: str | None = None
+    #: Whether the workers are known to run on this machine, and so to see its temporary folder.
+    is_local: bool = True
 
     @property
     @abstractmethod
@@ -63,6 +76,10 @@ class Executor(ABC):
     def on_workers(self, function: Callable[[], Result]) -> dict[str, Result]:
         """Call `function` once in every worker process other than this one, by worker name."""
         return {}
+
+    def keeping_workers(self) -> AbstractContextManager[None]:
+        """Keep idle workers through the block, so that the next pass need not wait for new ones."""
+        return nullcontext()
 
     def map(
         self,
@@ -85,17 +102,19 @@ class Executor(ABC):
         waiting = iter(items)
         running: deque[Future[Result]] = deque()
         check_cancelled()
-        with tracking(label, total) as report, self._pool(function, total, device) as submit:
+        with tracking(label, total) as report, self._pool(function, label, total, device) as pool:
             try:
                 done = 0
                 while True:
                     room = max(0, _BLOCKS_AHEAD * self.n_workers - len(running))
-                    running.extend(map(submit, islice(waiting, room)))
+                    running.extend(map(pool.submit, islice(waiting, room)))
                     if not running:
                         return
-                    while not wait([running[0]], timeout=_POLL_SECONDS).done:
-                        check_cancelled()
+                    is_ready = bool(wait([running[0]], timeout=_POLL_SECONDS).done)
                     check_cancelled()
+                    pool.watch(total - done - len(running), not is_ready)
+                    if not is_ready:
+                        continue  # Workers that have joined get blocks while a long one runs.
                     result = running.popleft().result()
                     done += 1
                     report(done)
@@ -106,6 +125,6 @@ class Executor(ABC):
 
     @abstractmethod
     def _pool(
-        self, function: Callable[[Item], Result], total: int, device: Device
-    ) -> AbstractContextManager[Callable[[Item], Future[Result]]]:
+        self, function: Callable[[Item], Result], label: str, total: int, device: Device
+    ) -> AbstractContextManager[Pool[Item, Result]]:
         """Share `function` with the workers, and give the way to start it on one item."""

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
-from .executor import Device, Executor, Item, Result
+from .executor import Device, Executor, Item, Pool, Result
 from .monitor import ACTIVE, current_monitor
 from .resources import machine_memory
 
@@ -49,8 +49,8 @@ class Threads(Executor):
 
     @contextmanager
     def _pool(
-        self, function: Callable[[Item], Result], total: int, device: Device
-    ) -> Iterator[Callable[[Item], Future[Result]]]:
+        self, function: Callable[[Item], Result], label: str, total: int, device: Device
+    ) -> Iterator[Pool[Item, Result]]:
         n_threads = max(1, min(self._n_workers, total, _GPU_THREADS if device == "gpu" else total))
         monitor = current_monitor().for_tasks()
         with ExitStack() as stack:
@@ -61,7 +61,7 @@ class Threads(Executor):
             )
             # After an error or Ctrl-C, the blocks still running stop at their next check.
             stack.callback(monitor.cancel)
-            yield lambda item: pool.submit(function, item)
+            yield Pool(lambda item: pool.submit(function, item))
 
 
 class _OneBlasThread:

@@ -25,10 +25,10 @@ def cache(
     `"blocks"` serves many passes over all rows, and `"scattered"` reads of a few rows anywhere.
     `"columns"` returns the transpose, whose rows are the columns of `source`.
     """
-    if access == "scattered" and ctx.scratch.location is not None:
-        ctx.scratch.require(copy_bytes(source), _WHAT)
-        return write_row_files(source, ctx.executor, ctx.scratch.location)
     if access == "scattered":
+        ctx.scratch.require(copy_bytes(source), _WHAT)
+        if ctx.scratch.location is not None:
+            return write_row_files(source, ctx.executor, ctx.scratch.location)
         parts = ctx.threads.map(source.read, source.blocks(ctx.executor), label="Copying rows")
         return MemorySource(stack_rows(list(parts)))
     blocks = source.blocks(ctx.executor) or [Block(0, 0)]

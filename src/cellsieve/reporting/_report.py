@@ -55,9 +55,10 @@ def report(
     --------
     >>> cs.report("study.zarr", "report.html", title="Interferon in blood")  # doctest: +SKIP
     """
-    cells = open_cells(data)
-    with new_file(path, (".html", ".htm"), overwrite=overwrite) as staged:
-        page, hidden = Page(cells, resolve_executor(executor), umap), HiddenResult.all(cells)
+    cells, executor = open_cells(data), resolve_executor(executor)
+    destination = new_file(path, (".html", ".htm"), overwrite=overwrite)
+    with destination as staged, executor.keeping_workers():
+        page, hidden = Page(cells, executor, umap), HiddenResult.all(cells)
         if not hidden and not page.filters:
             raise InputError(
                 "The data holds no result to report. Run hidden or sift first; if you gave it "

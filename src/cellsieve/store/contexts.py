@@ -1,22 +1,82 @@
 """The context of work that writes no result. A run has its own, `run.context`."""
 
 import tempfile
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
-from ..compute import Executor, Location
+from ..compute import Executor, Location, describe_bytes
+from ..errors import ResourceError
 from ..matrix import Context, Scratch
 from .cells import Cells
-from .visibility import check_workers_see
+from .lock import WORK_FOLDER, StoreBusy, StoreLock
+from .visibility import workers_seeing
+
+_WAYS_OUT = "Leave out executor to work on this machine, or set TMPDIR to a folder that they share."
 
 
 @contextmanager
 def temporary_context(cells: Cells, executor: Executor) -> Iterator[Context]:
-    """Yield a context whose scratch space goes when the block ends."""
-    if cells.location is None:
-        yield Context(executor)
-        return
-    with tempfile.TemporaryDirectory(prefix="cellsieve-", ignore_cleanup_errors=True) as folder:
-        check_workers_see(cells.location, executor)
-        check_workers_see(Location.of(folder), executor, "Set TMPDIR to a folder that they share.")
-        yield Context(executor, scratch=Scratch(Location.of(folder)))
+    """Yield a context whose scratch space all workers can read, and goes when the block ends."""
+    with ExitStack() as stack:
+        stack.enter_context(executor.keeping_workers())
+        stack.enter_context(workers_seeing(cells.location, executor))
+        yield Context(executor, scratch=_scratch(cells.location, executor, stack))
+
+
+def _scratch(store: Location | None, executor: Executor, stack: ExitStack) -> Scratch:
+    if store is None:
+        return Scratch(None)
+    # The store is the one place that workers on other machines are known to share.
+    if not (executor.is_local or store.is_zip or store.is_web):
+        with suppress(OSError, ResourceError):
+            return Scratch(stack.enter_context(_folder_in(store, executor)))
+    made = tempfile.TemporaryDirectory(prefix="cellsieve-", ignore_cleanup_errors=True)
+    folder = Location.of(stack.enter_context(made))
+    if not executor.is_local:
+        try:
+            stack.enter_context(workers_seeing(folder, executor, _WAYS_OUT))
+        except ResourceError:
+            return _SentToWorkers(None, store, executor.task_bytes // 2)
+    return Scratch(folder)
+
+
+@contextmanager
+def _folder_in(store: Location, executor: Executor) -> Iterator[Location]:
+    """Make a folder in the store. Its own lock tells it from one that a killed process left."""
+    parent = store / WORK_FOLDER / "temporary"
+    for name in parent.children():
+        with suppress(StoreBusy, OSError), _owning(parent / name):
+            pass
+    folder = parent / uuid.uuid4().hex
+    # Workers that each read a copy of the store do not see the lock.
+    with _owning(folder) as lock, workers_seeing(lock.file, executor):
+        yield folder / "scratch"
+
+
+@contextmanager
+def _owning(folder: Location) -> Iterator[StoreLock]:
+    """Lock a temporary folder, and delete it when the block ends."""
+    with ExitStack() as stack:
+        for emptied in (folder.parent.parent, folder.parent, folder):
+            stack.callback(emptied.remove_if_empty)
+        lock = stack.enter_context(StoreLock(folder))
+        stack.callback((folder / "scratch").remove)
+        yield lock
+
+
+@dataclass(frozen=True)
+class _SentToWorkers(Scratch):
+    """With no folder to share, temporary arrays stay in memory and every worker gets them all."""
+
+    store: Location
+    max_bytes: int
+
+    def require(self, n_bytes: float, what: str) -> None:
+        if n_bytes > self.max_bytes:
+            raise ResourceError(
+                f"{what} needs {describe_bytes(n_bytes)}, too much to send to the workers, and "
+                f"they can share no temporary files in {self.store}. {_WAYS_OUT}"
+            )
+        super().require(n_bytes, what)

@@ -20,7 +20,7 @@ from .memory_run import MemoryRun, check_writable
 from .out_store import check_destination, out_store
 from .ownership import check_key, replaceable_fields
 from .run import Request, Run
-from .visibility import check_workers_see
+from .visibility import workers_seeing
 from .zarr_cells import ZarrCells
 from .zarr_run import ZarrRun
 
@@ -52,19 +52,20 @@ def start_run(
     request = Request(cells, method, key, params, context)
     if out is None and isinstance(cells, MemoryCells):
         check_writable(cells.adata)
-        with cells.reads.guarding(replaceable_fields(cells, method, key, fields), params):
+        replaced = replaceable_fields(cells, method, key, fields)
+        with context.executor.keeping_workers(), cells.reads.guarding(replaced, params):
             yield MemoryRun(request, cells)
         return
 
     store = cells.location if out is None else Location.of(out)
     assert store is not None
-    if cells.location is not None:
-        check_workers_see(cells.location, context.executor)
     with ExitStack() as stack:
+        stack.enter_context(context.executor.keeping_workers())
+        stack.enter_context(workers_seeing(cells.location, context.executor))
         if out is not None:
             check_destination(store, cells)
         lock = lock_store(store, stack, _PASS_OUT)
-        check_workers_see(lock.file, context.executor)
+        stack.enter_context(workers_seeing(lock.file, context.executor))
         commit.carry_out_journal(store)
         renewal = Renewal()
         if out is not None:

@@ -1,22 +1,22 @@
 """Check that the workers of a cluster can reach a store before they are given work on it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
-from ..compute import Executor, Location
-from ..errors import ResourceError, count, listing
+from ..compute import Executor, Location, Requirement, requiring
 
 _SHARE_IT = "Put the store on a file system or in a bucket that all workers share."
 
 
-def check_workers_see(location: Location, executor: Executor, hint: str = _SHARE_IT) -> None:
-    """Refuse a cluster on which any worker cannot see `location`."""
-    if location.is_web:  # A web server need not answer for a folder.
-        return
-    seen = executor.on_workers(partial(_sees, location))
-    if blind := [name for name, sees in seen.items() if not sees]:
-        raise ResourceError(
-            f"{count(len(blind), 'worker')} cannot see {location}: {listing(blind, 4)}. {hint}"
-        )
+def workers_seeing(
+    location: Location | None, executor: Executor, hint: str = _SHARE_IT
+) -> AbstractContextManager[None]:
+    """Refuse any worker that cannot see `location`, now or when it joins during the block."""
+    if location is None or location.is_web:  # A web server need not answer for a folder.
+        return nullcontext()
+    return requiring(
+        Requirement(partial(_sees, location), f"cannot see {location}", hint), executor
+    )
 
 
 def _sees(location: Location) -> bool:
