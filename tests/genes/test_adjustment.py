@@ -143,3 +143,19 @@ def test_the_covariates_of_the_run_are_allowed_for():
     assert (table["p_adjusted_original"] < 0.1).sum() <= 25
     assert set(PLANTED) <= found(table)
     assert len(found(table)) <= 25
+
+
+def test_a_gene_that_one_batch_spreads_out_does_not_follow_the_labels():
+    """The score is the gene itself, and most cases are in the batch where it varies more."""
+    rng, sample = np.random.default_rng(0), np.repeat(np.arange(40), 200)
+    is_case, late = sample >= 20, (sample >= 20) != (sample % 5 == 0)
+    gene = rng.normal(0, np.where(late, 1.5, 1))
+
+    def contrast(covariates):
+        design = Design(is_case, sample, covariates=covariates)
+        labels = is_case & (gene > 1.5), special.expit(gene)
+        test = Controlled(LabeledCells("", "", "1", np.arange(8000), design, *labels), None)
+        return test.measure(gene[:, None], np.arange(1))["within"][0]
+
+    matched = contrast(pd.DataFrame({"batch": pd.Categorical(late)}))
+    assert abs(matched) < contrast(pd.DataFrame()) / 2

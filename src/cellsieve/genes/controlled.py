@@ -60,7 +60,7 @@ class Controlled(Procedure):
         weights = np.zeros(len(score))
         if self._is_called:
             weights = contrast_weights(
-                score, cells.affected, parts.part, parts.is_case, parts.stratum
+                score, cells.affected, parts.part, parts.is_case, parts.stratum, parts.balance()
             )
         self._weights = weights.astype(np.float32)
         self._weighted_covariates = self._adjustment.weighted(weights)

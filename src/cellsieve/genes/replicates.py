@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import optimize, sparse, special
 from scipy.sparse.csgraph import connected_components
 
 from ..results import Design
@@ -15,6 +15,7 @@ from ..stats import Codes, Floats, combine_codes, group_sums
 _ENOUGH_CELLS = 100
 # With less than this share of the arms' difference left by the covariates, it is theirs.
 _MIN_UNCONFOUNDED = 1e-3
+_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,27 @@ class Replicates:
         arm, weights = self.is_case[:, None].astype(np.float64), self._weights
         left, whole = (weights @ each**2 for each in (self._residuals(arm), self._less_block(arm)))
         return bool(left <= _MIN_UNCONFOUNDED * whole)
+
+    def balance(self) -> Floats:
+        """Weigh each control part, such that the controls have about the cases' covariates.
+
+        This is entropy balancing, with a ridge that keeps the weights moderate.
+        """
+        controls, weights = ~self.is_case, np.ones(len(self.sizes))
+        if not self._terms.shape[1]:
+            return weights
+        terms = self._less_block(self.covariates)
+        gaps = terms[controls] - np.average(terms[self.is_case], 0, self.sizes[self.is_case])
+        shares = self.sizes[controls] / self.sizes[controls].sum()
+
+        def loss(tilt: Floats) -> tuple[float, Floats]:
+            logs = gaps @ tilt + np.log(shares)
+            value = special.logsumexp(logs) + _RIDGE * tilt @ tilt / 2
+            return value, special.softmax(logs) @ gaps + _RIDGE * tilt
+
+        tilt = optimize.minimize(loss, np.zeros(gaps.shape[1]), jac=True, method="L-BFGS-B").x
+        weights[controls] = special.softmax(gaps @ tilt + np.log(shares)) / shares
+        return weights
 
     def by_replicate(self, values: Floats) -> Floats:
         """Add up rows of parts × genes."""

@@ -27,14 +27,16 @@ def contrast_weights(
     sample: Codes,
     is_case: NDArray[np.bool_],
     stratum: Codes,
+    balance: Floats | None = None,
 ) -> Floats:
     """Weigh each cell, such that weighted expression sums to zero for a gene that is unchanged.
 
-    `score` (log-odds), `affected` and `sample` are by cell; `is_case` and `stratum` by sample.
+    `score` (log-odds), `affected` and `sample` are by cell. `is_case`, `stratum` and `balance`,
+    which says how much each control counts, are by sample.
     Each sample's weights add up to zero, which takes its own level of a gene out of the sum.
     """
     n_samples = len(is_case)
-    sizes = np.bincount(sample)
+    sizes, balance = np.bincount(sample), np.ones(n_samples) if balance is None else balance
     centered = _center(score, sample) * np.sqrt(sizes / np.maximum(sizes - 1, 1))[sample]
     low, high = np.quantile(centered, [0.0005, 0.9995])
     if high - low < 1e-9:
@@ -54,12 +56,14 @@ def contrast_weights(
 
     for code in np.unique(stratum[is_case]):
         cases, controls = is_case & (stratum == code), ~is_case & (stratum == code)
-        shifts = _deconvolve(smooth[cases], smooth[controls].sum(axis=0))
+        shifts = _deconvolve(smooth[cases], balance[controls] @ smooth[controls])
         # The weight that case cells with each shift get in each bin; then the bin they came from.
         landed = (shifts * sizes[cases, None]).T @ by_bin[cases]
         destination = np.clip(np.arange(_BINS) + _SHIFTS[:, None], 0, _BINS - 1)
         expected = np.take_along_axis(landed, destination, axis=1).sum(axis=0)
-        by_bin[controls] = -expected / sizes[controls].sum()
+        by_bin[controls] = (
+            -np.outer(balance[controls], expected) / (balance * sizes)[controls].sum()
+        )
     return _center(by_bin[sample, bins], sample)
 
 
