@@ -62,12 +62,13 @@ def random_graph(n_cells):
 
 def sift(make_kernel, store, cluster, **options):
     cs.sift(store, make_kernel(open_cells(store).n_obs), executor=cluster, **options)
-    return partial(remove_filtered, store)
+    return partial(cs.remove, store, "sift")
 
 
-def remove_filtered(store):
-    root = Location.of(store).open_group("r+")
-    del root["uns/sift"], root["layers/sift"]
+def lazy_components(store, cluster):
+    remove_filter = sift(lambda _: cs.kernels.Mapping("phase"), store, cluster, lazy=True)
+    cs.pca(store, layer="sift", executor=cluster)
+    return lambda: (cs.remove(store, "X_pca_sift"), remove_filter())
 
 
 def hidden(store, cluster, groupby="cell_type"):
@@ -88,6 +89,7 @@ def streamed_distance(store, cluster):
 JOBS = {
     "floor": read_and_write,
     "mapping": partial(sift, lambda _: cs.kernels.Mapping("phase")),
+    "lazy-pca": lazy_components,
     "precomputed": partial(sift, lambda n: cs.kernels.Precomputed(random_graph(n))),
     "knn": partial(sift, lambda _: cs.kernels.Knn("X_pca")),
     "distance-1d": partial(sift, lambda _: cs.kernels.Distance("pseudotime")),
