@@ -231,3 +231,12 @@ def test_labelled_cells_that_could_be_doublets_are_said_to_be_large():
     is_doublet = (donor % 2 == 1) & (rng.random(len(donor)) < 0.15)
     rates[is_doublet] += np.geomspace(0.1, 6, N_GENES)
     assert "as doublets would" in run(counted(obs, rates, rng))["verdict"].item()
+
+
+@pytest.mark.parametrize("share", [0.7, 0.85])
+def test_the_unaffected_minority_is_not_taken_for_the_state(share):
+    obs, rates, _, rng = study(share=share)
+    rates[np.ix_(obs["truth"], RISING)] *= 0.55
+    row = run(counted(obs, rates, rng)).iloc[0]
+    assert row["fraction"] == pytest.approx(2 * obs["truth"].mean(), abs=0.06)
+    assert row["n_states"] == 1

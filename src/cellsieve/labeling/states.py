@@ -19,8 +19,12 @@ MAX_STATES = 3
 _WINDOW, _WITHIN_SAMPLES, _FURTHER_STATE = 3, 2, 3.3
 # The log Bayes factor of a further state's mixture.
 _FURTHER_GAIN = 10
-# Cases this many standard deviations from the controls have moved by more than donors do.
-_CLEAR_SHIFT = 3
+# A score with this log Bayes factor is in the running whatever the others have.
+_CLEAR_EVIDENCE = 4
+# A state that shows within samples has its gain counted this many times more.
+_FAVOR_WITHIN = 3
+# A score is no state's if the median case lies this many standard deviations below the controls.
+_FALLEN = -0.75
 _MAX_LOST_SHARE = 0.7
 
 
@@ -46,21 +50,25 @@ def choose_states(
     evidence = test.evidence(features)
     within = test.evidence({kind: features[kind] for kind in ("tail", "far")})
     is_far = test.evidence({"far": features["far"]}) > test.evidence({"tail": features["tail"]}) + 2
-    is_within = design.has_samples & (within >= max(_WITHIN_SAMPLES, within.max() - _WINDOW))
-    running = np.flatnonzero(is_within | (evidence >= evidence.max() - _WINDOW)).tolist()
-    fits = {at: fit_mixture(scores[:, at], design, compared, is_far=is_far[at]) for at in running}
-    if is_within.any():
-        # Whole samples differ by chance far more often than cells within them do.
-        moved = {at: np.median(fit.scores[design.is_case]) for at, fit in fits.items()}
-        fits = {at: fit for at, fit in fits.items() if is_within[at] or moved[at] > _CLEAR_SHIFT}
-    taken = [max(fits, key=lambda at: fits[at].gain)]
+    is_within = design.has_samples & (within >= _least(within)) & (within >= _WITHIN_SAMPLES)
+    # Where most cases respond, the unaffected ones are a tail of the opposite score.
+    is_upright = np.array([_median_shift(score, design) > _FALLEN for score in scores.T])
+    running = is_within | (evidence >= _least(evidence))
+    running = running & is_upright if (running & is_upright).any() else running
+    fits = {
+        at: fit_mixture(scores[:, at], design, compared, is_far=is_far[at])
+        for at in np.flatnonzero(running).tolist()
+    }
+    # Whole samples differ by chance far more often than cells within them do.
+    favor = np.where(is_within, _FAVOR_WITHIN, 0)
+    taken = [max(fits, key=lambda at: fits[at].gain + favor[at] * max(fits[at].gain, 0))]
     mixtures, left = [fits[taken[0]]], compared.copy()
     probabilities = [mixtures[0].probability]
     controls = unit_columns(scores[compared & ~design.is_case])
     while len(mixtures) < MAX_STATES:
         left &= mixtures[-1].scores < mixtures[-1].cut
         # The cells that a state's cut has missed are no other state.
-        others = np.flatnonzero((controls[:, taken].T @ controls < 0.5).all(axis=0))
+        others = np.flatnonzero((controls[:, taken].T @ controls < 0.5).all(axis=0) & is_upright)
         if not len(others) or np.bincount(design.is_case[left], minlength=2).min() < 20:
             break
         further = _evidence_among(scores[:, others], design, left, compared, test)
@@ -93,6 +101,15 @@ def lost_share(first: Mixture, evidence: float, candidates: Candidates, losses: 
         if share < _MAX_LOST_SHARE * gained and fit.gain > 0.5 * first.gain:
             return share
     return np.nan
+
+
+def _least(evidence: Floats) -> float:
+    return float(min(evidence.max() - _WINDOW, _CLEAR_EVIDENCE))
+
+
+def _median_shift(score: NDArray[np.float32], design: Design) -> float:
+    score = design.adjust(score[:, None], within_pairs=True)[:, 0]
+    return float(np.median(score[design.is_case]) / (score[~design.is_case].std() + 1e-30))
 
 
 def _evidence_among(
