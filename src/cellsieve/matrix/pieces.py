@@ -77,6 +77,8 @@ class SideBySide(_Pieces):
 
 # Reading through this many unwanted rows costs about as much as starting another read.
 _LONGEST_GAP = 64
+# A random sample would be a read for each row, and in an object store a request.
+_LONGEST_GAP_IN_A_SAMPLE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +108,17 @@ class Regrouped(Source):
         return replace(self, places=self.places[rows], sizes=self.sizes[rows])
 
     def read(self, block: Block) -> Matrix:
-        places, order = np.unique(self.places[block.rows], return_inverse=True)
+        return self._gather(self.places[block.rows], _LONGEST_GAP)
+
+    def take(self, rows: Rows) -> Matrix:
+        return self._gather(self.places[rows], _LONGEST_GAP_IN_A_SAMPLE)
+
+    def _gather(self, places: Rows, longest_gap: int) -> Matrix:
+        if not len(places):
+            return self.pieces[0].read(Block(0, 0))
+        places, order = np.unique(places, return_inverse=True)
         piece = np.searchsorted(self.starts, places, side="right") - 1
-        opens_run = (np.diff(piece, prepend=-1) > 0) | (np.diff(places, prepend=0) > _LONGEST_GAP)
+        opens_run = (np.diff(piece, prepend=-1) > 0) | (np.diff(places, prepend=0) > longest_gap)
         runs = []
         for first, stop in pairwise([*np.flatnonzero(opens_run), len(places)]):
             rows = places[first:stop] - self.starts[piece[first]]
