@@ -1,15 +1,15 @@
 """The first pass over a matrix: are its values sound, and are they counts?"""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from operator import or_
+from operator import add, or_
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ..compute import Block, row_blocks
+from .checksums import Crc, checksums
 from .context import Context
 from .depth import Depths
 from .expression import Expression
@@ -45,7 +45,7 @@ class Survey:
     values: ValueRange
     #: The rows with NaN or infinite values.
     broken_rows: Rows
-    checksums: list[int]
+    checksums: list[Crc]
     depths: Depths | None
 
 
@@ -78,7 +78,7 @@ def survey_values(
     return Survey(
         whole,
         np.concatenate([each.broken_rows for each in surveys]),
-        [checksum for each in surveys for checksum in each.checksums],
+        [reduce(add, parts) for parts in zip(*(each.checksums for each in surveys), strict=True)],
         Depths.stack(depths) if depths else None,
     )
 
@@ -93,22 +93,19 @@ def _survey(
     block, task = item
     stored = values.stored
     matrix = stored.read(block) if values.rows is None else stored.take(values.rows[block.rows])
-    parts = (matrix.data, matrix.indices, matrix.indptr) if stored.is_sparse else (matrix,)
     found = ValueRange.of(matrix)
     broken = np.empty(0, dtype=np.intp)
     limit = float(np.finfo(np.float32).max)
     if not -limit <= found.lowest <= found.highest <= limit:
-        where = np.nonzero(~(np.abs(parts[0], dtype=np.float64) <= limit))[0]
+        entries = matrix.data if stored.is_sparse else matrix
+        where = np.nonzero(~(np.abs(entries, dtype=np.float64) <= limit))[0]
         if stored.is_sparse:
             where = np.searchsorted(matrix.indptr, where, side="right") - 1
         broken = np.unique(where) + block.start
     genes = values.only_genes(matrix)
     found = found if genes is matrix else ValueRange.of(genes)
-    checksum = 0
-    for part in parts if with_checksum else ():
-        checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
     depths = Depths.of(genes, found, normalize) if with_depths and not len(broken) else None
-    survey = Survey(found, broken, [checksum], depths)
+    survey = Survey(found, broken, checksums(matrix) if with_checksum else [], depths)
     if task is None or len(broken):
         return survey, None
     reading = replace(values, normalize=found.are_counts(normalize), columns=None)
