@@ -4,7 +4,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import Any, Self
@@ -36,8 +36,6 @@ _IDLE_WORKER_BYTES = 250_000_000
 _USABLE_SHARE = 0.7
 _REFRESH_SECONDS = 1
 _SHORT_PASS_SECONDS = 0.2
-# Dask cuts the name of a function here.
-_NAME_LENGTH = 50
 _RESUME = "The same call resumes from what is finished."
 
 
@@ -152,15 +150,21 @@ class DaskExecutor(Executor):
         self, function: Callable[[Item], Result], label: str, total: int, device: Device
     ) -> Iterator[Pool[Item, Result]]:
         self._check_workers()
-        pickled, name = cloudpickle.dumps(function), re.sub(r"\W+", "_", label)[:_NAME_LENGTH]
+        pickled = cloudpickle.dumps(function)
+        name = re.sub(r"\W+", "_", label)  # Dask learns durations by a key's first word.
         with ExitStack() as stack:
             # On a GPU the function holds what stays on the card, so it must outlive a block.
             is_shared = len(pickled) > _INLINE_BYTES or device == "gpu"
             held = stack.enter_context(self._sharing(pickled)) if is_shared else pickled
-            task, names = make_task(name, held, device), self._fit_for(device)
-            pool = self.client.get_executor(pure=False, workers=names)
+            task, names = make_task(held, device), self._fit_for(device)
             show = stack.enter_context(placeholders(self.client, name))
             next_watch = time.monotonic() + _SHORT_PASS_SECONDS
+
+            def submit(item: Item) -> Future[Result]:
+                key = f"{name}-{uuid.uuid4().hex}"
+                # Pickled here, so that Dask does not search an item for task keys and futures.
+                sent = self.client.submit(task, cloudpickle.dumps(item), key=key, workers=names)
+                return _fetch(sent)
 
             def watch(n_unsent: int, is_waiting: bool) -> None:
                 nonlocal next_watch
@@ -171,8 +175,7 @@ class DaskExecutor(Executor):
                     next_watch = time.monotonic() + _REFRESH_SECONDS
 
             try:
-                # Pickled here, so that Dask does not search an item for task keys and futures.
-                yield Pool(lambda item: pool.submit(task, cloudpickle.dumps(item)), watch)
+                yield Pool(submit, watch)
             except ImportError:
                 self._check_workers()  # Names a worker that has joined with another version.
                 raise
@@ -210,6 +213,28 @@ class DaskExecutor(Executor):
             if self.client.status == "running":
                 with suppress(OSError, ValueError):
                     self.client.unregister_worker_plugin(name)
+
+
+def _fetch(sent: Any) -> Future[Any]:
+    """Bring a task's result here as soon as it is ready. Cancelling drops the task.
+
+    Dask's own `get_executor` takes a result for an error if its worker is lost during the fetch.
+    """
+    fetched: Future[Any] = Future()
+
+    # Never interrupted: a client's fetches share one request, which would fail for them all.
+    async def relay() -> None:
+        with suppress(InvalidStateError):  # Cancelled meanwhile.
+            try:
+                result = await sent
+            except Exception as error:
+                fetched.set_exception(error)
+            else:
+                fetched.set_result(result)
+
+    fetched.add_done_callback(lambda _: sent.release())
+    sent.client.loop.add_callback(relay)
+    return fetched
 
 
 def _task_bytes(worker: dict[str, Any]) -> int:

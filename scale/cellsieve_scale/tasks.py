@@ -17,7 +17,7 @@ from cellsieve import __version__
 from cellsieve.compute import Device, Monitor, Requirement, before_writing, current_requirements
 
 
-def make_task(name: str, function: bytes | str, device: Device) -> Callable[[bytes], Any]:
+def make_task(function: bytes | str, device: Device) -> Callable[[bytes], Any]:
     """Return the task of a pass. `function` is pickled, or the name of a `shared_function`."""
     pass_name, version, module = uuid.uuid4().hex, __version__, __name__
     requirements = [cloudpickle.dumps(each) for each in current_requirements()]
@@ -27,8 +27,6 @@ def make_task(name: str, function: bytes | str, device: Device) -> Callable[[byt
             raise ImportError(f"A worker has cellsieve {found}, and the run needs {version}.")
         return import_module(module).run_block(pass_name, function, device, requirements, item)
 
-    # Dask learns durations by this name, up to its first hyphen.
-    task.__name__ = name
     return task
 
 

@@ -63,6 +63,7 @@ def test_losing_every_worker_stops_the_run_and_the_same_call_resumes(jobs, tmp_p
         n_done = len(blocks_done(store))
 
     jobs.scale(1)
+    monkeypatch.setattr(DaskExecutor, "block_bytes", 50_000)  # The new job has more memory.
     with connect(jobs) as executor:
         messages = sift_phase(store, executor=executor)
     assert any(message.startswith(f"Resuming: {n_done} of") for message in messages)
@@ -82,6 +83,25 @@ def test_a_pass_says_that_it_lost_its_workers_and_goes_on_with_new_ones(jobs):
     with connect(jobs, wait=100) as executor, monitor:
         assert list(executor.map(partial(np.take, table), range(12), label="x")) == [*range(12)]
     assert messages == ["The cluster has lost every worker. Waiting up to 100 s for a new one."]
+
+
+def test_a_result_counts_though_its_worker_is_lost_as_it_arrives(jobs, monkeypatch):
+    async def gather_and_lose(client, futures):
+        results = await gather(client, futures)
+        futures[0]._state.lose()
+        return results
+
+    gather = Client._gather
+    monkeypatch.setattr(Client, "_gather", gather_and_lose)
+    with connect(jobs) as executor:
+        assert list(executor.map(abs, [-1, -2], label="x")) == [1, 2]
+
+
+def test_a_pass_given_up_in_mid_fetch_does_not_spoil_the_next(jobs):
+    with connect(jobs) as executor:
+        for _ in range(15):
+            with closing(executor.map(abs, range(1, 9), label="x")) as results:
+                assert next(results) == 1
 
 
 def test_an_adaptive_cluster_grows_for_the_blocks_not_sent_yet(jobs):

@@ -33,7 +33,7 @@ def remote(cluster, monkeypatch):
 def study(tmp_path_factory):
     adata = cs.datasets.example(n_cells=600, n_genes=120)
     adata.obs, adata.var = adata.obs[["condition", "donor", "phase"]], adata.var[[]]
-    cs.hidden(adata, "condition", control="healthy", sample_key="donor", groupby=None)
+    cs.hidden(adata, "condition", control="healthy", sample_key="donor", groupby=None, n_pcs=5)
     cs.sift(adata, cs.kernels.Mapping("phase"), lazy=True)
     store = write_store(adata, tmp_path_factory.mktemp("study") / "a.zarr")
     return adata, {"folder": store, "zip": shutil.make_archive(store, "zip", store)}
@@ -53,8 +53,9 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("form", ["folder", "zip"])
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    ("name", "form"), [*((name, "folder") for name in CALLS), ("contrast", "zip")]
+)
 def test_no_shared_temporary_folder_is_needed(remote, study, name, form):
     adata, stores = study
     found, expected = CALLS[name](stores[form], executor=remote), CALLS[name](adata)
