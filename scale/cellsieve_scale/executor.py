@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, Self
 
 import cloudpickle
+import dask.config
 from distributed import Client, KilledWorker
 
 from cellsieve import __version__
@@ -36,6 +37,9 @@ _IDLE_WORKER_BYTES = 250_000_000
 _USABLE_SHARE = 0.7
 _REFRESH_SECONDS = 1
 _SHORT_PASS_SECONDS = 0.2
+# Dask advises scattering a large item, but scattered data is lost with its worker, whereas the
+# scheduler can send a task again. Only a few items are out at a time.
+_LARGE_ITEMS_ARE_MEANT = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
 _RESUME = "The same call resumes from what is finished."
 
 
@@ -163,8 +167,9 @@ class DaskExecutor(Executor):
             def submit(item: Item) -> Future[Result]:
                 key = f"{name}-{uuid.uuid4().hex}"
                 # Pickled here, so that Dask does not search an item for task keys and futures.
-                sent = self.client.submit(task, cloudpickle.dumps(item), key=key, workers=names)
-                return _fetch(sent)
+                argument = cloudpickle.dumps(item)
+                with dask.config.set(_LARGE_ITEMS_ARE_MEANT):
+                    return _fetch(self.client.submit(task, argument, key=key, workers=names))
 
             def watch(n_unsent: int, is_waiting: bool) -> None:
                 nonlocal next_watch

@@ -37,6 +37,10 @@ def test_results_come_in_order_with_progress(executor):
     assert reports[-1].seconds_left == 0
 
 
+def test_a_large_item_raises_no_warning(executor):
+    assert list(executor.map(len, [bytes(15_000_000)], label="x")) == [15_000_000]
+
+
 def test_items_are_made_only_a_little_ahead(executor):
     made = []
     items = (made.append(i) or i for i in range(1000))
