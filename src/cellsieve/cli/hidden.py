@@ -153,10 +153,8 @@ def command(*, data: str, csv: str | None, no_covariates: bool, **arguments: Any
     arguments["mask_obs"] = options.parse_cells(cells, arguments["mask_obs"])
     summary = hidden(cells, **arguments)
     click.echo(report(summary))
-    key = arguments["key_added"]
-    click.echo(
-        f"\nWrote the obs columns {key}_score and {key}_label to {arguments['out'] or data}."
-    )
+    key, written = arguments["key_added"], arguments["out"] or data
+    click.echo(f"\nWrote {key}_score, {key}_label and the run's other columns to obs in {written}.")
     if csv is not None:
         write_csv(summary, csv)
         click.echo(f"Wrote the summary to {csv}.")

@@ -109,6 +109,18 @@ def tracking(label: str, total: int) -> Iterator[Callable[[int], object]]:
 
     # A log file keeps every redrawing.
     pause = 0.1 if sys.stderr.isatty() else _BAR_DELAY_SECONDS
-    options = {"unit": "block", "delay": _BAR_DELAY_SECONDS, "mininterval": pause}
-    with tqdm(desc=label, total=total, **options) as bar:
-        yield lambda done: bar.update(done - bar.n)
+    started, bar = time.monotonic(), None
+
+    def report(done: int) -> None:
+        # A notebook keeps the widgets of every bar, shown or not, so a quick pass makes none.
+        nonlocal bar
+        if bar is not None:
+            bar.update(done - bar.n)
+        elif time.monotonic() - started > _BAR_DELAY_SECONDS:
+            bar = tqdm(desc=label, total=total, initial=done, unit="block", mininterval=pause)
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.close()
