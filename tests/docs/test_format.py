@@ -34,6 +34,7 @@ def test_the_api_page_has_every_lazily_exported_function():
     names = {name for module in modules for name in module.__all__ if name.islower()}
     assert names - listed <= {
         "datasets",
+        "errors",
         "files",
         "genes",
         "kernels",

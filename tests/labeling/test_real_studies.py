@@ -240,3 +240,15 @@ def test_the_unaffected_minority_is_not_taken_for_the_state(share):
     row = run(counted(obs, rates, rng)).iloc[0]
     assert row["fraction"] == pytest.approx(2 * obs["truth"].mean(), abs=0.06)
     assert row["n_states"] == 1
+
+
+def test_components_of_a_filter_that_was_replaced_are_confirmed_on_the_counts():
+    obs, rates, donor, rng = study(n_cells=50, share=0.3)
+    adata = counted(obs.assign(coin=rng.random(len(obs)) < 0.5), rates, rng)
+    cs.pca(adata, n_comps=15)
+    cs.sift(adata, cs.kernels.Knn("X_pca"), target=donor % 2 == 0)
+    cs.pca(adata, layer="sift", n_comps=15)
+    before = run(adata, use_rep="X_pca_sift")["p_value"].item()
+    cs.sift(adata, cs.kernels.Mapping("coin"))
+    assert run(adata, use_rep="X_pca_sift")["p_value"].item() == before
+    assert before >= run(adata)["p_value"].item()

@@ -72,9 +72,7 @@ def run_fits(
             yield fit(ctx, task(plan))
         if rest := plans[n_spread:]:
             whole, tasks = partial(fit, ctx.within_task()), map(task, rest)
-            yield from executor.map(
-                whole, tasks, label="Fitting", total=len(rest), device=ctx.device
-            )
+            yield from executor.map(whole, tasks, label="Fitting", total=len(rest))
 
     # Largest first, so that no worker is left alone with a large fit at the end.
     plans = sorted(plans, key=lambda plan: -plan.n_cells)

@@ -48,6 +48,10 @@ def find_leakage(
     while filters:
         if components := PcaResult.behind(cells, matrix):
             matrix = components.input
+            is_filtered = any(each.output.field == matrix.field for each in filters)
+            if is_filtered and components.input_change(cells)[0] is Change.VALUES:
+                reason = f"The components {components.key!r} are of a filter that has been replaced"
+                return DesignLeakage(reason, None)
         result = next((each for each in filters if each.output.field == matrix.field), None)
         knowing = (each for each in filters if reasons(each))
         result = result or next(
