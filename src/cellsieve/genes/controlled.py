@@ -9,15 +9,15 @@ are taken at equal depth, and net of the covariates.
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
+from scipy import sparse, special
 
 from ..matrix import Matrix
-from ..stats import Floats, benjamini_hochberg, group_sums, moderate, t_to_z, two_sided
+from ..stats import Floats, benjamini_hochberg, moderate, t_to_z, two_sided
 from .adjustment import Adjustment
 from .comparisons import LabeledCells
 from .composition import common_shift, depth_trend, sensitivity
 from .equal_depth import CellDepths, Thinning
-from .moments import EffectScale, Measures, describe, map_values
+from .moments import EffectScale, Measures, describe, moment_sums
 from .procedure import Procedure, gene_table
 from .replicates import Replicates
 from .reweighting import contrast_weights
@@ -85,9 +85,10 @@ class Controlled(Procedure):
 
     @property
     def bytes_per_gene(self) -> int:
-        return 16 * (len(self._parts.sizes) + len(self._adjustment.basis))
+        return 96 * (len(self._parts.sizes) + len(self._adjustment.basis))
 
     def measure(self, x: Matrix, genes: NDArray[np.uint32]) -> Measures:
+        x = x.tocsr() if sparse.issparse(x) else x
         observed = describe(x, self._affected)
         if self._thin is not None:
             x = self._thin(x, genes)
@@ -95,9 +96,10 @@ class Controlled(Procedure):
 
         parts, adjustment = self._parts, self._adjustment
         sizes, n_parts = parts.sizes[:, None], len(parts.sizes)
-        squares = map_values(x, np.square)
-        means = group_sums(x, parts.part, n_parts) / sizes
-        scatter = np.maximum(group_sums(squares, parts.part, n_parts) - sizes * means**2, 0)
+        weights = self._weights.astype(np.float64) if self._arms else None
+        moments = moment_sums(x, parts.part, n_parts, weights)
+        means = moments[0] / sizes
+        scatter = np.maximum(moments[1] - sizes * means**2, 0)
         df = max(len(self._weights) - n_parts, 1)
         varies = scatter.sum(axis=0) / df > 1e-10 * np.square(means).mean(axis=0)
         slopes = adjustment.slopes(x, sizes * means)
@@ -126,13 +128,10 @@ class Controlled(Procedure):
         if not self._arms:
             return measures
 
-        weights = self._weights.astype(np.float64)
         explained = self._weighted_covariates @ slopes
-        sums = group_sums(x, parts.part, n_parts, weights) - explained
+        sums = moments[3] - explained
         weighted_scatter = (
-            group_sums(squares, parts.part, n_parts, weights**2)
-            - 2 * means * group_sums(x, parts.part, n_parts, weights**2)
-            + self._noise[:, None] * means**2
+            moments[5] - 2 * means * moments[4] + self._noise[:, None] * means**2
         ).sum(axis=0)
         within = np.maximum(self._noise.sum() * variance, left * weighted_scatter) + _TINY
         return measures | {

@@ -94,6 +94,5 @@ def _measure_strip(
     measures = []
     for rows, procedure in tests:
         check_cancelled()
-        chosen = by_cell[rows]
-        measures.append(procedure.measure(chosen.tocsc() if sparse.issparse(x) else chosen, genes))
+        measures.append(procedure.measure(by_cell[rows], genes))
     return measures

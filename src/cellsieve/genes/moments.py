@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..matrix import Expression, Matrix
 from ..results import SiftResult
-from ..stats import Floats, group_sums
+from ..stats import Codes, Floats, group_sums
 from ..store import Cells, MatrixRef
 
 #: Named arrays whose last axis is the genes, so that strips can be joined.
@@ -21,19 +21,28 @@ DESCRIBED = ("mean", "mean_rest", "share", "share_rest")
 _MAX_CELLS_IN_PSEUDOCOUNT = 100
 
 
-def map_values(x: Matrix, function: np.ufunc) -> Matrix:
-    """Apply a function that keeps zero at zero, in double precision."""
+def moment_sums(x: Matrix, group: Codes, n_groups: int, weights: Floats | None = None) -> Floats:
+    """Sum x, x² and x ≠ 0 by group, and with `weights` wx, w²x and w²x²: terms × groups × genes."""
     if not sparse.issparse(x):
-        return function(x, dtype=np.float64)
-    return type(x)((function(x.data, dtype=np.float64), x.indices, x.indptr), shape=x.shape)
+        squares = np.square(x, dtype=np.float64)
+        terms: list[tuple[Matrix, Floats | None]] = [(x, None), (squares, None), (x != 0, None)]
+        if weights is not None:
+            terms += [(x, weights), (x, weights**2), (squares, weights**2)]
+        return np.stack([group_sums(values, group, n_groups, each) for values, each in terms])
+
+    from .moment_kernels import add_moments
+
+    rows, sums = x.tocsr(), np.zeros((n_groups, x.shape[1], 3 if weights is None else 6))
+    weights = np.empty(0) if weights is None else weights
+    add_moments(rows.data, rows.indices, rows.indptr, group.astype(np.int32), weights, sums)
+    return np.ascontiguousarray(sums.transpose(2, 0, 1))
 
 
 def describe(x: Matrix, chosen: NDArray[np.bool_]) -> Measures:
     """Give each gene's mean, share of non-zero cells and cells, among the chosen and the rest."""
     side = chosen.astype(np.int32)
     sizes = np.maximum(np.bincount(side, minlength=2), 1)[:, None]
-    mean_rest, mean = group_sums(x, side, 2) / sizes
-    share_rest, share = group_sums(abs(map_values(x, np.sign)), side, 2) / sizes
+    (mean_rest, mean), _, (share_rest, share) = moment_sums(x, side, 2) / sizes
     described = dict(zip(DESCRIBED, (mean, mean_rest, share, share_rest), strict=True))
     return described | {"sizes": np.repeat(sizes[::-1], x.shape[1], axis=1).astype(np.float64)}
 

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ..matrix import Matrix
-from ..stats import Floats, benjamini_hochberg, group_sums, rank_genes, two_sided
+from ..stats import Floats, benjamini_hochberg, rank_genes, two_sided
 from .comparisons import LabeledCells
 from .equal_depth import CellDepths
-from .moments import EffectScale, Measures, describe, map_values
+from .moments import EffectScale, Measures, describe, moment_sums
 from .procedure import Procedure, gene_table
 
 SMALLEST_LOG_FOLD_CHANGE = 1.5
@@ -56,11 +56,10 @@ class PerSampleT(Procedure):
 
     @property
     def bytes_per_gene(self) -> int:
-        return 24 * len(self._sizes)
+        return 48 * len(self._sizes)
 
     def measure(self, x: Matrix, genes: NDArray[np.uint32]) -> Measures:
-        values = x, map_values(x, np.square), abs(map_values(x, np.sign))
-        return {"sums": np.stack([group_sums(v, self._sets, len(self._sizes)) for v in values])}
+        return {"sums": moment_sums(x, self._sets, len(self._sizes))}
 
     def conclude(self, measures: Measures, scale: EffectScale, alpha: float) -> pd.DataFrame:
         sums = measures["sums"]

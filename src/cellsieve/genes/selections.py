@@ -13,7 +13,7 @@ from ..results import SiftResult
 from ..stats import Floats, benjamini_hochberg, group_sums, rank_genes, two_sided
 from ..store import Data, Mask, MatrixRef, cell_mask, open_cells, temporary_context
 from .filtered import first_input
-from .moments import DESCRIBED, EffectScale, Measures, describe, join_strips, map_values
+from .moments import DESCRIBED, EffectScale, Measures, describe, join_strips, moment_sums
 from .procedure import gene_columns
 
 _LEAVE_OUT = "mask and reference="
@@ -131,5 +131,5 @@ def _moments(values: Expression, chosen: NDArray[np.bool_], ctx: Context) -> Flo
 def _block_moments(values: Expression, item: tuple[Block, NDArray[np.int32]]) -> Floats:
     block, side = item
     x = values.read(block)
-    sums = [group_sums(each, side, 2) for each in (x, map_values(x, np.square), x > 0)]
+    sums = [*moment_sums(x, side, 2)[:2], group_sums(x > 0, side, 2)]
     return np.stack(np.broadcast_arrays(np.bincount(side, minlength=2)[:, None], *sums))
