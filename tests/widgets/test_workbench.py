@@ -9,7 +9,9 @@ from scipy import sparse
 
 import cellsieve as cs
 from cellsieve.cli import main
+from cellsieve.cli.app import store_for
 from cellsieve_widgets import Workbench
+from tests.views.acting import downloaded
 from tests.widgets.driving import choose, press_run, words_of
 
 
@@ -67,11 +69,21 @@ def test_the_widget_state_stays_small_with_a_whole_genome_and_a_screen():
     assert len(json.dumps(ipywidgets.Widget.get_manager_state(), indent=1)) < 1_000_000
 
 
-def test_the_app_refuses_a_file_that_cannot_keep_results(adata, tmp_path):
-    (file := tmp_path / "cells.h5ad").write_bytes(b"")
+def test_the_app_makes_a_store_beside_a_file_and_never_over_another(adata, tmp_path):
+    adata.write_h5ad(file := tmp_path / "study.v2.h5ad")
+    assert store_for(str(file)) == str(store := tmp_path / "study.v2.zarr")
+    assert (cs.read(store).X != adata.X).nnz == 0
     result = CliRunner().invoke(main, ["app", str(file)])
     assert result.exit_code == 1
-    assert "cellsieve convert" in result.output
+    assert f"cellsieve app {store}" in result.output
+
+
+def test_the_report_and_the_table_of_cells_are_downloaded(adata):
+    workbench = Workbench(adata)
+    press_run(workbench.hidden)
+    labels = downloaded(workbench.cells_csv)["hidden_label"]
+    assert labels.tolist() == adata.obs["hidden_label"].tolist()
+    assert "monocyte" in downloaded(workbench.report).decode()
 
 
 def test_a_run_that_stopped_with_its_page_is_named(adata, tmp_path):

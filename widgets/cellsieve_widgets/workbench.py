@@ -1,10 +1,15 @@
 """The panels docked beside the linked views."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ipywidgets as widgets
 import traitlets
 
+import cellsieve as cs
 from cellsieve.compute import Executor
 from cellsieve.errors import count, listing
 from cellsieve.store import Data, unfinished_keys
@@ -13,6 +18,7 @@ from .jobs import JobBar
 from .panels import HiddenPanel, SiftPanel
 from .style import group, lean, link, notice, set_visible, stylesheet, text
 from .views import EmbeddingView, KernelView, MarkerView, ScoreView, SelectionView, ViewState
+from .views.controls import Download
 
 
 class Workbench(widgets.VBox):  # type: ignore[misc]
@@ -131,7 +137,22 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             tooltip="Show columns and results that were added elsewhere",
         )
         reread.on_click(self._reread)
-        return group([title, reread], "cs-header")
+        # The page waits for its report, so that takes a stored map and computes none.
+        report = partial(cs.report, umap=False, executor=self.state.executor)
+        self.report = self._download("report.html", "Report", report)
+        self.cells_csv = self._download("cells.csv", "Table of cells", cs.export)
+        return group([title, self.report, self.cells_csv, reread], "cs-header")
+
+    def _download(self, name: str, label: str, write: Callable[[Data, Path], None]) -> Download:
+        def content() -> bytes:
+            self._errors.clear()
+            with TemporaryDirectory(prefix="cellsieve-") as folder:
+                write(self.state.data, file := Path(folder, name))
+                return file.read_bytes()
+
+        button = Download(name, content, self._errors)
+        button.label = label
+        return button
 
     def _reread(self, _button: object) -> None:
         self._errors.clear()
