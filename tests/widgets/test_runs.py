@@ -163,6 +163,19 @@ def test_two_runs_that_differ_in_a_saved_threshold_show_it(adata):
     assert "Saved threshold, T cell none 0.4" in words_of(panel.runs.comparison)
 
 
+def test_a_run_is_deleted_only_when_that_is_confirmed(adata):
+    for key in ("sift", "other"):
+        cs.sift(adata, cs.kernels.Mapping("phase"), key_added=key)
+    panel = SiftPanel(adata)
+    for _ in range(3):
+        panel.runs.delete_button.click()
+    assert {"sift", "other"} <= set(adata.layers)
+    panel.runs.confirm_button.click()
+    panel.wait()
+    assert "sift" not in {*adata.layers, *adata.uns}
+    assert (panel.runs.names, panel.runs.key) == (["other"], "other")
+
+
 def test_forced_labels_are_no_finding():
     adata = cs.datasets.example(n_cells=900, n_genes=200, fraction=0)
     cs.hidden(adata, "condition", **DESIGN, binarize="kmeans", call="always", n_pcs=5)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,6 +10,7 @@ import ipywidgets as widgets
 import traitlets
 from anywidget import AnyWidget
 
+import cellsieve as cs
 from cellsieve.reporting import Cohort, Script, Variable, add_rerun, arguments_of
 from cellsieve.store import MemoryCells
 
@@ -21,6 +23,7 @@ from ..views import ViewState
 from .records import in_words
 
 Row = tuple[str, str, str]
+_DELETE = "Delete this run…"
 
 
 class CodeBlock(AnyWidget):
@@ -56,9 +59,16 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         self.code = lean(CodeBlock)
         self.reuse_button = lean(widgets.Button, description="Put these settings in the form")
         self.reuse_button.on_click(lambda _: on_reuse(self.arguments(self.key)))
+        self.delete_button = lean(widgets.Button, description=_DELETE)
+        self.delete_button.on_click(self._delete)
+        self.confirm_button = lean(widgets.Button)
+        self.confirm_button.on_click(self._confirm)
         pickers = group([self.shown, self.other], "cs-row")
         code_help = lean(widgets.HTML, text("The Python that repeats this run", "cs-label"))
-        code = group([code_help, self.code, self.reuse_button], "cs-field")
+        code = group(
+            [code_help, self.code, self.reuse_button, self.delete_button, self.confirm_button],
+            "cs-field",
+        )
         super().__init__([pickers, self.outcome, self.jobs, self.comparison, code])
         self.add_class("cs-stack").add_class("cs-runs")
 
@@ -90,6 +100,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
                 self.shown.write(key)
             self.other.refresh()
         set_visible(self, self.key)
+        self._ask_to_delete(False)
         set_visible(self.other, len(self.names) > 1)
         if self.key:
             with self.jobs.reporting():
@@ -118,6 +129,20 @@ class Runs(widgets.VBox):  # type: ignore[misc]
             yield
         finally:
             self._is_following = False
+
+    def _delete(self, _button: object) -> None:
+        self._ask_to_delete(self.delete_button.description == _DELETE)
+
+    def _ask_to_delete(self, asks: bool) -> None:
+        """The second button is elsewhere, so that a double click deletes nothing."""
+        self.delete_button.description = "Keep it" if asks else _DELETE
+        self.confirm_button.description = f"Delete “{self.key}” for good"
+        set_visible(self.confirm_button, asks)
+
+    def _confirm(self, _button: object) -> None:
+        self._ask_to_delete(False)
+        work = partial(self.state.in_turn, partial(cs.remove, self.state.data, self.key))
+        self.jobs.run(work, lambda _: self.state.refresh(), title="Deleting the run")
 
     def _other_options(self) -> Options:
         return [("None", None), *((key, key) for key in self.names if key != self.key)]

@@ -94,7 +94,7 @@ class ScoreView(View):
             [self.threshold, self.typed, self.reset_button, self.save_button, self.restore_button],
             "cs-bar",
         )
-        caption = lean(widgets.HTML, text("Colour the map by", "cs-help"))
+        caption = lean(widgets.HTML, text("Colour the map by", "cs-help")).add_class("cs-caption")
         files = [self.csv, self.samples_csv, self.png]
         self._fill(
             [
