@@ -6,25 +6,26 @@ nav:
   - index.md
   - HiDDEN:
       - hidden.md
-      - calibration.md
-      - markers.md
+      - reference/hidden-method.md
+      - reference/markers.md
   - SiFT:
       - kernels.md
-      - evaluating.md
+      - reference/evaluating.md
   - Working:
       - workbench.md
       - plots.md
-      - cli.md
+      - reference/cli.md
       - files.md
-      - data.md
-      - sharing.md
-      - datasets.md
+      - reference/data.md
+      - reference/sharing.md
+      - reference/datasets.md
       - scale.md
-      - gpu.md
-      - migrating.md
-  - Evidence:
-      - analyses.md
-      - performance.md
+      - reference/clusters.md
+      - reference/migrating.md
+  - Validation:
+      - validation/accuracy.md
+      - validation/analyses.md
+      - validation/performance.md
   - Reference:
       - api.md
       - format.md

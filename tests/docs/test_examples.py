@@ -10,7 +10,7 @@ import pytest
 from cellsieve.cli import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run:.*-->\n+)?```(\w*)\n((?:.*\n)*?)```$", re.MULTILINE)
 
 
