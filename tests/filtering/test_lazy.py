@@ -11,7 +11,7 @@ from cellsieve.kernels import Distance, Knn, Mapping
 from cellsieve.matrix import Context
 from cellsieve.store import MatrixRef, open_cells
 from tests.filtering import formulas as f
-from tests.filtering.cases import CASES, FORMS, assert_close, expected
+from tests.filtering.cases import CASES, assert_close, expected
 from tests.filtering.stores import write_store
 from tests.filtering.test_grid import make
 from tests.released.write_version_1 import DESIGN, study
@@ -44,18 +44,20 @@ def test_every_kernel(adata, name):
     assert_close(by_passes(adata, "sift", SMALL_BLOCKS, filtered), right[filtered])
 
 
-def test_every_kernel_in_a_store_and_on_a_cluster(adata, cluster, tmp_path):
+@pytest.mark.parametrize("name", CASES)
+def test_every_kernel_in_a_store_and_on_a_cluster(adata, cluster, tmp_path, name):
     adata.X = sparse.csr_matrix(adata.X)
     store = write_store(adata, tmp_path)
+    run(store, name, executor=cluster)
+    filtered = np.isfinite((right := expected(name))[:, 0])
+    assert_close(table(store), right)
+    assert_close(by_passes(store, "sift", cluster, filtered), right[filtered])
+    assert not (store / "layers" / "sift").exists()
+
+
+def test_every_kernel_in_a_saved_file(adata, tmp_path):
     for name in CASES:
         run(adata, name, key_added=name)
-    # Any kernel is stored as one of these forms, so the others need not go through a store's run.
-    for name in FORMS[::2]:
-        run(store, name, key_added=name, executor=cluster)
-        filtered = np.isfinite((right := expected(name))[:, 0])
-        assert_close(table(store, name), right)
-        assert_close(by_passes(store, name, cluster, filtered), right[filtered])
-    assert not any(ad.read_zarr(store).layers.keys())
     adata.write_h5ad(tmp_path / "cells.h5ad")
     saved = ad.read_h5ad(tmp_path / "cells.h5ad")
     for name in CASES:

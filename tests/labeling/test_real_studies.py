@@ -161,6 +161,14 @@ def test_other_cell_types_show_what_is_ambient(share):
     assert ("RNA of other cell types" in row["verdict"]) == (not share)
 
 
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_a_shift_of_a_lone_cell_type_may_be_ambient(share):
+    obs, rates, _, rng = study(share=share, n_cells=40)
+    row = run(counted(obs, rates, rng)).iloc[0]
+    assert row["called"]
+    assert ("ambient RNA" in row["verdict"]) == (share == 1)
+
+
 @pytest.mark.parametrize("second", ["other genes", "opposite"])
 def test_two_responses_are_two_states(second):
     obs, rates, donor, rng = study(share=0.2, n_cells=150)

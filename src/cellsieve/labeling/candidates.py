@@ -89,6 +89,7 @@ class Candidates:
             note=found.note,
             adjusted_for=list(design.covariates),
             ambient_share=ambient,
+            has_other_types=data.ambient is not None,
         )
 
     def _rotation_test(self, rows: Rows, design: Design) -> tuple[RotationTest, dict[str, Floats]]:

@@ -85,6 +85,8 @@ class CaseResult:
     adjusted_for: Sequence[str] = ()
     #: How much of the difference between the arms is RNA of other cell types, from 0 to 1.
     ambient_share: float = 0.0
+    #: Whether the data holds other cell types, without which that share is unknown.
+    has_other_types: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
 # Controls have the state too if this many of them pass the threshold, beside the cases.
 _MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
 _MAX_NAMES = 4
+_NEARLY_ALL = 0.9
 _DOUBLET_RATIO = 1.35
 
 
@@ -57,6 +58,11 @@ def verdict(
         finding = f"The arms differ ({evidence}), but no cell stands out from the controls."
     else:
         finding = _affected(row, evidence)
+        if row["fraction"] >= _NEARLY_ALL and not test.has_other_types:
+            finding += (
+                " More ambient RNA in the cases would move every cell too, and only counts of "
+                "several cell types can rule that out."
+            )
     adjusted = (
         f"Adjusted for {listing(test.adjusted_for, _MAX_NAMES)}." if test.adjusted_for else ""
     )
