@@ -4,32 +4,31 @@ theme:
   highlightjs: false
 nav:
   - index.md
-  - HiDDEN:
+  - Guide:
+      - first-analysis.md
       - hidden.md
+      - sift.md
+      - workbench.md
+      - files.md
+      - scale.md
+  - Reference:
+      - api.md
+      - reference/cli.md
+      - reference/hidden.md
       - reference/hidden-method.md
       - reference/markers.md
-  - SiFT:
-      - kernels.md
+      - reference/kernels.md
       - reference/evaluating.md
-  - Working:
-      - workbench.md
-      - plots.md
-      - reference/cli.md
-      - files.md
-      - reference/data.md
-      - reference/sharing.md
-      - reference/datasets.md
-      - scale.md
+      - reference/plots.md
+      - reference/inputs.md
       - reference/clusters.md
       - reference/migrating.md
+      - format.md
+      - architecture.md
   - Validation:
       - validation/accuracy.md
       - validation/analyses.md
       - validation/performance.md
-  - Reference:
-      - api.md
-      - format.md
-      - architecture.md
 validation:
   omitted_files: warn
   anchors: warn

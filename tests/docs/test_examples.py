@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from click.testing import CliRunner
 
 from cellsieve.cli import main
 
@@ -24,8 +25,16 @@ def python_of(page, *, runnable):
     ]
 
 
+def commands_of(page):
+    text = "".join(code for _, kind, code in blocks(page) if kind != "python")
+    lines = re.findall(r"^(?:uv run )?cellsieve (\w.*)$", text.replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if python_of(p, runnable=True)], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if python_of(p, runnable=True)],
+    ids=lambda p: p.relative_to(ROOT).as_posix(),
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
@@ -47,12 +56,30 @@ def test_examples_that_need_more_than_this_machine_are_valid_python():
 
 
 def test_command_lines_use_options_that_exist():
-    text = "".join(code for page in PAGES for _, kind, code in blocks(page) if kind != "python")
-    lines = re.findall(r"^(?:uv run )?cellsieve (\w.*)$", text.replace("\\\n", " "), re.MULTILINE)
-    assert len(lines) > 10
-    for line in lines:
-        name, *words = shlex.split(line, comments=True)
+    commands = [command for page in PAGES for command in commands_of(page)]
+    assert len(commands) > 10
+    for name, *words in commands:
         known = {"--help"}
         for parameter in main.get_command(None, name).params:
             known.update(parameter.opts, parameter.secondary_opts)
-        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, name
+
+
+def test_the_first_analysis_runs_by_commands_and_says_what_the_page_shows(tmp_path, monkeypatch):
+    page = ROOT / "docs/first-analysis.md"
+    monkeypatch.chdir(tmp_path)
+    exec(python_of(page, runnable=True)[0], {})
+    printed = ""
+    for command in commands_of(page):
+        result = CliRunner().invoke(main, command, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        printed += result.stdout
+
+    def wording(text):
+        return re.sub(r"\d[\d.]*", "N", " ".join(text.split()))
+
+    shown = "".join(code for _, kind, code in blocks(page) if kind == "text").splitlines()
+    assert shown
+    for line in shown:
+        assert wording(line.removesuffix("...")) in wording(printed)
+    assert {"report.html", "cells.csv", "markers.csv"} <= {p.name for p in tmp_path.iterdir()}

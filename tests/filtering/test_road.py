@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "kernels.md"
+PAGE = Path(__file__).parents[2] / "docs" / "sift.md"
 # umap takes a minute to compile. Interpreted it is quick on few epochs, and our loops cannot be.
 BEFORE = """
 import functools, json, scanpy, cellsieve.matrix.products
