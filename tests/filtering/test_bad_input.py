@@ -21,7 +21,10 @@ def refused(adata, kernel, message, **options):
 
 
 def check(adata, weights, source=None):
-    assert_close(adata.layers["sift"], f.residuals(f.log_normalized(adata), weights, source))
+    right = f.residuals(f.log_normalized(adata), weights, source)
+    # The bounds that the manual gives for half and for single precision.
+    is_half = adata.uns["sift"].get("half_precision")
+    assert_close(adata.layers["sift"], right, 2e-3 if is_half else 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -120,10 +123,12 @@ def test_cells_alone_in_their_state(adata, messages):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize("how", [{}, {"ignore_self": True}])
-def test_a_cell_far_from_all_others(adata, metric, how, messages, device):
+@pytest.mark.parametrize("precision", ["auto", "full"])
+def test_a_cell_far_from_all_others(adata, metric, how, precision, messages, device):
     adata.obsm["X_cov"][0] = 1e4
     kernel = Distance("X_cov", metric=metric, length_scale=1, **how)
-    cs.sift(adata, kernel, device=device, executor=cs.Threads(1, block_bytes=3000))
+    small_blocks = cs.Threads(1, block_bytes=3000)
+    cs.sift(adata, kernel, precision=precision, device=device, executor=small_blocks)
     check(adata, f.distance(adata.obsm["X_cov"], 1, metric, **how))
     assert any("No other cell lies near 1 cell" in text for text in messages) == (not how)
 

@@ -91,7 +91,8 @@ def executor_options(command: Command) -> Command:
         "--gpus",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Start a local Dask cluster with one worker on each of N GPUs. Add --device gpu.",
+        help="Start a local Dask cluster with one worker on each of N GPUs, which hidden, sift "
+        "and pca use with --device gpu.",
     )
     @click.option(
         "--scheduler",
