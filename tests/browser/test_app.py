@@ -70,11 +70,10 @@ def test_a_whole_analysis(app, visit):
     (kernel,) = psutil.Process(process.pid).children()
     visit.page.reload()
     wait_until(lambda: not kernel.is_running(), "the first page's kernel to stop")
+    expect(visit.sift.locator(".cs-good")).to_contain_text("The filter worked")
+    visit.open_tab("Find affected cells")
     expect(visit.hidden.locator(".cs-good")).to_contain_text("Affected cells found")
     lasso_cells(visit)
-    visit.open_tab("Remove a signal")
-    visit.sift.get_by_role("button", name="Check whether the filter worked").click()
-    expect(visit.sift.locator(".cs-good")).to_contain_text("The filter worked")
     expect(visit.page.locator(".cs-workbench img")).to_have_count(0)
 
     expect(visit.page.locator("#cs-offline")).to_have_count(0)

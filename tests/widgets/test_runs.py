@@ -148,7 +148,7 @@ def test_covariates_are_ticked_run_and_put_back_in_the_form(adata):
     assert "Tick at least one column" in words_of(panel.reason)
     tick(field.columns, "pseudotime")
     press_run(panel)
-    assert "Allowed for: pseudotime." in words_of(panel.runs.outcome)
+    assert "Allowed for: pseudotime." in words_of(panel.runs.footnote)
     choose(field.control, "Nothing")
     panel.runs.reuse_button.click()
     assert field.read() == ["pseudotime"]
@@ -159,12 +159,12 @@ def test_two_runs_that_differ_in_a_saved_threshold_show_it(adata):
         cs.hidden(adata, "condition", **DESIGN, key_added=key)
     relabel(adata, "mine", threshold=0.4, group="T cell")
     panel = HiddenPanel(adata)
-    choose(panel.runs.other, "mine")
-    assert "Saved threshold, T cell none 0.4" in words_of(panel.runs.comparison)
+    choose(panel.runs.other, "hidden")
+    assert "Saved threshold, T cell 0.4 none" in words_of(panel.runs.comparison)
 
 
 def test_a_run_is_deleted_only_when_that_is_confirmed(adata):
-    for key in ("sift", "other"):
+    for key in ("other", "sift"):
         cs.sift(adata, cs.kernels.Mapping("phase"), key_added=key)
     panel = SiftPanel(adata)
     for _ in range(3):
@@ -189,8 +189,9 @@ def test_the_outcome_names_the_affected_cell_type():
     press_run(panel)
     outcome = words_of(panel.runs.outcome)
     assert "found in 1 of 3 comparisons" in outcome
-    assert "Adjusted p monocyte" in outcome
-    assert "T cell none called" in outcome
+    shares = {row[0]: row[2] for row in panel.runs.table.page["rows"]}
+    assert next(iter(shares)) == "monocyte"
+    assert shares["T cell"] == "none called"
 
 
 def test_an_error_is_shown_and_the_panel_goes_on(adata):

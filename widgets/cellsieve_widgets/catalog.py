@@ -14,6 +14,8 @@ from cellsieve.results import HiddenResult, MarkersResult, Result, SiftResult, a
 from cellsieve.store import Cells
 
 MAX_LEVELS = 5000
+#: The expression of more cells than this is read only when the user asks.
+MAX_CELLS_UNASKED = 100_000
 # A column of numbers is also a column of labels (dose, day, donor id) if values repeat this often.
 _CELLS_PER_NUMERIC_LEVEL = 25
 _MAX_LEVELS_FOR_COHORTS = 30

@@ -1,6 +1,6 @@
 """The shared look, and the HTML fragments that carry text from the data."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from typing import Any, Literal
@@ -38,6 +38,23 @@ def lean(kind: Any, *arguments: Any, **options: Any) -> Any:
 def group(children: Sequence[widgets.Widget], *css_classes: str) -> widgets.VBox:
     """Put widgets in a box that the stylesheet lays out."""
     return lean(widgets.VBox, children, _dom_classes=css_classes)
+
+
+class Tabs(widgets.Tab):  # type: ignore[misc]
+    """Pages under their titles."""
+
+    def __init__(self, pages: Mapping[str, widgets.Widget]) -> None:
+        super().__init__(list(pages.values()), titles=list(pages), layout=plain_layout())
+        self.add_class("cs-tabs")
+
+    @property
+    def page(self) -> widgets.Widget:
+        """The page that is open."""
+        return self.children[self.selected_index or 0]
+
+    def open_page(self, page: widgets.Widget) -> None:
+        """Bring a page to the front."""
+        self.selected_index: int | None = self.children.index(page)
 
 
 def stylesheet() -> widgets.HTML:

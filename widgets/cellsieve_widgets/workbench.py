@@ -1,4 +1,4 @@
-"""The panels docked beside the linked views."""
+"""The forms docked beside their answer and the linked views."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,9 +14,10 @@ from cellsieve.compute import Executor
 from cellsieve.errors import count, listing
 from cellsieve.store import Data, unfinished_keys
 
+from .catalog import MAX_CELLS_UNASKED
 from .jobs import JobBar
 from .panels import HiddenPanel, SiftPanel
-from .style import group, lean, link, notice, set_visible, stylesheet, text
+from .style import Tabs, group, lean, link, notice, set_visible, stylesheet, text
 from .views import EmbeddingView, KernelView, MarkerView, ScoreView, SelectionView, ViewState
 from .views.controls import Download
 
@@ -53,8 +54,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self.scores, self.markers = ScoreView(state), MarkerView(state)
         self.selected, self.kernel = SelectionView(state), KernelView(state)
 
-        self.dock = _tabs({"Find affected cells": self.hidden, "Remove a signal": self.sift})
-        self.details = _tabs(
+        self.dock = Tabs({"Find affected cells": self.hidden, "Remove a signal": self.sift})
+        self.details = Tabs(
             {
                 "Scores": self.scores,
                 "Markers": self.markers,
@@ -63,18 +64,25 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             }
         )
         self._errors, self.unfinished = JobBar(), lean(widgets.HTML)
-        stage = group([self.embedding, self.details], "cs-main")
+        self._answers = {panel: panel.hand_over_results() for panel in (self.hidden, self.sift)}
+        first = group([*self._answers.values(), self.embedding], "cs-first")
+        stage = group([first, self.details], "cs-main")
         body = widgets.Box([self.dock.add_class("cs-dock"), stage]).add_class("cs-bench")
         self.children = [stylesheet(), self._header(), self._errors, self.unfinished, body]
         self.add_class("cs-root").add_class("cs-workbench")
 
-        if state.sift_key and not state.hidden_key:
-            _open(self.dock, self.sift)
-            _open(self.details, self.kernel)
+        self._show_answer()
+        self.dock.observe(self._show_answer, "selected_index")
+        self.dock.observe(self._check_filter, "selected_index")
+        state.observe(self._show_answer, "revision")
+        if state.sift_key is not None and state.newest("hidden", "sift") == state.sift_key:
+            state.show_run(state.sift_key)
+            self._open_run()
         self._is_setting = False
         self._take_selection()
         state.observe(self._take_selection, "selection")
         state.observe(self._open_run, "revision")
+        state.observe(self._open_comparison, "focus")
         self._name_unfinished()
         state.observe(self._name_unfinished, "revision")
 
@@ -103,12 +111,27 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         if not self._is_setting:
             self.selection = self.state.selection
         if len(self.state.selection):
-            _open(self.details, self.selected)
+            self.details.open_page(self.selected)
 
-    def _open_run(self, _change: object) -> None:
-        key = self.state.latest_key
-        if key is not None:
-            _open(self.details, self.kernel if key == self.state.sift_key else self.scores)
+    def _show_answer(self, _change: object = None) -> None:
+        """Show the answer of the form that is open."""
+        for panel, answer in self._answers.items():
+            has_content = panel is self.hidden or panel.runs.key
+            set_visible(answer, panel is self.dock.page and has_content)
+
+    def _check_filter(self, _change: object) -> None:
+        if self.dock.page is self.sift and self.state.cells.n_obs <= MAX_CELLS_UNASKED:
+            self.sift.runs.look_closer()
+
+    def _open_run(self, _change: object = None) -> None:
+        if (key := self.state.latest_key) is not None:
+            is_filter = key == self.state.sift_key
+            self.dock.open_page(self.sift if is_filter else self.hidden)
+            self.details.open_page(self.kernel if is_filter else self.scores)
+
+    def _open_comparison(self, _change: object) -> None:
+        if self.state.focus is not None and self.details.page is not self.markers:
+            self.details.open_page(self.scores)
 
     def _name_unfinished(self, _change: object = None) -> None:
         """A page that is reloaded or closed takes its run with it."""
@@ -158,12 +181,3 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self._errors.clear()
         with self._errors.reporting():
             self.refresh()
-
-
-def _tabs(pages: dict[str, widgets.Widget]) -> widgets.Tab:
-    tabs: widgets.Tab = widgets.Tab(list(pages.values()), titles=list(pages)).add_class("cs-tabs")
-    return tabs
-
-
-def _open(tabs: widgets.Tab, page: widgets.Widget) -> None:
-    tabs.selected_index = tabs.children.index(page)

@@ -2,6 +2,7 @@ from .base import Result as Result
 from .covariates import covariate_kinds as covariate_kinds
 from .covariates import read_covariates as read_covariates
 from .design import DESIGN_OPTIONS as DESIGN_OPTIONS
+from .design import ONE_GROUP as ONE_GROUP
 from .design import Comparison as Comparison
 from .design import Design as Design
 from .fingerprint import Change as Change

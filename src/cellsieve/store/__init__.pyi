@@ -29,6 +29,7 @@ from .missing_values import with_missing_values as with_missing_values
 from .names import storable_names as storable_names
 from .opening import open_cells as open_cells
 from .records import plain as plain
+from .records import run_number as run_number
 from .removing import remove_result as remove_result
 from .run import Run as Run
 from .selection import Mask as Mask

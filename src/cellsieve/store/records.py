@@ -23,17 +23,26 @@ def make_record(
     params: Mapping[str, Any],
     fields: Iterable[str],
     details: Mapping[str, Any],
+    earlier: Mapping[str, Mapping[str, Any]],
 ) -> dict[str, Any]:
-    """Assemble `uns[key]`."""
+    """Assemble `uns[key]`. `earlier` are the records that the data holds, by key."""
+    # A count and no clock, so that the same calls give the same records.
+    last = max((run_number(each) for name, each in earlier.items() if name != key), default=0)
     return {
         **details,
         "method": method,
         "key": key,
         "params": plain(params),
         "fields": np.array(sorted(fields), dtype=object),
+        "run_number": last + 1,
         "format_version": FORMAT_VERSION,
         VERSION_FIELD: __version__,
     }
+
+
+def run_number(record: Mapping[str, Any]) -> int:
+    """Give a result's place in the order of writing; 0 if it is older than that count."""
+    return int(record.get("run_number", 0))
 
 
 def is_record(entry: object) -> bool:

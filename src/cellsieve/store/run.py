@@ -73,7 +73,8 @@ class Run(ABC):
             if isinstance(value, Sink):
                 value.check_complete()
         old = replaceable_fields(self._destination, request.method, request.key, fields)
-        record = make_record(request.method, request.key, request.params, fields, details)
+        earlier = self._destination.results()
+        record = make_record(request.method, request.key, request.params, fields, details, earlier)
         check_savable(request.key, record)
         # A Series would be aligned by its index, which is not the cells' names.
         values = {

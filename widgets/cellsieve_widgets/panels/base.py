@@ -1,5 +1,6 @@
 """What both panels do: check a form, run it in the background, and show the runs."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import count
 from typing import Any, ClassVar
@@ -61,7 +62,8 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
             group([launch, self.reason], "cs-field", "cs-launch"),
             self.jobs,
         ]
-        super().__init__([stylesheet(), group(controls, "cs-stack"), self.runs])
+        self._results = self._make_results()
+        super().__init__([stylesheet(), group(controls, "cs-stack"), self._results])
         self.add_class("cs-root").add_class("cs-panel").add_class(f"cs-{self.runs.method}-panel")
 
         self.run_button.on_click(self._press)
@@ -101,6 +103,14 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
             jobs.wait()
             if jobs.error is not None:
                 raise jobs.error
+
+    def hand_over_results(self) -> widgets.Widget:
+        """Take the results out of the panel, for a page that shows them elsewhere."""
+        self.children: Sequence[widgets.Widget] = self.children[:-1]
+        return group([self._results], *self._dom_classes, "cs-answer")
+
+    def _make_results(self) -> widgets.Widget:
+        return self.runs
 
     def _make_form(self) -> Form:
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """The runs in the data: what one found, the call that repeats it, and how two differ."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,8 +17,9 @@ from cellsieve.store import MemoryCells
 from ..calls import variable_holding
 from ..catalog import Catalog
 from ..forms.fields import Choice, Options
+from ..forms.form import fold
 from ..jobs import JobBar
-from ..style import group, lean, set_visible, table, text
+from ..style import group, lean, set_visible, table
 from ..views import ViewState
 from .records import in_words
 
@@ -43,7 +44,6 @@ class Runs(widgets.VBox):  # type: ignore[misc]
     """
 
     method: ClassVar[str]
-    children: Sequence[widgets.Widget]
 
     def __init__(
         self, state: ViewState, catalog: Catalog, on_reuse: Callable[[dict[str, Any]], None]
@@ -55,7 +55,8 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         )
         self.other = Choice("Compare with", "", self._other_options)
         self.jobs = JobBar(state.executor)
-        self.outcome, self.comparison = lean(widgets.HTML), lean(widgets.HTML)
+        self.outcome = lean(widgets.HTML).add_class("cs-verdict")
+        self.comparison = lean(widgets.HTML)
         self.code = lean(CodeBlock)
         self.reuse_button = lean(widgets.Button, description="Put these settings in the form")
         self.reuse_button.on_click(lambda _: on_reuse(self.arguments(self.key)))
@@ -63,13 +64,12 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         self.delete_button.on_click(self._delete)
         self.confirm_button = lean(widgets.Button)
         self.confirm_button.on_click(self._confirm)
-        pickers = group([self.shown, self.other], "cs-row")
-        code_help = lean(widgets.HTML, text("The Python that repeats this run", "cs-label"))
-        code = group(
-            [code_help, self.code, self.reuse_button, self.delete_button, self.confirm_button],
-            "cs-field",
-        )
-        super().__init__([pickers, self.outcome, self.jobs, self.comparison, code])
+        #: What a subclass shows under the verdict.
+        self._findings = group([], "cs-stack")
+        pickers = group([self.shown, self.other], "cs-line")
+        buttons = group([self.reuse_button, self.delete_button, self.confirm_button], "cs-line")
+        more = fold("This run: its Python, its settings, deleting it", self.code, buttons)
+        super().__init__([pickers, self.outcome, self.jobs, self.comparison, self._findings, more])
         self.add_class("cs-stack").add_class("cs-runs")
 
         self.shown.observe(self._pick, "edits")
@@ -109,7 +109,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
     def look_closer(self) -> None:
         """Start any work that the runs on show need before they can be judged."""
 
-    def _outcome(self, key: str) -> str:
+    def _show_findings(self, key: str) -> None:
         raise NotImplementedError
 
     def _differences(self, key: str, other: str) -> list[Row]:
@@ -162,7 +162,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         unkept = [value for value in arguments.values() if isinstance(value, Variable)]
         set_visible(self.reuse_button, not unkept)
         self.code.value = str(self._script(key, arguments))
-        self.outcome.value = self._outcome(key)
+        self._show_findings(key)
         self.comparison.value = ""
         if other is not None:
             ours, theirs = in_words(arguments), in_words(self.arguments(other))

@@ -32,6 +32,7 @@ class SiftRuns(Runs):
     ) -> None:
         super().__init__(state, catalog, on_reuse)
         self._evaluations: dict[Question, Evaluation] = {}
+        self._asked: list[Question] = []
         self.kept = Choice(
             "Biology that should stay",
             "The filter is judged on how much of this it keeps.",
@@ -43,11 +44,12 @@ class SiftRuns(Runs):
         self.check_button = lean(widgets.Button, description="Check whether the filter worked")
         self.check_button.on_click(lambda _: self.look_closer())
         self.jobs.observe(self._offer_check, "running")
-        pickers, *results, code = self.children
-        self.children = [pickers, self.check_button, *results, self.kept, code]
+        self._findings.children = [self.check_button, self.kept]
 
     def look_closer(self) -> None:
-        if questions := self._open_questions():
+        questions = self._open_questions()
+        if questions and not (self.jobs.running and questions == self._asked):
+            self._asked = questions
             data, executor = self.state.data, self.state.executor
 
             def evaluate() -> dict[Question, Evaluation]:
@@ -59,7 +61,7 @@ class SiftRuns(Runs):
             self.jobs.run(evaluate, self._take, title="Checking the filter")
 
     def _follow_data(self, change: object) -> None:
-        changed = self.state.latest_key
+        changed, self._asked = self.state.latest_key, []
         self._evaluations = {
             question: evaluation
             for question, evaluation in self._evaluations.items()
@@ -85,8 +87,11 @@ class SiftRuns(Runs):
     def _offer_check(self, _change: object = None) -> None:
         set_visible(self.check_button, not self.jobs.running and self._open_questions())
 
-    def _outcome(self, key: str) -> str:
+    def _show_findings(self, key: str) -> None:
         self._offer_check()
+        self.outcome.value = self._verdict(key)
+
+    def _verdict(self, key: str) -> str:
         if (evaluation := self._evaluations.get(self._question(key))) is None:
             return ""
         rows = [

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cellsieve.compute import Executor
 from cellsieve.errors import InputError, count
 from cellsieve.plot.prepare import BeforeAfter, Color, Coloring, Rows, Scatter, fade_others
+from cellsieve.results import ONE_GROUP, HiddenResult
 from cellsieve.store import Data
 from cellsieve_widgets.style import lean, set_visible, text
 
@@ -65,7 +66,7 @@ class EmbeddingView(View):
         if color is not None:
             state.color = state.reader.resolve(color, layer)
         self.controls = MapControls(state, basis, compare, self._invalidate)
-        self._layouts = self._new_fetcher()
+        self._layouts, self._focused = self._new_fetcher(), self._new_fetcher()
         self.panes = [BokehPane(height), BokehPane(height)]
         self.legends = [Legend(self._pick_category), Legend(self._pick_category)]
         self._titles = [lean(widgets.HTML), lean(widgets.HTML)]
@@ -78,12 +79,15 @@ class EmbeddingView(View):
         self.status = lean(widgets.HTML)
         self.clear_button = lean(widgets.Button, description="Clear selection")
         self.clear_button.on_click(lambda _: setattr(state, "selection", None))
+        self.all_button = lean(widgets.Button, description="Show all cells")
+        self.all_button.on_click(lambda _: setattr(state, "focus", None))
         self.png = Download("cells.png", self._png, self.jobs)
         self._keys = box(self.legends[:1], "cs-keys")
         self._stage = box([*self._maps, self._keys], "cs-stage")
         self._stage.layout = widgets.Layout(min_height=f"{height}px")
-        footer = box([self.status, self.clear_button, self.png], "cs-bar")
-        self._fill([self.controls, self._stage, footer], ["selection", "color", "preview"])
+        footer = box([self.status, self.all_button, self.clear_button, self.png], "cs-bar")
+        follows = ["selection", "color", "preview", "focus"]
+        self._fill([self.controls, self._stage, footer], follows)
 
     def _draw(self) -> None:
         state, reader, controls = self.state, self.state.reader, self.controls
@@ -103,34 +107,50 @@ class EmbeddingView(View):
             return [reader.coloring(color, genes)]
 
         colorings = self.jobs.get((state.revision, key, color), read_colors, "Colouring the cells")
+        in_front = self._in_front()
         # What is on show is no longer what the controls say.
-        is_waiting = scatters is None or colorings is None
+        is_waiting = scatters is None or colorings is None or in_front is None
         (self._stage.add_class if is_waiting else self._stage.remove_class)("cs-waiting")
-        if scatters is not None and colorings is not None:
-            self._show(scatters, [state.preview or coloring for coloring in colorings])
+        if scatters is not None and colorings is not None and in_front is not None:
+            self._show(scatters, [state.preview or coloring for coloring in colorings], in_front)
         self._count()
 
+    def _in_front(self) -> Rows | None:
+        """Give the cells that are not faded, or None while they are being read."""
+        state, focus = self.state, self.state.focus
+        if focus is None:
+            selection: Rows = state.selection
+            return selection
+        key = state.hidden_key or ""
+        return self._focused.get(
+            (state.revision, key, focus),
+            lambda: HiddenResult.open(state.cells, key).comparison(*focus).rows,
+            "Finding the cells",
+        )
+
     def _count(self) -> None:
-        selection, drawn = self.state.selection, self._drawn
+        selection, drawn, focus = self.state.selection, self._drawn, self.state.focus
+        set_visible(self.all_button, focus)
         set_visible(self.clear_button, len(selection))
         if drawn is None or len(drawn) != self.state.cells.n_obs:
             drawn = np.ones(self.state.cells.n_obs, dtype=bool)
         cells = count(int(drawn.sum()), "cell")
-        self.status.value = text(
-            f"{drawn[selection].sum():,} of {cells} selected."
-            if len(selection)
-            else f"{cells}. Drag to lasso some, scroll to zoom.",
-            "cs-help",
-        )
+        if focus is not None:
+            names = [focus[1]] if focus[0] == ONE_GROUP else focus
+            words = f"In front: {', '.join(names)} and its controls."
+        elif len(selection):
+            words = f"{drawn[selection].sum():,} of {cells} selected."
+        else:
+            words = f"{cells}. Drag to lasso some, scroll to zoom."
+        self.status.value = text(words, "cs-help")
 
     def _select(self, cells: Any) -> None:
         self.state.select(cells, self._drawn)
 
-    def _show(self, scatters: Any, colorings: list[Coloring]) -> None:
+    def _show(self, scatters: Any, colorings: list[Coloring], in_front: Rows) -> None:
         from .canvas import Canvas
 
-        selection = self.state.selection
-        wanted = [(*pair, selection) for pair in zip(scatters, colorings, strict=True)]
+        wanted = [(*pair, in_front) for pair in zip(scatters, colorings, strict=True)]
         if [*map(id, sum(wanted, ()))] == [*map(id, sum(self._on_show, ()))]:
             return
         self._on_show, is_pair = wanted, len(scatters) == 2
@@ -141,7 +161,7 @@ class EmbeddingView(View):
         (self._stage.add_class if is_pair else self._stage.remove_class)("cs-pair")
         set_visible(self._maps[1], is_pair)
         self._keys.children = self.legends[: 1 if colorings[0] is colorings[-1] else 2]
-        faded = fade_others(selection, self.state.cells.n_obs)
+        faded = fade_others(in_front, self.state.cells.n_obs)
         for side, (scatter, coloring, _) in enumerate(wanted):
             self._titles[side].value = text(scatter.title, "cs-heading") if is_pair else ""
             self._canvases[side].show(scatter, coloring, faded)

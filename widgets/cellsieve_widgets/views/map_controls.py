@@ -54,6 +54,7 @@ class MapControls(widgets.Box):  # type: ignore[misc]
         self.layer.observe(self._pick_layer, "value")
         for control in (self.basis, self.compare):
             control.observe(lambda _: on_change(), "value")
+        state.observe(self._leave_comparing, "focus")
 
     def follow(self) -> None:
         """Show what the state holds now."""
@@ -83,6 +84,11 @@ class MapControls(widgets.Box):  # type: ignore[misc]
         set_visible(self.layer, is_choice and not self.compare.value)
         set_visible(self.basis, not self.compare.value)
         set_visible(self.compare, state.sift_key is not None)
+
+    def _leave_comparing(self, _: object) -> None:
+        """A cell type of a HiDDEN run is shown on the one map, not on a filter's two."""
+        if self._state.focus is not None:
+            self.compare.value = False
 
     def _read_choices(self, basis: str | None) -> None:
         cells, reader = self._state.cells, self._state.reader

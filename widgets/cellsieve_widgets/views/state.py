@@ -14,7 +14,7 @@ from cellsieve.compute import Executor, check_cancelled, resolve_executor, track
 from cellsieve.errors import InputError, not_found
 from cellsieve.plot.prepare import Color, Coloring, Reader
 from cellsieve.results import HiddenResult, SiftResult
-from cellsieve.store import Data, open_cells
+from cellsieve.store import Data, open_cells, run_number
 
 if TYPE_CHECKING:
     from .base import View
@@ -41,7 +41,7 @@ class ViewState(traitlets.HasTraits):
         What the cells are coloured by; observable. It can be set from the name of an `obs`
         column or a gene.
     hidden_key, sift_key
-        The runs on show.
+        The runs on show; at first, the latest of each method.
     """
 
     # Not `Any`, which would let None past the validator.
@@ -51,6 +51,8 @@ class ViewState(traitlets.HasTraits):
     sift_key = traitlets.Unicode(None, allow_none=True)
     #: The group and the case level on show.
     comparison = traitlets.Any(None)
+    #: The comparison whose cells stand out on the map, if any does.
+    focus = traitlets.Any(None)
     #: Labels at a threshold that is not saved, shown in place of `color`.
     preview = traitlets.Instance(Coloring, allow_none=True)
     #: Rises whenever the data has changed.
@@ -83,9 +85,17 @@ class ViewState(traitlets.HasTraits):
                 self.hidden_key, self.comparison = key, None
                 self.color = Color(HiddenResult.field(key, "score"))
             elif key in self.run_keys("sift"):
-                self.sift_key = key
+                self.sift_key, self.focus = key, None
                 self.color = self.reader.removed_column(key) or self.color
             self.revise(key)
+
+    def show_comparison(self, group: str, level: str) -> None:
+        """Turn every view to one cell type and case level of the HiDDEN run on show."""
+        run, color = self.reader.runs(HiddenResult)[self.hidden_key or ""], self.color
+        with self.hold_trait_notifications():
+            self.comparison = self.focus = group, level
+            if color is None or not (color.is_gene or f"obs/{color.name}" in run.fields):
+                self.color = Color(run.field(run.key, "score"))
 
     def run_keys(self, method: str) -> list[str]:
         """List the runs of "hidden" or "sift" whose values the data still holds."""
@@ -94,6 +104,12 @@ class ViewState(traitlets.HasTraits):
             return [key for key, run in runs.items() if run.output.is_in(self.cells)]
         columns, keys = self.cells.keys("obs"), self.reader.runs(HiddenResult)
         return [key for key in keys if HiddenResult.field(key, "score") in columns]
+
+    def newest(self, *methods: str) -> str | None:
+        """Name the run of these methods that was written last."""
+        runs = {**self.reader.runs(HiddenResult), **self.reader.runs(SiftResult)}
+        keys = [key for method in methods for key in self.run_keys(method)]
+        return max(keys, key=lambda key: run_number(runs[key].record), default=None)
 
     def select(self, cells: Any, among: NDArray[np.bool_] | None) -> None:
         """Select cells on a map that shows only the cells `among`, whose others are the rest."""
@@ -146,9 +162,8 @@ class ViewState(traitlets.HasTraits):
         """Keep the runs and the colouring that the data still holds, and choose the rest."""
         columns = self.cells.keys("obs")
         for method in ("hidden", "sift"):
-            keys = self.run_keys(method)
-            if getattr(self, f"{method}_key") not in keys:
-                setattr(self, f"{method}_key", method if method in keys else next(iter(keys), None))
+            if getattr(self, f"{method}_key") not in self.run_keys(method):
+                setattr(self, f"{method}_key", self.newest(method))
         if self.color is None or not self.reader.holds(self.color):
             score = HiddenResult.field(self.hidden_key or "", "score")
             self.color = score if score in columns else likely_column(columns)
@@ -183,6 +198,15 @@ class ViewState(traitlets.HasTraits):
     @traitlets.observe("color")
     def _end_preview(self, _: object) -> None:
         self.preview = None
+
+    @traitlets.observe("comparison")
+    def _move_focus(self, _: object) -> None:
+        if self.focus is not None:
+            self.focus = self.comparison
+
+    @traitlets.observe("selection", "hidden_key")
+    def _end_focus(self, _: object) -> None:
+        self.focus = None
 
 
 def likely_column(columns: list[str]) -> str | None:

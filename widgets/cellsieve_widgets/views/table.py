@@ -11,27 +11,32 @@ from cellsieve_widgets.style import plain_layout
 
 from .bridge import web_asset
 
-ROWS_A_PAGE = 10
-
 
 class Column(NamedTuple):
-    """A column to show. `number` is its format; text has none."""
+    """A column to show. `number` is its format; text has none.
+
+    With `words`, that column of the frame is shown, and `name` only gives the order.
+    """
 
     name: str
     title: str
     hint: str
     number: str | None = None
+    words: str | None = None
 
 
 class Table(AnyWidget):
-    """Show a DataFrame. A click on a heading sorts it, and one on a row calls `on_pick`."""
+    """Show a DataFrame. A click on a heading sorts it, and one on a row calls `on_pick`.
+
+    A column `tone` of "good" or "warning" puts a dot of that colour before a row.
+    """
 
     _esm = web_asset("table.js")
     page = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, on_pick: Callable[[Any], None]) -> None:
+    def __init__(self, on_pick: Callable[[Any], None] | None, rows_a_page: int = 10) -> None:
         super().__init__(layout=plain_layout())
-        self._on_pick = on_pick
+        self._on_pick, self._rows_a_page = on_pick, rows_a_page
         self.show(pd.DataFrame(), [])
         self.on_msg(self._receive)
 
@@ -50,10 +55,15 @@ class Table(AnyWidget):
             self.frame = frame.sort_values(name, ascending=self._ascending, kind="stable")
         self._publish()
 
+    def mark(self, label: object) -> None:
+        """Highlight the row with this label in the frame's index."""
+        self._chosen = label
+        self._publish()
+
     @property
     def rows_on_show(self) -> pd.DataFrame:
         """The present page."""
-        return self.frame.iloc[self._first : self._first + ROWS_A_PAGE]
+        return self.frame.iloc[self._first : self._first + self._rows_a_page]
 
     def _receive(self, _: object, message: dict[str, int], __: object) -> None:
         if "sort" in message:
@@ -61,9 +71,9 @@ class Table(AnyWidget):
             self._sorted = message["sort"]
             self.narrow(self.frame)
         elif "turn" in message:
-            first = self._first + message["turn"] * ROWS_A_PAGE
+            first = self._first + message["turn"] * self._rows_a_page
             self._first = first if 0 <= first < len(self.frame) else self._first
-        elif (position := self._first + message["pick"]) < len(self.frame):
+        elif self._on_pick and (position := self._first + message["pick"]) < len(self.frame):
             self._chosen = self.frame.index[position]
             self._on_pick(self.frame.iloc[position])
         self._publish()
@@ -77,9 +87,10 @@ class Table(AnyWidget):
                 for column in self._columns
             ],
             "rows": [
-                [_write(row[column.name], column.number) for column in self._columns]
-                for _, row in shown.iterrows()
+                [_write(row, column) for column in self._columns] for _, row in shown.iterrows()
             ],
+            "tones": shown["tone"].tolist() if "tone" in shown else [],
+            "pickable": self._on_pick is not None,
             "sorted": self._sorted,
             "ascending": self._ascending,
             "chosen": next((i for i, row in enumerate(shown.index) if row == self._chosen), None),
@@ -89,7 +100,9 @@ class Table(AnyWidget):
         }
 
 
-def _write(value: Any, number: str | None) -> str:
-    if pd.isna(value):
+def _write(row: pd.Series, column: Column) -> str:
+    if column.words:
+        return str(row[column.words])
+    if pd.isna(value := row[column.name]):
         return ""
-    return format(value, number) if number else str(value)
+    return format(value, column.number) if column.number else str(value)

@@ -1,0 +1,76 @@
+"""The table of every comparison in a HiDDEN run, whose rows turn the views to them."""
+
+from typing import Any
+
+import pandas as pd
+
+from cellsieve.labeling import interval, percent
+
+from ..views import ViewState
+from ..views.table import Column, Table
+
+#: The rows of a summary, each with `is_shown`, by group and level.
+Rows = dict[tuple[str, str], dict[Any, Any]]
+
+# Only a screen has more comparisons than this.
+ROWS_A_PAGE = 200
+_FIGURES = [
+    Column("n_case", "Case cells", "The cells of the case samples", ","),
+    Column("fraction", "Affected", "The share of the case cells that is affected", "%", "share"),
+    Column("fraction_low", "95% interval", "The range of that share", "%", "interval"),
+    Column("p_adjusted", "Adjusted p", "For any effect, adjusted over all rows", "g", "p"),
+]
+_STATES = Column("n_states", "States", "How many different responses the cells show", "d", "states")
+
+
+class AnswerTable(Table):
+    """Highlights the comparison that the views show."""
+
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(lambda row: state.show_comparison(row["group"], row["level"]), ROWS_A_PAGE)
+        self._state = state
+        self._positions: dict[tuple[str, str], int] = {}
+        state.observe(self._mark_comparison, "comparison")
+
+    def list_comparisons(self, rows: Rows) -> None:
+        """Show a run's rows, in their order."""
+        names = names_of(rows)
+        frame = pd.DataFrame(
+            [row | _in_words(row) | {"name": names[at]} for at, row in rows.items()]
+        )
+        has_types = frame["group"].nunique() > 1
+        name = Column("name", "Cell type" if has_types else "Case level", "What is compared")
+        self._positions = {at: position for position, at in enumerate(rows)}
+        self.show(frame, [name, *_FIGURES, *[_STATES] * bool(frame["states"].str.len().any())])
+        self._mark_comparison()
+
+    def _mark_comparison(self, _change: object = None) -> None:
+        self.mark(self._positions.get(self._state.comparison))
+
+
+def names_of(rows: Rows) -> dict[tuple[str, str], str]:
+    """Name each row by its group and level, leaving out whichever is the same in all."""
+    varied = [part for part in (0, 1) if len({at[part] for at in rows}) > 1] or [1]
+    return {at: ", ".join(at[part] for part in varied) for at in rows}
+
+
+def affected_share(row: dict[Any, Any]) -> str:
+    """Write a row's share, or why it has none that the test bears out."""
+    if not row["n_pcs"]:
+        return "not fitted"
+    if not row["n_affected"]:
+        return "none called"
+    return percent(row["fraction"]) + ("" if row["is_shown"] else " forced")
+
+
+def _in_words(row: dict[Any, Any]) -> dict[str, str]:
+    is_found = row["n_affected"] and row["is_shown"]
+    # Where nothing is called, the upper end says how much could have been missed.
+    has_interval = pd.notna(row["fraction_high"]) and (is_found or not row["n_affected"])
+    return {
+        "share": affected_share(row),
+        "interval": interval(row) if has_interval else "–",
+        "p": "–" if pd.isna(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
+        "states": str(row["n_states"]) if row.get("n_states", 0) > 1 else "",
+        "tone": "good" if is_found else "warning" if row["n_affected"] else "",
+    }
