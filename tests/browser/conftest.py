@@ -25,6 +25,4 @@ def visit(browser, tmp_path):
     with browser.new_context(viewport={"width": 1280, "height": 1000}) as context:
         visit = Visit(context)
         yield visit
-        visit.page.screenshot(path=tmp_path / "last.png")  # For whoever looks into a failure.
-        assert visit.outside_requests == []
-        assert not visit.errors, "\n".join(visit.errors)
+        visit.check(tmp_path)

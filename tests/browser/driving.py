@@ -14,10 +14,12 @@ from tests.waiting import wait_until
 
 PATIENCE_MS = 240_000
 ADDRESS = re.compile(r"http://127\.0\.0\.1:\d+/\S*\?token=\w+")
-# Notebook 7's own code logs these while it restores its file browser and loads its settings.
+# Jupyter's own code logs these while it restores its file browser and loads its settings.
 NOT_OURS = re.compile(
     r"Failed to restore the file browser|\(reading 'schema'\)\s+at \S+/notebook_core\."
 )
+# anywidget logs this of a script that loads late. Ours then work all the same, which a test shows.
+LATE = "[anywidget] Failed to initialize model."
 
 
 def free_port():
@@ -57,7 +59,7 @@ class Visit:
     """One page, with what it has requested from outside and the errors it has logged."""
 
     def __init__(self, context):
-        self.outside_requests, self.errors = [], []
+        self.outside_requests, self.errors, self.n_late = [], [], 0
         context.set_default_timeout(PATIENCE_MS)
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), self._block)
         self.page = page = context.new_page()
@@ -77,19 +79,29 @@ class Visit:
             self._keep(f"{message.text} ({message.location['url']})")
 
     def _keep(self, error):
-        if not NOT_OURS.search(error):
+        if LATE in error:
+            self.n_late += 1
+        elif not NOT_OURS.search(error):
             self.errors.append(error)
 
     def open_tab(self, title):
         self.page.locator(".cs-tabs .lm-TabBar-tabLabel", has_text=title).click()
 
-    def lasso(self, right=0.5):
+    def check(self, folder):
+        """The page must neither have tried to reach the outside nor have logged an error."""
+        outside, errors = self.outside_requests, self.errors
+        self.outside_requests, self.errors = [], []
+        self.page.screenshot(path=folder / "last.png")  # For whoever looks into a failure.
+        assert outside == []
+        assert not errors, "\n".join(errors)
+
+    def lasso(self, right=0.5, hesitation_ms=0):
         """Draw round the left share of the map, and return how many cells were caught."""
         status = self.embedding.get_by_text(re.compile(r"of [\d,]+ cells selected"))
-        self._draw_round(right)
+        self._draw_round(right, hesitation_ms)
         return int(status.inner_text().split()[0].replace(",", ""))
 
-    def _draw_round(self, right):
+    def _draw_round(self, right, hesitation_ms):
         expect(self.embedding.locator(".cs-waiting")).to_have_count(0)
         self.map.hover()
         box, mouse = self.map.bounding_box(), self.page.mouse
@@ -98,7 +110,7 @@ class Visit:
         points = [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in corners]
         mouse.move(*points[0])
         mouse.down()
-        self.page.wait_for_timeout(400)  # People pause before they move.
+        self.page.wait_for_timeout(hesitation_ms)
         for point in points[1:]:
             mouse.move(*point, steps=3)
         mouse.up()

@@ -1,13 +1,12 @@
 """The workbench in JupyterLab and Notebook 7, before and after the page reloads."""
 
-import json
 import re
 
-import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import choose, serving
+from tests.browser.driving import choose
+from tests.browser.notebooks import open_notebook, serving_jupyter
 
 CELLS = (
     """import ipywidgets, cellsieve as cs
@@ -21,25 +20,12 @@ workbench.observe(report, "selection")
 display(seen)""",
     "workbench",
 )
-# Neither news nor updates may be fetched.
-QUIET = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false"}}
 
 
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jupyter")
-    settings = folder / ".settings"
-    for plugin, values in QUIET.items():
-        file = settings / f"{plugin.replace(':', '/')}.jupyterlab-settings"
-        file.parent.mkdir(parents=True)
-        file.write_text(json.dumps(values))
-    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1"]
-    for app in ("LabApp", "JupyterNotebookApp"):
-        options.append(f"--{app}.expose_app_in_browser=True")
-    with serving("jupyter-lab", *options, folder=folder, JUPYTERLAB_SETTINGS_DIR=str(settings)) as (
-        _,
-        address,
-    ):
+    with serving_jupyter(folder) as address:
         yield folder, address
 
 
@@ -47,13 +33,7 @@ def jupyter(tmp_path_factory):
 def test_it_is_live_before_and_after_a_reload(jupyter, visit, route):
     folder, address = jupyter
     file, page = folder / f"{route[:3]}.ipynb", visit.page
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    cells = [nbformat.v4.new_code_cell(source) for source in CELLS]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), file)
-    page.goto(address.replace("/lab?", f"/{route}/{file.name}?"))
-    page.wait_for_function(
-        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
-    )
+    open_notebook(page, address, route, file, CELLS)
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
 
     visit.hidden.get_by_role("button", name="Run HiDDEN").click()
@@ -66,7 +46,7 @@ def test_it_is_live_before_and_after_a_reload(jupyter, visit, route):
 
     page.reload()
     expect(visit.hidden.get_by_role("textbox", name="Save as")).to_have_value("hidden_2")
-    lasso_reaches_python(visit, 0.7)
+    lasso_reaches_python(visit, 0.7, hesitation_ms=400)  # Bokeh takes 300 ms for a long press.
     visit.open_tab("Remove a signal")
     choose(visit.sift, "How cells are compared", "Mapping")
     visit.sift.get_by_role("checkbox", name="phase").check()
@@ -75,8 +55,8 @@ def test_it_is_live_before_and_after_a_reload(jupyter, visit, route):
     expect(page.locator(".jp-OutputArea [data-mime-type$=stderr]")).to_have_count(0)
 
 
-def lasso_reaches_python(visit, share):
-    n_cells = visit.lasso(share)
+def lasso_reaches_python(visit, share, hesitation_ms=0):
+    n_cells = visit.lasso(share, hesitation_ms)
     assert n_cells > 0
     expect(visit.page.locator(".widget-label", has_text="Python sees")).to_have_text(
         f"Python sees {n_cells} cells"

@@ -7,10 +7,10 @@ from typing import Any
 
 import ipywidgets as widgets
 import traitlets
-from anywidget import AnyWidget
 
 from cellsieve.errors import InputError
 
+from ..scripted import Scripted
 from ..style import lean, plain_layout, text
 
 Options = Sequence[tuple[str, Any]]
@@ -153,7 +153,7 @@ class Choice(Field):
             self.control.value = self._position(value) or 0
 
 
-class _Checklist(AnyWidget):
+class _Checklist(Scripted):
     _esm = Path(__file__).with_name("checklist.js").read_text(encoding="utf-8")
     title = traitlets.Unicode().tag(sync=True)
     options: Any = traitlets.List().tag(sync=True)

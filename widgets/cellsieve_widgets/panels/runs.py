@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import ipywidgets as widgets
 import traitlets
-from anywidget import AnyWidget
 
 import cellsieve as cs
 from cellsieve.reporting import Cohort, Script, Variable, add_rerun, arguments_of
@@ -19,6 +18,7 @@ from ..catalog import Catalog
 from ..forms.fields import Choice, Options
 from ..forms.form import fold
 from ..jobs import JobBar
+from ..scripted import Scripted
 from ..style import group, lean, set_visible, table
 from ..views import ViewState
 from .records import in_words
@@ -27,7 +27,7 @@ Row = tuple[str, str, str]
 _DELETE = "Delete this run…"
 
 
-class CodeBlock(AnyWidget):
+class CodeBlock(Scripted):
     """Python text with a button that copies it."""
 
     _esm = Path(__file__).with_name("code_block.js").read_text(encoding="utf-8")

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import ipywidgets as widgets
 import traitlets
-from anywidget import AnyWidget
 
 from cellsieve.compute import Executor
 from cellsieve.plot.prepare import shorten
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
+from cellsieve_widgets.scripted import Scripted
 from cellsieve_widgets.style import lean, notice, plain_layout, set_visible, stylesheet, text
 
 from .bridge import DRAWING, BokehPane, web_asset
@@ -21,7 +21,7 @@ from .state import ViewState
 T = TypeVar("T")
 
 
-class Sensor(AnyWidget):
+class Sensor(Scripted):
     """Knows whether its view is on the page and outside any closed tab. It carries the styles."""
 
     _esm = web_asset("sensor.js")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from anywidget import AnyWidget
+from cellsieve_widgets.scripted import Scripted
 
 if TYPE_CHECKING:
     from bokeh.document import Document
@@ -21,7 +21,7 @@ def web_asset(name: str) -> str:
     return files(__package__).joinpath("web", name).read_text(encoding="utf-8")
 
 
-class BokehPane(AnyWidget):
+class BokehPane(Scripted):
     """Keep one Bokeh document in step between the kernel and every view of it.
 
     Everything travels as messages, never as widget state, so a saved notebook stays small.

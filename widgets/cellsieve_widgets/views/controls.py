@@ -8,11 +8,11 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 import traitlets
-from anywidget import AnyWidget
 
 from cellsieve.files import write_csv
 from cellsieve.plot.prepare import MISSING, Coloring, brief
 from cellsieve.store import GeneIndex
+from cellsieve_widgets.scripted import Scripted
 from cellsieve_widgets.style import plain_layout
 
 from .bridge import web_asset
@@ -30,7 +30,7 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     return file.getvalue()
 
 
-class Download(AnyWidget):
+class Download(Scripted):
     """A button that saves a file on the user's own computer, wherever the kernel runs.
 
     Parameters
@@ -61,7 +61,7 @@ class Download(AnyWidget):
         self.send({"view": message["view"], "name": self.name}, file)
 
 
-class Legend(AnyWidget):
+class Legend(Scripted):
     """The key to a colouring. `on_pick` gets a clicked entry's position, and whether to add it."""
 
     _esm = web_asset("legend.js")

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import traitlets
-from anywidget import AnyWidget
 
+from cellsieve_widgets.scripted import Scripted
 from cellsieve_widgets.style import plain_layout
 
 from .bridge import web_asset
@@ -25,7 +25,7 @@ class Column(NamedTuple):
     words: str | None = None
 
 
-class Table(AnyWidget):
+class Table(Scripted):
     """Show a DataFrame. A click on a heading sorts it, and one on a row calls `on_pick`.
 
     A column `tone` of "good" or "warning" puts a dot of that colour before a row.
