@@ -13,15 +13,30 @@ found = summary.set_index("group")["n_affected"] > 0
 assert found.to_dict() == {"myeloid": True, "lymphoid": False}
 called, planted = adata.obs["hidden_label"] == "affected", adata.obs["truly_affected"]
 assert (called & planted).sum() > 0.8 * max(called.sum(), planted.sum())
+assert set(summary["adjusted_for"]) == {"phase"}
+assert adata.obs["hidden_probability"][planted].mean() > 0.8
+assert adata.obs["hidden_probability"][~planted].mean() < 0.05
+assert len(adata.uns["hidden"]["states"]) == 1
+assert markers["planted"].head(8).all()
+assert "A planted response" in open("report.html", encoding="utf-8").read()
 assert sum(n_cells > 0 for n_cells in false_calls.values()) <= 2
 """,
     "2_sift": """
 assert evaluation.is_good
 assert ranking["is_good"].all()
+assert "sift" not in adata.layers
+affected = adata.obs["truly_affected"]
+def best_overlap(clusters):
+    members = (adata.obs[clusters] == name for name in adata.obs[clusters].unique())
+    return max((cells & affected).sum() / (cells | affected).sum() for cells in members)
+assert best_overlap("before") < 0.5
+assert best_overlap("after") > 0.8
 """,
     "3_cluster": """
 cluster.close()
 assert summary.query("n_affected > 0")["group"].tolist() == ["monocyte"]
+assert not (store / "layers" / "sift").exists()
+assert (cells["hidden_label"] == "affected").sum() == summary["n_affected"].sum()
 """,
 }
 
