@@ -55,6 +55,15 @@ def test_every_kernel_in_a_store_and_on_a_cluster(adata, cluster, tmp_path, name
     assert not (store / "layers" / "sift").exists()
 
 
+def test_it_is_evaluated_on_a_cluster_as_a_dense_result_is(cluster, tmp_path):
+    adata = cs.datasets.example(n_cells=300, n_genes=100)
+    store = write_store(adata, tmp_path)
+    cs.sift(adata, Mapping("phase"))
+    cs.sift(store, Mapping("phase"), lazy=True)
+    found = cs.evaluate(store, kept="cell_type", executor=cluster)
+    assert found.score == pytest.approx(cs.evaluate(adata, kept="cell_type").score, abs=1e-3)
+
+
 def test_every_kernel_in_a_saved_file(adata, tmp_path):
     for name in CASES:
         run(adata, name, key_added=name)

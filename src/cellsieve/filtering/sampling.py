@@ -1,5 +1,7 @@
 """A sample of the cells that costs little to read, however large the store."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,4 +36,9 @@ def take_rows(source: Source, rows: Rows, executor: Executor) -> Matrix:
     gaps = np.diff(rows)
     widest = np.sort(np.argsort(gaps, kind="stable")[-2 * _RUNS :])
     runs = np.split(rows, widest[gaps[widest] > 1] + 1)
-    return stack_rows(list(executor.map(source.take, runs, label="Reading a sample")))
+    return stack_rows(list(executor.map(partial(_take, source), runs, label="Reading a sample")))
+
+
+def _take(source: Source, rows: Rows) -> Matrix:
+    # A lazy source reaches a worker as another class, which its bound method would not fit.
+    return source.take(rows)
