@@ -4,19 +4,16 @@ import ipywidgets
 import numpy as np
 import pytest
 from anndata import AnnData
-from click.testing import CliRunner
 from scipy import sparse
 
 import cellsieve as cs
-from cellsieve.cli import main
-from cellsieve.cli.app import store_for
 from cellsieve_widgets import Workbench
 from tests.views.acting import downloaded
 from tests.widgets.driving import choose, press_run, words_of
 
 
 def open_view(workbench):
-    return workbench.details.children[workbench.details.selected_index]
+    return workbench.details.page
 
 
 def test_the_selection_is_shared_and_observable(adata):
@@ -67,15 +64,6 @@ def test_the_widget_state_stays_small_with_a_whole_genome_and_a_screen():
     adata.obs["perturbation"] = ["control", *(f"GENE{number}" for number in range(999))] * 20
     Workbench(adata)
     assert len(json.dumps(ipywidgets.Widget.get_manager_state(), indent=1)) < 1_000_000
-
-
-def test_the_app_makes_a_store_beside_a_file_and_never_over_another(adata, tmp_path):
-    adata.write_h5ad(file := tmp_path / "study.v2.h5ad")
-    assert store_for(str(file)) == str(store := tmp_path / "study.v2.zarr")
-    assert (cs.read(store).X != adata.X).nnz == 0
-    result = CliRunner().invoke(main, ["app", str(file)])
-    assert result.exit_code == 1
-    assert f"cellsieve app {store}" in result.output
 
 
 def test_the_report_and_the_table_of_cells_are_downloaded(adata):

@@ -1,5 +1,6 @@
 """`cellsieve app`."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,16 @@ from typing import Any
 import click
 
 from ..errors import InputError
+from .convert import named_inputs, reading_options
 from .options import executor_options
 
 
 @click.command("app")
-@click.argument("data")
+@click.argument("sources", metavar="DATA...", nargs=-1, required=True)
+@click.option(
+    "--store", metavar="STORE", help="The new store to make of DATA. By default it is beside DATA."
+)
+@reading_options
 @click.option(
     "--port",
     type=click.IntRange(1, 65535),
@@ -22,16 +28,29 @@ from .options import executor_options
 )
 @click.option("--no-browser", is_flag=True, help="Print the address, and do not open it.")
 @executor_options
-def command(data: str, port: int, no_browser: bool, executor: Any) -> None:
-    """Open the workbench on DATA, a zarr store or a file, in a browser.
+def command(
+    sources: tuple[str, ...],
+    store: str | None,
+    port: int,
+    no_browser: bool,
+    executor: Any,
+    **options: Any,
+) -> None:
+    """Open the workbench on DATA in a browser.
 
-    Results are saved in the store. For a file such as study.h5ad, study.zarr is made beside it;
-    `cellsieve convert` has the options for that, and takes folders and several files. The page is
-    served to this computer only, at an address with a secret token. Stop it with Ctrl-C.
+    DATA is a zarr store, or any files or folders that `cellsieve convert` reads, of which a store
+    is made first. Results are saved in the store. The page is served to this computer only, at an
+    address with a secret token. Stop it with Ctrl-C.
+
+    \b
+    Examples:
+      cellsieve app study.h5ad
+      cellsieve app study.zarr
+      cellsieve app runs/*/outs --samples sheet.csv
     """
     from ..store import open_cells
 
-    store = str(open_cells(store_for(data)).location)
+    store = str(open_cells(store_for(sources, store, **options)).location)
 
     from cellsieve_widgets.app.server import serve
 
@@ -44,19 +63,41 @@ def command(data: str, port: int, no_browser: bool, executor: Any) -> None:
     )
 
 
-def store_for(data: str) -> str:
-    """Return a store as it is named, or convert a file into a new one beside it."""
+def store_for(sources: tuple[str, ...], store: str | None = None, **options: Any) -> str:
+    """Return a store as it is named, or convert the inputs into a new one."""
     from ..files import convert
 
-    file = Path(data)
-    if not file.is_file() or file.suffix.lower() == ".zip":
-        return data
-    store = file.with_name(file.name.removesuffix(".gz")).with_suffix(".zarr")
-    if store.exists():
-        raise InputError(
-            f"{store} exists already. Open it with: cellsieve app {shlex.quote(str(store))}; or "
-            "make a store of another name with cellsieve convert."
-        )
+    inputs = named_inputs(sources)
+    is_plain = store is None and all(value is None for value in options.values())
+    if is_plain and inputs == [sources[0]] and _opens_as_it_is(sources[0]):
+        return sources[0]
+    if store is None:
+        store = str(_beside(list(inputs.values()) if isinstance(inputs, dict) else inputs))
+        if Path(store).exists():
+            raise InputError(
+                f"{store} exists already. Open it with: cellsieve app {shlex.quote(store)}; or "
+                "name a new store with --store."
+            )
     click.echo(f"Making {store}, which keeps the results. Open that from now on.")
-    convert(file, store)
-    return str(store)
+    convert(inputs, store, **options)
+    return store
+
+
+def _opens_as_it_is(path: str) -> bool:
+    """A store on the web can be explored, though nothing there can be converted."""
+    from ..compute import Location
+    from ..files import is_zarr_folder
+
+    return Location.of(path).is_web or is_zarr_folder(path)
+
+
+def _beside(paths: list[str]) -> Path:
+    """Name the store after the one input, or put it in the folder that holds them all."""
+    from ..files import without_endings
+
+    # Of an address, the last part names a store in the working folder.
+    names = (path.rstrip("/").rpartition("/")[2] if "://" in path else path for path in paths)
+    local = [Path(os.path.abspath(Path(name).expanduser())) for name in names]  # noqa: PTH100
+    if len(local) > 1:
+        return Path(os.path.commonpath([path.parent for path in local]), "study.zarr")
+    return local[0].parent / f"{without_endings(local[0].name)}.zarr"

@@ -4,6 +4,8 @@ from .gene_lists import parse_gene_list as parse_gene_list
 from .gene_lists import read_gene_list as read_gene_list
 from .h5ad_writing import write_h5ad as write_h5ad
 from .new_files import new_file as new_file
+from .readers.formats import is_zarr_folder as is_zarr_folder
+from .sample_names import without_endings as without_endings
 from .spreadsheets import write_csv as write_csv
 from .text import is_date as is_date
 from .text import is_number as is_number

@@ -37,8 +37,13 @@ def sample_names(paths: Sequence[str]) -> list[str]:
     )
 
 
+def without_endings(name: str) -> str:
+    """Take the endings of formats and of compression off a file's name."""
+    return _ENDINGS.sub("", name)
+
+
 def _telling_parts(path: str) -> list[str]:
     # Links are not followed: a link's name is often the sample's.
     parts = path.split("/") if "://" in path else Path(os.path.abspath(path)).parts  # noqa: PTH100
-    stems = [_ENDINGS.sub("", parts[-1]), *reversed(parts[:-1])]
+    stems = [without_endings(parts[-1]), *reversed(parts[:-1])]
     return [name for stem in stems if (name := _GENERIC.sub("", stem))] or ["sample"]

@@ -54,6 +54,12 @@ def read_any(path: str, options: ReadOptions) -> Contents:
         return read(path, options)
 
 
+def is_zarr_folder(path: str) -> bool:
+    """Say whether `path` is a zarr store that is not zipped."""
+    location = Location(path)
+    return any((location / name).exists() for name in ZARR_ROOTS)
+
+
 def _read_folder(path: str, options: ReadOptions) -> Contents:
     names = Location(path).children()
     if any(name in names for name in ZARR_ROOTS):
