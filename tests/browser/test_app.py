@@ -59,6 +59,7 @@ def test_a_whole_analysis(app, visit):
     visit.page.goto(address)
     expect(visit.page.locator(".cs-header")).to_contain_text(ODD_STORE)
     find_affected_cells(visit, store)
+    read_the_answer(visit)
     click_a_marker(visit)
     lasso_cells(visit)
     visit.open_tab("Remove a signal")
@@ -92,6 +93,11 @@ def find_affected_cells(visit, store):
     choose(panel, "Condition", ODD_COLUMN)
     expect(panel.locator(".cs-reason")).to_have_text("Tick the level that is the control.")
     panel.get_by_role("checkbox", name=ODD_LEVEL).check()
+    choose(panel, "Sample", "cell_type")
+    expect(panel.get_by_role("alert")).to_contain_text("“Sample” should hold several donors")
+    expect(run).to_be_disabled()
+    choose(panel, "Sample", "donor")
+    expect(panel.locator(".cs-design")).to_contain_text("6 case samples against 6 controls")
     panel.get_by_text("More options").click()
     choose(panel, "Components", "20")
     run.click()
@@ -102,6 +108,26 @@ def find_affected_cells(visit, store):
     expect(visit.embedding.locator(".cs-legend-title").first).to_have_text("hidden_score")
     params = open_cells(store).uns("hidden")["params"]
     assert [params[name] for name in ("control", "sample_key", "n_pcs")] == [ODD_LEVEL, "donor", 20]
+
+
+def read_the_answer(visit):
+    """It is whole and in sight, though the form is long and was scrolled."""
+    size = visit.page.viewport_size
+    table = visit.hidden.locator(".cs-runs .cs-grid table")
+    for width in (1000, 1280):
+        visit.page.set_viewport_size({"width": width, "height": 800})
+        for part in (visit.hidden.locator(".cs-good"), table):
+            expect(part).to_be_in_viewport(ratio=0.99)
+    expect(visit.map).to_be_in_viewport(ratio=0.99)
+
+    table.get_by_role("button", name="Cell type").click()
+    expect(table.locator("td:first-child")).to_have_text(["B cell", "T cell", "monocyte"])
+    for name, verdict in (("T cell", "No effect was shown"), ("monocyte", "cells are affected")):
+        table.get_by_role("cell", name=name).click()
+        expect(visit.embedding).to_contain_text(f"In front: {name}")
+        expect(visit.page.locator(".cs-scores .cs-notice")).to_contain_text(verdict)
+    visit.embedding.get_by_role("button", name="Show all cells").click()
+    visit.page.set_viewport_size(size)
 
 
 def click_a_marker(visit):

@@ -8,7 +8,7 @@ from anndata import AnnData
 import cellsieve as cs
 from cellsieve_widgets import HiddenPanel, SiftPanel
 from cellsieve_widgets.forms.fields import Field
-from tests.widgets.driving import choose, tick, words_of
+from tests.widgets.driving import choose, press_run, tick, words_of
 
 
 def study(**columns):
@@ -129,7 +129,7 @@ def test_kernel_forms_give_kernels_and_keep_the_signal(adata):
     choose(kernel.choice, "Distance")
     fields = kernel.form.fields
     fields["length_scale"].control.value = "-1"
-    assert "length_scale must be a number above zero" in words_of(panel.reason)
+    assert "“Length scale” must be a number above zero" in words_of(panel.reason)
     fields["length_scale"].control.value = "0.5"
     choose(fields["metric"], "manhattan")
     assert kernel.read() == cs.kernels.Distance("pseudotime", metric="manhattan", length_scale=0.5)
@@ -171,3 +171,51 @@ def test_a_column_added_later_is_offered_after_a_refresh(adata):
 def test_filling_an_unknown_field_is_refused(adata):
     with pytest.raises(cs.InputError, match="Did you mean 'groupby'"):
         HiddenPanel(adata).fill(group_by="cell_type")
+
+
+def test_genes_are_those_of_the_chosen_matrix_by_symbol_or_id(adata):
+    adata.var["gene_symbols"] = adata.var_names
+    adata.var_names = [f"ENSG{number:011}" for number in range(adata.n_vars)]
+    adata.raw = adata
+    cycle = adata.var.index[adata.var["cycle_gene"]]
+    adata = adata[:, ~adata.var["cycle_gene"]].copy()
+    panel = SiftPanel(adata)
+    kernel = panel.form.fields["kernel"]
+    panel.fill(kernel=cs.kernels.Knn(genes=["cycle2", cycle[0]]))
+    assert "Add at least one gene" in words_of(panel.reason)
+
+    choose(panel.form.fields["layer"], "raw")
+    assert kernel.read() == cs.kernels.Knn(
+        genes=["CYCLE2", adata.raw.var["gene_symbols"][cycle[0]]]
+    )
+    press_run(panel)
+    assert adata.obsm["sift"].shape == adata.raw.shape
+
+
+def test_a_large_result_is_lazy_unless_the_user_says_otherwise(adata, monkeypatch):
+    assert not SiftPanel(adata).form.fields["lazy"].read()
+    monkeypatch.setattr("cellsieve_widgets.panels.sift.MAX_DENSE_BYTES", 4 * 900 * 100)
+    panel = SiftPanel(adata)
+    lazy = panel.form.fields["lazy"]
+    panel.fill(kernel=cs.kernels.Mapping("phase"), mask_var="cycle_gene")
+    assert not lazy.read()
+    panel.fill(mask_var=None)
+    assert "spares 720 kB" in words_of(panel.reason)
+    press_run(panel)
+    assert "sift" not in adata.layers
+    assert cs.residuals(adata).shape == adata.shape
+
+    lazy.control.value = False
+    panel.state.refresh()
+    assert "It takes 720 kB" in words_of(panel.reason)
+
+
+def test_the_biology_that_should_stay_is_asked_before_the_run(adata):
+    panel = SiftPanel(adata)
+    panel.fill(kernel=cs.kernels.Mapping("phase"))
+    assert (panel.biology.kept.chosen, panel.form.read()["keep"]) == ("cell_type", None)
+    choose(panel.biology.kept, "condition")
+    panel.biology.protect.control.value = True
+    press_run(panel)
+    assert adata.uns["sift"]["params"]["keep"] == "condition"
+    assert words_of(panel.runs.outcome).startswith(cs.evaluate(adata, kept="condition").verdict)

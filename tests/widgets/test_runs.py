@@ -118,7 +118,8 @@ def test_earlier_runs_are_kept_picked_compared_and_reused(adata):
     assert "kmeans" not in panel.code
     a, b = (adata.obs[f"{key}_label"] == "affected" for key in ("hidden", "hidden_2"))
     compared = words_of(panel.runs.comparison)
-    assert "binarize calibrated kmeans call significant always" in compared
+    assert "From scores to labels Estimate the affected share The paper’s k-means" in compared
+    assert "Call cells affected Only where an effect is shown Always" in compared
     assert f"Affected cells {a.sum()} {b.sum()}" in compared
     assert f"Only in this run {(a & ~b).sum()} {(b & ~a).sum()}" in compared
 
@@ -224,7 +225,7 @@ def test_each_filter_gets_the_verdict_of_evaluate_and_two_can_be_compared(adata)
     phase, donor = (cs.evaluate(adata, key, kept="cell_type") for key in ("no phase", "no donor"))
     assert phase.verdict.startswith("The filter worked")
     assert words_of(panel.runs.outcome).startswith(phase.verdict)
-    assert f"on phase donor Score {phase.score:.2f} {donor.score:.2f}" in words_of(
+    assert f"to remove phase donor Score {phase.score:.2f} {donor.score:.2f}" in words_of(
         panel.runs.comparison
     )
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import traitlets
@@ -11,7 +11,7 @@ import traitlets
 from cellsieve.errors import count
 from cellsieve.reporting import Cohort
 from cellsieve.results import HiddenResult, MarkersResult, Result, SiftResult, as_levels, level_name
-from cellsieve.store import Cells
+from cellsieve.store import Cells, GeneIndex
 
 MAX_LEVELS = 5000
 #: The expression of more cells than this is read only when the user asks.
@@ -43,6 +43,13 @@ class Column:
     def note(self) -> str:
         """A word on what the column holds."""
         return count(len(self.counts), "value") if self.counts else "numbers"
+
+
+class KnownGenes(NamedTuple):
+    """A matrix's genes, and the size of each set that a true-or-false column of ``var`` marks."""
+
+    names: GeneIndex
+    sets: dict[str, int]
 
 
 def summarize(values: pd.Series) -> Column:
@@ -89,15 +96,24 @@ class Catalog(traitlets.HasTraits):
             for name in cells.keys("obs")
         }
         if not only_results:
-            self.genes = cells.genes()
-            flags = filter(pd.api.types.is_bool_dtype, map(cells.var, cells.keys("var")))
-            self.gene_sets = {str(flag.name): int(flag.sum()) for flag in flags}
+            self._genes: dict[str | None, KnownGenes] = {}
         self.revision += 1
 
     @property
     def labels(self) -> list[Column]:
         """The columns that sort cells into levels."""
         return [column for column in self.columns.values() if column.counts]
+
+    def genes_of(self, layer: str | None) -> KnownGenes:
+        """Return the genes of `X` and its layers, or those of `raw`, which has its own."""
+        cells = self.cells
+        layer = layer if cells.is_raw(layer) else None
+        if layer not in self._genes:
+            columns = (cells.var(name, layer) for name in cells.var_keys(layer))
+            flags = filter(pd.api.types.is_bool_dtype, columns)
+            sets = {str(flag.name): int(flag.sum()) for flag in flags}
+            self._genes[layer] = KnownGenes(cells.genes(layer), sets)
+        return self._genes[layer]
 
     def is_result(self, column: str) -> bool:
         """Say whether a run wrote this column of ``obs``."""

@@ -18,6 +18,7 @@ from cellsieve.compute import Executor, Monitor, Progress, describe_seconds
 from cellsieve.errors import Cancelled, CellsieveError
 
 from .style import lean, link, notice, plain_layout, set_visible, text
+from .wording import in_form_words
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, Cancelled):
         return notice("Cancelled.")
     if isinstance(error, CellsieveError):
-        return notice(error, "error")
+        return notice(in_form_words(error), "error")
     details = escape("".join(traceback.format_exception(error)))
     return (
         notice(f"This failed unexpectedly. {type(error).__name__}: {error}", "error")
@@ -183,7 +184,7 @@ class JobBar(widgets.VBox):  # type: ignore[misc]
         self.running = running
 
     def _show_note(self, note: str) -> None:
-        self.notes.value += text(note, "cs-help cs-note")
+        self.notes.value += text(in_form_words(note), "cs-help cs-note")
 
     def _show_progress(self, words: str, share: float) -> None:
         self.progress.value = share

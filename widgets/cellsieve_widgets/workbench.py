@@ -12,6 +12,7 @@ import traitlets
 import cellsieve as cs
 from cellsieve.compute import Executor
 from cellsieve.errors import count, listing
+from cellsieve.results import HiddenResult
 from cellsieve.store import Data, unfinished_keys
 
 from .catalog import MAX_CELLS_UNASKED
@@ -73,11 +74,12 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
 
         self._show_answer()
         self.dock.observe(self._show_answer, "selected_index")
-        self.dock.observe(self._check_filter, "selected_index")
+        self.dock.observe(self._follow_form, "selected_index")
         state.observe(self._show_answer, "revision")
         if state.sift_key is not None and state.newest("hidden", "sift") == state.sift_key:
-            state.show_run(state.sift_key)
-            self._open_run()
+            if self._is_small:
+                state.show_run(state.sift_key)
+            self._open_pages(is_filter=True)
         self._is_setting = False
         self._take_selection()
         state.observe(self._take_selection, "selection")
@@ -119,15 +121,29 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             has_content = panel is self.hidden or panel.runs.key
             set_visible(answer, panel is self.dock.page and has_content)
 
-    def _check_filter(self, _change: object) -> None:
-        if self.dock.page is self.sift and self.state.cells.n_obs <= MAX_CELLS_UNASKED:
-            self.sift.runs.look_closer()
+    @property
+    def _is_small(self) -> bool:
+        return self.state.cells.n_obs <= MAX_CELLS_UNASKED
 
-    def _open_run(self, _change: object = None) -> None:
+    def _follow_form(self, _change: object) -> None:
+        """Have a filter judged when its form opens, and put its views away when HiDDEN's does."""
+        state, compare = self.state, self.embedding.controls.compare
+        if self.dock.page is self.sift:
+            if self._is_small:
+                self.sift.runs.look_closer()
+        elif state.hidden_key is not None:
+            if compare.value:
+                compare.value, state.color = False, HiddenResult.field(state.hidden_key, "score")
+            if self.details.page is self.kernel:
+                self.details.open_page(self.scores)
+
+    def _open_run(self, _change: object) -> None:
         if (key := self.state.latest_key) is not None:
-            is_filter = key == self.state.sift_key
-            self.dock.open_page(self.sift if is_filter else self.hidden)
-            self.details.open_page(self.kernel if is_filter else self.scores)
+            self._open_pages(is_filter=key == self.state.sift_key)
+
+    def _open_pages(self, *, is_filter: bool) -> None:
+        self.dock.open_page(self.sift if is_filter else self.hidden)
+        self.details.open_page(self.kernel if is_filter else self.scores)
 
     def _open_comparison(self, _change: object) -> None:
         if self.state.focus is not None and self.details.page is not self.markers:

@@ -2,6 +2,10 @@ from ._hidden import hidden as hidden
 from ._purity import purity as purity
 from ._relabel import relabel as relabel
 from .choices import CHOICES as CHOICES
+from .confirming import differ_in_depth as differ_in_depth
+from .preview import PREVIEW_OPTIONS as PREVIEW_OPTIONS
+from .preview import DesignPreview as DesignPreview
+from .preview import preview_design as preview_design
 from .verdicts import interval as interval
 from .verdicts import percent as percent
 from .verdicts import relabeled as relabeled

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,19 +11,16 @@ from ..compute import Executor, Seed, notify, resolve_device, resolve_executor, 
 from ..errors import listing
 from ..matrix import Context, Normalize
 from ..results import (
-    DESIGN_OPTIONS,
     Design,
     Fingerprint,
     HiddenResult,
     merged_spellings,
-    read_covariates,
 )
 from ..store import (
     Cells,
     Data,
     Mask,
     MatrixRef,
-    cell_mask,
     embedded_genes,
     gene_mask,
     open_cells,
@@ -33,12 +29,11 @@ from ..store import (
 from .calling import Calls
 from .choices import CHOICES
 from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
-from .confounding import Covariates, covariate_names
+from .confounding import Covariates
 from .control_scores import ControlScores, controls_serve_several_levels
-from .eligibility import annotated_cells, known_case_levels
 from .fitting import Inputs
 from .params import HiddenParams
-from .study import Study
+from .study import Study, design_columns
 
 Level = str | int | float | bool
 
@@ -186,12 +181,8 @@ def hidden(
         "rng": seed,
         "device": device,
     }
-    in_design = list(columns.values())
-    design = Design.read(cells.obs, **{name: arguments[name] for name in DESIGN_OPTIONS})
-    names = covariate_names(cells, covariates, in_design)
-    design = replace(design, covariates=read_covariates(cells.obs, names))
-    eligibility = annotated_cells(design.table, cell_mask(cells, mask_obs, "mask_obs"), arguments)
-    study = Study(cells, design, eligibility, known_case_levels(design.table, known_case, params))
+    study, in_design = Study.read(cells, arguments, params), design_columns(arguments)
+    design, eligibility = study.design, study.eligibility
     matrix = MatrixRef.of(layer, None, normalize)
     genes = (embedded_genes if params.reads_expression else gene_mask)(cells, mask_var, layer=layer)
     embedded = matrix if use_rep is None else MatrixRef.of(obsm=use_rep)

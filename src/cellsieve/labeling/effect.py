@@ -41,12 +41,9 @@ class Evidence:
 def effect_test(test: RotationTest, has_samples: bool, rng: np.random.Generator) -> Evidence:
     """Test whether case units differ from controls by more than units differ anyway."""
     model, units = test.model, test.model.units
-    n_cases = np.bincount(units.block, units.is_case).astype(int)
-    n_labelings = prod(map(comb, np.bincount(units.block).tolist(), n_cases.tolist()))
-    is_lone = min(units.is_case.sum(), (~units.is_case).sum()) < 2
-    if model.dof < 2 or (is_lone and n_labelings < 1 / _LEVEL):
-        cause = "With one sample in an arm, an effect cannot be told from a difference of samples."
-        return Evidence(np.nan, "none", f"{cause} {_HINT}")
+    n_labelings = _n_labelings(units)
+    if cause := untestable(units, model.dof):
+        return Evidence(np.nan, "none", cause)
     name = "permutation of samples" if has_samples else "permutation of cells"
     real = test.statistic(test.real[None])[0] - 1e-9
     is_exact = n_labelings <= _MAX_PERMUTATIONS and not model.rank
@@ -58,7 +55,7 @@ def effect_test(test: RotationTest, has_samples: bool, rng: np.random.Generator)
         if n_extreme >= _ENOUGH_EXTREME:
             break
     p_value = n_extreme / n_seen
-    if is_lone:
+    if _is_lone(units):
         # Rotation would call any outlying sample, and real donors do lie out.
         note = "One arm is a single sample, so this shows only whether that sample is unusual."
         return Evidence(p_value, name, note)
@@ -73,9 +70,31 @@ def effect_test(test: RotationTest, has_samples: bool, rng: np.random.Generator)
             (_first_axis_test(test) / _AXIS_SHARE, "t test of the first axis"),
             (_pooled_f_test(test) / _POOLED_SHARE, "pooled F test"),
         )
-    is_weak = p_value > _LEVEL and n_labelings < 2 / _LEVEL
-    note = "With so few replicates, only a strong effect can be shown." if is_weak else ""
+    note = weakness(units) if p_value > _LEVEL else ""
     return Evidence(max(p_value, _SMALLEST_P), name, note)
+
+
+def untestable(units: Units, dof: int) -> str:
+    """Say why these units allow no test; nothing if they allow one."""
+    if dof >= 2 and not (_is_lone(units) and _n_labelings(units) < 1 / _LEVEL):
+        return ""
+    cause = "With one sample in an arm, an effect cannot be told from a difference of samples."
+    return f"{cause} {_HINT}"
+
+
+def weakness(units: Units) -> str:
+    """Say so if these units are too few to show an ordinary effect."""
+    is_weak = _n_labelings(units) < 2 / _LEVEL
+    return "With so few replicates, only a strong effect can be shown." if is_weak else ""
+
+
+def _n_labelings(units: Units) -> int:
+    n_cases = np.bincount(units.block, units.is_case).astype(int)
+    return prod(map(comb, np.bincount(units.block).tolist(), n_cases.tolist()))
+
+
+def _is_lone(units: Units) -> bool:
+    return bool(min(units.is_case.sum(), (~units.is_case).sum()) < 2)
 
 
 def _first_axis_test(test: RotationTest) -> float:

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..errors import InputError, count
-from ..results import Comparison, Design
-from ..store import Cells, MatrixRef, Run
+from ..results import DESIGN_OPTIONS, Comparison, Design, read_covariates
+from ..store import Cells, MatrixRef, Run, cell_mask
 from .collecting import FitCollector, Key
 from .comparisons import FitPlan, list_comparisons, plan_fits
 from .confirming import Confirmation
-from .confounding import confounders, suspects
+from .confounding import confounders, covariate_names, suspects
 from .control_scores import ControlScores
-from .eligibility import Eligibility
+from .eligibility import Eligibility, annotated_cells, known_case_levels
 from .fitting import Inputs, run_fits
 from .loading import load_inputs
 from .params import HiddenParams
+
+
+def design_columns(arguments: dict[str, Any]) -> list[Any]:
+    """List the `obs` columns of a design, the condition and the samples first."""
+    return [arguments[name] for name in DESIGN_OPTIONS if name != "control"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,17 @@ class Study:
     design: Design
     eligibility: Eligibility
     known_levels: list[str]
+
+    @classmethod
+    def read(cls, cells: Cells, arguments: dict[str, Any], params: HiddenParams) -> Self:
+        """Read the design that the arguments of `hidden` name, and refuse one with an empty arm."""
+        design = Design.read(cells.obs, **{name: arguments[name] for name in DESIGN_OPTIONS})
+        names = covariate_names(cells, arguments["covariates"], design_columns(arguments))
+        design = replace(design, covariates=read_covariates(cells.obs, names))
+        chosen = cell_mask(cells, arguments["mask_obs"], "mask_obs")
+        eligibility = annotated_cells(design.table, chosen, arguments)
+        known = known_case_levels(design.table, arguments["known_case"], params)
+        return cls(cells, design, eligibility, known)
 
     def comparisons(self, params: HiddenParams) -> list[Comparison]:
         return list_comparisons(self.design.restricted(self.eligibility.mask), params)

@@ -66,7 +66,7 @@ def verdict(
     adjusted = (
         f"Adjusted for {listing(test.adjusted_for, _MAX_NAMES)}." if test.adjusted_for else ""
     )
-    return " ".join(filter(None, [finding, adjusted, *_cautions(confounded), test.note]))
+    return " ".join(filter(None, [finding, adjusted, *cautions(confounded), test.note]))
 
 
 def _affected(row: Mapping[str, Any], evidence: str) -> str:
@@ -92,7 +92,8 @@ def _affected(row: Mapping[str, Any], evidence: str) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _cautions(confounded: Mapping[str, bool]) -> list[str]:
+def cautions(confounded: Mapping[str, bool]) -> list[str]:
+    """Name what follows the condition, in sentences of which some are empty."""
     alike = [name for name, is_same in confounded.items() if is_same]
     following = [name for name in confounded if name not in (*alike, AMBIENT)]
     return [

@@ -1,5 +1,7 @@
 from ._export import export as export
 from ._report import report as report
+from .arms import design_table as design_table
+from .arms import measure_depths as measure_depths
 from .calls import Cohort as Cohort
 from .calls import Script as Script
 from .calls import Variable as Variable

@@ -11,8 +11,9 @@ from .. import plot
 from ..errors import count
 from ..files import write_csv
 from ..labeling import percent
-from ..results import SAMPLE_KEYS, HiddenResult, MarkersResult
+from ..results import HiddenResult, MarkersResult
 from ..store import MatrixRef
+from .arms import design_table
 from .methods import hidden_methods, in_words, named_in
 from .page import Page, Picture, Section, data_url
 
@@ -138,7 +139,7 @@ def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> Marker
 
 
 def _describe_design(section: HiddenSection, page: Page, run: HiddenResult) -> None:
-    params, table = run.params, run.design.table
+    params = run.params
     left_out = run.record.get("left_out", pd.DataFrame())
     paired = params["sample_key"] if run.design.pair is not None else None
     facts = {
@@ -155,16 +156,17 @@ def _describe_design(section: HiddenSection, page: Page, run: HiddenResult) -> N
         ),
     }
     section.facts = {name: text for name, text in facts.items() if text}
-    cells = table[[*SAMPLE_KEYS, "is_control"]].assign(
-        affected=run.affected, counts=np.nan, genes=np.nan
-    )
+    depths = None
     with section.noting("The cells' depths are missing."):
-        if (matrix := _counts_behind(page, run)) and (depths := page.depths(matrix)):
-            cells = cells.assign(counts=depths.total, genes=depths.n_genes)
-    cells = cells[run.labels.codes >= 0]
-    section.arms = _tally(cells, ["level"])[:MAX_ROWS]
+        if matrix := _counts_behind(page, run):
+            depths = page.depths(matrix)
+
+    def tally(*by: str) -> list[dict[Any, Any]]:
+        return design_table(run.design, depths, list(by), run.affected).to_dict("records")
+
+    section.arms = tally("level")[:MAX_ROWS]
     if params.get("sample_key") is not None:
-        samples = _tally(cells, ["level", "sample"])
+        samples = tally("level", "sample")
         section.samples, section.n_samples = samples[:MAX_ROWS], len(samples)
 
 
@@ -177,19 +179,6 @@ def _counts_behind(page: Page, run: HiddenResult) -> MatrixRef | None:
         matrix, seen = maker.input, seen | {maker.key}
     matrix = MatrixRef() if matrix.slot == "obsm" else matrix
     return replace(matrix, genes=None, normalize="auto") if matrix.is_in(page.cells) else None
-
-
-def _tally(cells: pd.DataFrame, by: list[str]) -> list[dict[str, Any]]:
-    table = cells.groupby(by, observed=True).agg(
-        is_control=("is_control", "first"),
-        n_samples=("sample", "nunique"),
-        n_cells=("affected", "size"),
-        n_affected=("affected", "sum"),
-        counts=("counts", "median"),
-        genes=("genes", "median"),
-    )
-    table = table.reset_index().sort_values("is_control", ascending=False, kind="stable")
-    return list(table.to_dict("records"))
 
 
 def _detail(

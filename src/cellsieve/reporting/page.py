@@ -15,7 +15,8 @@ from ..compute import Executor, check_cancelled, notify
 from ..errors import InputError
 from ..matrix import Depths
 from ..results import PcaResult, Result, SiftResult
-from ..store import Cells, MatrixRef, temporary_context
+from ..store import Cells, MatrixRef
+from .arms import measure_depths
 from .calls import Script, Variable
 from .reruns import add_rerun, arguments_of
 
@@ -98,9 +99,7 @@ class Page:
     def depths(self, matrix: MatrixRef) -> Depths | None:
         """Measure each cell's depth, once for all runs; None for scaled values."""
         if matrix not in self._depths:
-            with temporary_context(self.cells, self.executor) as ctx:
-                values, depths = matrix.open_with_depths(self.cells, ctx)
-            self._depths[matrix] = None if values.signed else depths
+            self._depths[matrix] = measure_depths(self.cells, matrix, self.executor)
         return self._depths[matrix]
 
     def code(self, runs: list[Result]) -> str:

@@ -6,6 +6,7 @@ from cellsieve.results import as_list
 
 from ..catalog import Catalog
 from ..style import set_visible
+from ..wording import options_of
 from .fields import Checks, Choice, Field
 
 _TICKED = object()
@@ -15,8 +16,9 @@ class Covariates(Field):
     """Reads as "auto", None, or a list of ``obs`` columns."""
 
     def __init__(self, label: str, help: str, catalog: Catalog) -> None:
-        ways = [("Batch, sex, age and the like", "auto"), ("Nothing", None)]
-        self._way = Choice(label, "", [*ways, ("Columns that I tick…", _TICKED)])
+        self._way = Choice(
+            label, "", [*options_of("covariates"), ("Columns that I tick…", _TICKED)]
+        )
         self.columns = Checks(
             "Columns",
             "",

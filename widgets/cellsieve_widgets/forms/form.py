@@ -19,7 +19,7 @@ def fold(title: str, *children: widgets.Widget) -> widgets.Accordion:
 class Form(Field):
     """A field that reads as a dict of keyword arguments.
 
-    Each field shows its argument's name, since the methods' messages use those names.
+    Each field shows its argument's name, which is the way from the form to Python.
     """
 
     def __init__(
@@ -36,11 +36,11 @@ class Form(Field):
         return {name: field.read() for name, field in self.fields.items()}
 
     def write(self, value: Mapping[str, Any]) -> None:
-        # In the form's order, as one field's choices may follow from an earlier one.
+        # One field's choices may follow from an earlier one, and the genes from the layer.
         with self.hold_trait_notifications():
-            for name, field in self.fields.items():
+            for name in sorted(self.fields, key=lambda name: name != "layer"):
                 if name in value:
-                    field.write(value[name])
+                    self.fields[name].write(value[name])
 
     def refresh(self) -> None:
         with self.hold_trait_notifications():

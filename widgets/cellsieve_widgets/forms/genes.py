@@ -1,5 +1,6 @@
 """A choice of genes: a set marked in the data, or a list that is searched for or pasted."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -8,10 +9,13 @@ import ipywidgets as widgets
 from cellsieve.errors import InputError, count, listing
 from cellsieve.files import parse_gene_list
 
-from ..catalog import Catalog
+from ..catalog import KnownGenes
 from ..style import group, lean, notice, set_visible, text
 from ..views.controls import GeneSearch
 from .fields import Choice, Field, Options
+
+#: Gives the genes of the matrix that the form has chosen.
+GeneSource = Callable[[], KnownGenes]
 
 _TYPED = object()
 
@@ -25,18 +29,18 @@ class Genes(Field):
         What it means to choose no genes. None makes a choice necessary.
     """
 
-    def __init__(self, label: str, help: str, catalog: Catalog, *, nothing: str | None) -> None:
+    def __init__(self, label: str, help: str, known: GeneSource, *, nothing: str | None) -> None:
         def sources() -> Options:
-            sets = catalog.gene_sets.items()
+            sets = known().sets.items()
             return [
                 *([] if nothing is None else [(nothing, None)]),
                 ("Search or paste genes…", _TYPED),
                 *((f"{name} ({count(size, 'gene')})", name) for name, size in sets),
             ]
 
-        self._catalog = catalog
+        self._known = known
         self._source = Choice(label, "", sources)
-        self.search = GeneSearch(lambda: catalog.genes)
+        self.search = GeneSearch(lambda: known().names)
         self.search.placeholder = self.search.tooltip = "Search for a gene"
         self.add_button = lean(widgets.Button, description="Add")
         self.pasted = lean(widgets.Textarea, placeholder="Or paste a list of genes", rows=3)
@@ -76,7 +80,7 @@ class Genes(Field):
     def _add(self, _button: object) -> None:
         # What was pasted may be a table, to which a name cannot just be appended.
         with suppress(InputError):  # `_match` is showing it.
-            pasted = parse_gene_list(self.pasted.value, known=self._catalog.genes)
+            pasted = parse_gene_list(self.pasted.value, known=self._known().names)
             genes = [*pasted, *self.search.value.split()]
             self.pasted.value, self.search.value = ", ".join(genes), ""
 
@@ -84,7 +88,7 @@ class Genes(Field):
         """Published lists always hold a few genes that the data lacks: name them, use the rest."""
         self._genes: list[str] = []
         try:
-            genes = self._catalog.genes
+            genes = self._known().names
             typed = parse_gene_list(self.pasted.value, known=genes)
             columns, unknown = genes.match(typed)
             self._genes = list(dict.fromkeys(genes.symbols[columns]))

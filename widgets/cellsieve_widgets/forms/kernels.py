@@ -12,24 +12,18 @@ from cellsieve.kernels import Option
 
 from ..catalog import Catalog
 from ..style import group, lean, set_visible
+from ..wording import LABELS, in_form_words, label_of
 from .fields import Checks, Choice, Entry, Field, Flag, Options
 from .form import Form
-from .genes import Genes
+from .genes import Genes, GeneSource
 
-_LABELS = {
-    "on": "Signal to remove",
-    "genes": "Marker genes",
-    "k": "Neighbours",
-    "batch_key": "Batch",
-    "within": "Only among neighbours",
-}
 _TYPED_KINDS = {"int": int, "float": float, "text": str, "texts": list}
 _SIGNAL_KINDS = ("columns", "genes")
 
 
-def field_for(option: Option, catalog: Catalog) -> Field:
+def field_for(option: Option, catalog: Catalog, genes: GeneSource) -> Field:
     """Make the control that suits one field of a kernel."""
-    label = _LABELS.get(option.name, option.name.replace("_", " ").capitalize())
+    label = label_of(option.name)
     help = option.help or f"The kernel's option {option.name}."
     ask = f"Choose “{label}”." if option.required else None
     optional: Options = [("None", None)] if option.default is None and not ask else []
@@ -50,9 +44,9 @@ def field_for(option: Option, catalog: Catalog) -> Field:
         return Flag(label, help, bool(option.default))
     field: Field
     if option.nested is not None:
-        field = NestedKernel(label, help, option.nested, catalog, required=option.required)
+        field = NestedKernel(label, help, option.nested, catalog, genes, required=option.required)
     elif option.kind == "genes":
-        field = Genes(label, help, catalog, nothing=None if option.required else "None")
+        field = Genes(label, help, genes, nothing=None if option.required else "None")
     elif option.kind == "columns":
         field = Checks(label, help, signals, ask=ask)
     else:
@@ -65,11 +59,11 @@ def field_for(option: Option, catalog: Catalog) -> Field:
 class KernelForm(Form):
     """The fields of one kernel class. Reads as a kernel."""
 
-    def __init__(self, kernel: type, catalog: Catalog) -> None:
+    def __init__(self, kernel: type, catalog: Catalog, genes: GeneSource) -> None:
         self._kernel = kernel
         self.options = kernels.options(kernel)
         usual, rare = (
-            {o.name: field_for(o, catalog) for o in self.options if o.advanced == advanced}
+            {o.name: field_for(o, catalog, genes) for o in self.options if o.advanced == advanced}
             for advanced in (False, True)
         )
         super().__init__(usual, rare, f"{kernel.__name__} options")
@@ -83,7 +77,7 @@ class KernelForm(Form):
             if signals and all(values[name] is None for name in signals):
                 labels = " or ".join(f"“{self.fields[name].label}”" for name in signals)
                 raise InputError(f"Choose {labels}.") from error
-            raise InputError(str(error)) from error
+            raise InputError(in_form_words(error)) from error
 
     def write(self, value: Any) -> None:
         super().write({name: getattr(value, name) for name in self.fields})
@@ -93,9 +87,16 @@ class NestedKernel(Field):
     """A kernel that is an option of another. Its form is made when it is first wanted."""
 
     def __init__(
-        self, label: str, help: str, kernel: type, catalog: Catalog, *, required: bool
+        self,
+        label: str,
+        help: str,
+        kernel: type,
+        catalog: Catalog,
+        genes: GeneSource,
+        *,
+        required: bool,
     ) -> None:
-        self._kernel, self._catalog = kernel, catalog
+        self._kernel, self._catalog, self._genes = kernel, catalog, genes
         self._form: KernelForm | None = None
         wanted = lean(widgets.Checkbox, description=label, indent=False, disabled=required)
         self._holder = group([], "cs-nested")
@@ -119,7 +120,7 @@ class NestedKernel(Field):
 
     def _toggle(self, _change: object) -> None:
         if self._form is None:
-            self._form = KernelForm(self._kernel, self._catalog)
+            self._form = KernelForm(self._kernel, self._catalog, self._genes)
             self._form.observe(self.edited, "edits")
             self._holder.children = [self._form]
         set_visible(self._holder, self.control.value)
@@ -129,11 +130,11 @@ class NestedKernel(Field):
 class KernelChoice(Field):
     """Any installed kernel, with its form below. Reads as a kernel."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, genes: GeneSource) -> None:
+        self._catalog, self._genes = catalog, genes
         self._forms: dict[type, KernelForm] = {}
         names = [(name.capitalize(), kernel) for name, kernel in kernels.available().items()]
-        self.choice = Choice("How cells are compared", "", names)
+        self.choice = Choice(LABELS["kernel"], "", names)
         self._holder = group([])
         super().__init__("", "", group([self.choice, self._holder], "cs-stack"))
         self.choice.observe(self._switch, "edits")
@@ -159,7 +160,7 @@ class KernelChoice(Field):
         kernel = self.choice.read()
         self.choice.explain((inspect.getdoc(kernel) or "").partition("\n")[0])
         if kernel not in self._forms:
-            self._forms[kernel] = KernelForm(kernel, self._catalog)
+            self._forms[kernel] = KernelForm(kernel, self._catalog, self._genes)
             self.form.observe(self.edited, "edits")
         for earlier in self._holder.children:
             self._carry_signal(earlier)

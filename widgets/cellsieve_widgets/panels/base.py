@@ -11,16 +11,18 @@ import ipywidgets as widgets
 import cellsieve as cs
 from cellsieve.compute import Executor, notify
 from cellsieve.errors import InputError, not_found
-from cellsieve.reporting import Cohort
 from cellsieve.results import HiddenResult
 from cellsieve.store import Cells, Data, open_cells
 
-from ..catalog import Catalog
+from ..calls import with_masks
+from ..catalog import Catalog, KnownGenes
 from ..forms.fields import Entry
 from ..forms.form import Form
 from ..jobs import JobBar
 from ..style import group, lean, stylesheet, text
 from ..views import ViewState
+from ..wording import LABELS
+from . import shared_fields
 from .runs import Runs
 
 _CATALOGS: WeakKeyDictionary[ViewState, Catalog] = WeakKeyDictionary()
@@ -40,7 +42,6 @@ def catalog_of(state: ViewState) -> Catalog:
 class MethodPanel(widgets.VBox):  # type: ignore[misc]
     """A form for one method, its Run button, and its runs. A subclass makes the form."""
 
-    runs_class: ClassVar[type[Runs]]
     #: The method as the papers write it, and what it is for.
     title: ClassVar[str]
     purpose: ClassVar[str]
@@ -48,9 +49,11 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
     def __init__(self, data: Data | ViewState, *, executor: Executor | None = None) -> None:
         self.state = data if isinstance(data, ViewState) else ViewState(data, executor)
         self.catalog = catalog_of(self.state)
+        self._layer = shared_fields.layer(self.catalog)
         self.form = self._make_form()
-        self.runs = self.runs_class(self.state, self.catalog, self.form.write)
-        self.name = Entry("Save as", "", default=self._free_name(self.state.cells))
+        self._layer.observe(lambda _: self.form.refresh(), "edits")
+        self.runs = self._make_runs()
+        self.name = Entry(LABELS["key_added"], "", default=self._free_name(self.state.cells))
         self.run_button = lean(widgets.Button).add_class("cs-run")
         self.reason = lean(widgets.HTML)
         self.jobs = JobBar(self.state.executor)
@@ -59,8 +62,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         controls = [
             lean(widgets.HTML, text(self.purpose, "cs-purpose")),
             self.form,
-            group([launch, self.reason], "cs-field", "cs-launch"),
-            self.jobs,
+            group([group([launch, self.reason], "cs-field"), self.jobs], "cs-launch"),
         ]
         self._results = self._make_results()
         super().__init__([stylesheet(), group(controls, "cs-stack"), self._results])
@@ -109,6 +111,15 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         self.children: Sequence[widgets.Widget] = self.children[:-1]
         return group([self._results], *self._dom_classes, "cs-answer")
 
+    def _known_genes(self) -> KnownGenes:
+        return self.catalog.genes_of(self._layer.chosen)
+
+    def _make_runs(self) -> Runs:
+        raise NotImplementedError
+
+    def _about_saving(self) -> str:
+        return "Counts are never changed."
+
     def _make_results(self) -> widgets.Widget:
         return self.runs
 
@@ -128,10 +139,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         if key in cells.results() and not is_known:
             taken, key = key, self._free_name(cells)
             notify(f"A result “{taken}” was saved meanwhile, so this one is “{key}”.")
-        values = {
-            name: value.mask(state.cells) if isinstance(value, Cohort) else value
-            for name, value in (arguments | {"key_added": key}).items()
-        }
+        values = with_masks(arguments | {"key_added": key}, state.cells)
         getattr(cs, self.runs.method)(state.data, **values, executor=state.executor)
         return key
 
@@ -176,4 +184,4 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         else:
             self.run_button.disabled, self.run_button.tooltip = False, ""
             fate = "Replaces that result" if replaces else "Adds a result"
-            self.reason.value = text(f"{fate}. Counts are never changed.", "cs-help")
+            self.reason.value = text(f"{fate}. {self._about_saving()}", "cs-help")

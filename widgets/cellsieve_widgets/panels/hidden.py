@@ -2,32 +2,30 @@
 
 from typing import Any
 
+import ipywidgets as widgets
+
 from cellsieve.errors import InputError, count
-from cellsieve.labeling import CHOICES
 
 from .. import guesses
 from ..forms.covariates import Covariates
 from ..forms.fields import Checks, Choice, Field, Options
 from ..forms.form import Form
 from ..forms.genes import Genes
-from ..style import set_visible
+from ..style import Tabs, set_visible
+from ..wording import LABELS, options_of
 from . import shared_fields
 from .base import MethodPanel
+from .design import DesignView
 from .hidden_runs import HiddenRuns
 
-
-def _choices(option: str) -> Options:
-    return [(name, value) for value, name in CHOICES[option].items()]
-
-
 _COMPONENTS: Options = [
-    *_choices("n_pcs"),
+    *options_of("n_pcs"),
     *((str(number), number) for number in (2, 5, 10, 15, 20, 30, 40, 50, 60)),
 ]
 
 
 class HiddenPanel(MethodPanel):
-    """A form that runs `cellsieve.hidden` in the background, with its results below.
+    """A form that runs `cellsieve.hidden` in the background, beside the design and the results.
 
     Parameters
     ----------
@@ -37,34 +35,33 @@ class HiddenPanel(MethodPanel):
         Where runs go: `None` for threads, or `cellsieve_scale.connect(...)`.
     """
 
-    runs_class = HiddenRuns
     title = "HiDDEN"
     purpose = "Only some cells of a diseased or treated sample respond. HiDDEN finds which."
 
     def _make_form(self) -> Form:
         catalog = self.catalog
         self._condition = Choice(
-            "Condition",
+            LABELS["condition"],
             "The column that tells cases from controls.",
             catalog.label_options,
             ask="Choose the column that holds the condition.",
         )
         self._control = Checks(
-            "Controls",
-            "Tick the healthy or untreated. The rest are cases.",
+            LABELS["control"],
+            "The healthy or untreated. The rest are cases.",
             self._levels,
             ask="Tick the level that is the control.",
         )
         sample = Choice(
-            "Sample",
+            LABELS["sample_key"],
             "The replicates: donors, patients or mice.",
-            lambda: [*catalog.label_options(), ("None: cells are the replicates", None)],
+            lambda: [*catalog.label_options(), *options_of("sample_key")],
             ask="Choose the column of donors or samples, or say that there is none.",
         )
         cell_type = Choice(
-            "Cell type",
-            "Each type is compared with its own controls.",
-            lambda: [*catalog.label_options(), ("None: all cells are one type", None)],
+            LABELS["groupby"],
+            "Each is compared with its own controls.",
+            lambda: [*catalog.label_options(), *options_of("groupby")],
             ask="Choose the column of cell types, or say that all cells are one type.",
         )
         usual: dict[str, Field] = {
@@ -73,7 +70,7 @@ class HiddenPanel(MethodPanel):
             "sample_key": sample,
             "groupby": cell_type,
             "covariates": Covariates(
-                "Allow for", "Differences between the arms that are not the disease.", catalog
+                LABELS["covariates"], "What differs between arms, beside disease.", catalog
             ),
         }
         form = Form(usual, self._rare_fields(), "More options")
@@ -90,54 +87,74 @@ class HiddenPanel(MethodPanel):
         form.write({name: column for name, column in likely.items() if column is not None})
         return form
 
+    def _make_runs(self) -> HiddenRuns:
+        return HiddenRuns(self.state, self.catalog, self.form.write)
+
+    def _make_results(self) -> widgets.Widget:
+        self.design = DesignView(self.state, self.form)
+        self.pages = Tabs({"Answer": self.runs, "Design": self.design})
+        self.design.observe(self._check, "obstacle")
+        self.design.observe(lambda _: self.pages.open_page(self.design), "changes")
+        self.state.observe(self._open_result, "revision")
+        self._open_result()
+        return self.pages
+
+    def _open_result(self, change: object = None) -> None:
+        """Until there is a result, the design is the only page."""
+        key = self.state.hidden_key
+        (self.pages.remove_class if key else self.pages.add_class)("cs-no-result")
+        if key is None:
+            self.pages.open_page(self.design)
+        elif change is None or self.state.latest_key == key:
+            self.pages.open_page(self.runs)
+
     def _rare_fields(self) -> dict[str, Field]:
         catalog = self.catalog
 
         def optional_column() -> Options:
             return [("None", None), *catalog.label_options()]
 
-        self._fit = Choice("Fit", "How several case levels share a model.", _choices("fit"))
+        self._fit = shared_fields.one_of("fit", "How several case levels share a model.")
         self._known_case = Checks(
-            "Known cases",
+            LABELS["known_case"],
             "Levels that join every fit, such as advanced disease.",
             lambda: self._levels() if self._fit.chosen == "per_sample" else [],
         )
         return {
             "pair_key": Choice(
-                "Paired by", "The donor, if its samples have ids of their own.", optional_column
+                LABELS["pair_key"],
+                "The donor, if its samples have ids of their own.",
+                optional_column,
             ),
             "strata_key": Choice(
-                "Compare within",
+                LABELS["strata_key"],
                 "Match controls by time point or batch.",
                 optional_column,
             ),
-            "mask_obs": shared_fields.cohort("Cells", "The others get no score.", catalog),
-            "mask_var": Genes("Genes", "The genes to learn from.", catalog, nothing="All genes"),
-            "layer": shared_fields.layer(catalog),
+            "mask_obs": shared_fields.cohort("mask_obs", "The others get no score.", catalog),
+            "mask_var": Genes(
+                LABELS["mask_var"],
+                "The genes to learn from.",
+                self._known_genes,
+                nothing="All genes",
+            ),
+            "layer": self._layer,
             "normalize": shared_fields.normalize(),
             "use_rep": shared_fields.embedding(
-                "Embedding", "Learn from coordinates that you already have.", catalog
+                "use_rep", "Learn from coordinates that you already have.", catalog
             ),
-            "reduce": Choice(
-                "Summarise genes by",
-                "Thousands of genes become a few components.",
-                _choices("reduce"),
+            "reduce": shared_fields.one_of("reduce", "Thousands of genes become a few components."),
+            "n_pcs": Choice(
+                LABELS["n_pcs"], "More see finer effects, and more noise.", _COMPONENTS
             ),
-            "n_pcs": Choice("Components", "More see finer effects, and more noise.", _COMPONENTS),
-            "classifier": Choice(
-                "Classifier",
-                "The model that scores how case-like a cell is.",
-                _choices("classifier"),
+            "classifier": shared_fields.one_of(
+                "classifier", "The model that scores how case-like a cell is."
             ),
-            "binarize": Choice(
-                "From scores to labels",
-                "The paper’s rules split the cases in two, effect or not.",
-                _choices("binarize"),
+            "binarize": shared_fields.one_of(
+                "binarize", "The paper’s rules split the cases in two, effect or not."
             ),
-            "call": Choice(
-                "Call cells affected",
-                "Calls without a significant effect may be noise.",
-                _choices("call"),
+            "call": shared_fields.one_of(
+                "call", "Calls without a significant effect may be noise."
             ),
             "fit": self._fit,
             "known_case": self._known_case,
@@ -166,4 +183,6 @@ class HiddenPanel(MethodPanel):
         arguments = super()._arguments()
         if len(self._control.chosen) == len(self._levels()):
             raise InputError("Every level is ticked as a control. Leave at least one as a case.")
+        if self.design.obstacle:
+            raise InputError(self.design.obstacle)
         return arguments

@@ -13,6 +13,7 @@ from cellsieve.results import HiddenResult
 from ..catalog import Catalog
 from ..style import lean, notice, text
 from ..views import ViewState
+from ..wording import in_form_words
 from .answer import AnswerTable, Rows, affected_share, names_of
 from .runs import Row, Runs
 
@@ -79,7 +80,8 @@ def _headline(rows: Rows) -> str:
     labeled = [row["is_shown"] for row in rows.values() if row["n_affected"]]
     n_found, n_forced = sum(labeled), len(labeled) - sum(labeled)
     if len(rows) == 1:
-        return notice(first["verdict"], "good" if n_found else "warning" if labeled else "info")
+        verdict = in_form_words(first["verdict"])
+        return notice(verdict, "good" if n_found else "warning" if labeled else "info")
     size = count(len(rows), "comparison")
     if n_found:
         headline = notice(f"Affected cells found in {n_found} of {size}.", "good")
@@ -88,7 +90,7 @@ def _headline(rows: Rows) -> str:
         headline = notice(f"{finding} in {size}.")
     else:
         fitted = next((row for row in rows.values() if row["n_pcs"]), first)
-        headline = notice(fitted["verdict"], "warning")
+        headline = notice(in_form_words(fitted["verdict"]), "warning")
     if n_forced:
         headline += notice(
             f"Labels are forced in {count(n_forced, 'comparison')} where the test shows no "

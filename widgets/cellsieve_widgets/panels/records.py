@@ -7,12 +7,15 @@ from cellsieve import kernels
 from cellsieve.errors import listing
 from cellsieve.reporting import Cohort, Variable
 
+from ..wording import VALUES
+
 
 def in_words(arguments: Mapping[str, Any]) -> dict[str, str]:
     """Write arguments briefly, a kernel's fields among them, so that two runs can be compared."""
     words = {}
     for name, value in arguments.items():
-        words[name] = _brief(value)
+        is_plain = value is None or isinstance(value, str | bool)
+        words[name] = (is_plain and VALUES.get(name, {}).get(value)) or _brief(value)
         if name == "kernel" and not isinstance(value, Variable):
             words[name] = type(value).__name__
             words |= in_words(

@@ -21,6 +21,7 @@ from ..jobs import JobBar
 from ..scripted import Scripted
 from ..style import group, lean, set_visible, table
 from ..views import ViewState
+from ..wording import label_of
 from .records import in_words
 
 Row = tuple[str, str, str]
@@ -167,7 +168,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         if other is not None:
             ours, theirs = in_words(arguments), in_words(self.arguments(other))
             settings = [
-                (name, ours.get(name, "–"), theirs.get(name, "–"))
+                (label_of(name), ours.get(name, "–"), theirs.get(name, "–"))
                 for name in ours | theirs
                 if ours.get(name) != theirs.get(name) and name != "key_added"
             ]

@@ -1,12 +1,22 @@
 """The panel that runs SiFT."""
 
-from ..forms.fields import Choice, Field, Flag
+from contextlib import suppress
+
+from cellsieve.compute import describe_bytes, machine_memory
+from cellsieve.errors import InputError
+
+from ..forms.biology import Biology
+from ..forms.fields import Field, Flag
 from ..forms.form import Form
 from ..forms.genes import Genes
 from ..forms.kernels import KernelChoice
+from ..wording import LABELS
 from . import shared_fields
 from .base import MethodPanel
 from .sift_runs import SiftRuns
+
+#: From this size of the dense result on, the form chooses a lazy one.
+MAX_DENSE_BYTES = 2 * 10**9
 
 
 class SiftPanel(MethodPanel):
@@ -22,43 +32,78 @@ class SiftPanel(MethodPanel):
         Where runs go: `None` for threads, or `cellsieve_scale.connect(...)`.
     """
 
-    runs_class = SiftRuns
     title = "SiFT"
     purpose = "A strong signal, such as the cell cycle, hides weaker ones. SiFT takes it out."
 
     def _make_form(self) -> Form:
         catalog = self.catalog
+        self.biology = Biology(catalog)
+        self._lazy = Flag(LABELS["lazy"], "Values are computed when read. Chosen for large data.")
         rare: dict[str, Field] = {
-            "keep": Choice(
-                "Protect",
-                "Filter within each of its levels, so that they stay apart.",
-                lambda: [("Nothing", None), *catalog.label_options()],
-            ),
-            "lazy": Flag(
-                "Save no dense copy",
-                "Compute the filtered values when they are read: for an atlas.",
-            ),
-            "source": shared_fields.cohort("Cells to filter", "The others get no values.", catalog),
+            "lazy": self._lazy,
+            "source": shared_fields.cohort("source", "The others get no values.", catalog),
             "target": shared_fields.cohort(
-                "Reference cells", "Subtract only these, such as healthy controls.", catalog
+                "target", "Subtract only these, such as healthy controls.", catalog
             ),
             "mask_var": Genes(
-                "Genes to filter", "Fewer genes take less memory.", catalog, nothing="All genes"
+                LABELS["mask_var"],
+                "Fewer genes take less memory.",
+                self._known_genes,
+                nothing="All genes",
             ),
-            "layer": shared_fields.layer(catalog),
+            "layer": self._layer,
             "normalize": shared_fields.normalize(),
             "obsm": shared_fields.embedding(
-                "Embedding", "Filter coordinates in place of the genes.", catalog
+                "obsm", "Filter coordinates in place of the genes.", catalog
             ),
             "pseudocount": Flag(
-                "No negative values", "Shift the result up, for tools that need that."
+                LABELS["pseudocount"], "Shift the result up, for tools that need that."
             ),
-            "precision": Choice(
-                "Precision",
-                "Large data is much faster with a close approximation.",
-                [("Approximate on large data", "auto"), ("Always exact", "full")],
+            "precision": shared_fields.one_of(
+                "precision", "Large data is much faster with a close approximation."
             ),
             "rng": shared_fields.seed(),
             "device": shared_fields.device(),
         }
-        return Form({"kernel": KernelChoice(catalog)}, rare, "More options")
+        self._shaping = {name: rare[name] for name in ("layer", "obsm", "mask_var")}
+        self._dense_bytes, self._is_large = 0, False
+        for field in self._shaping.values():
+            field.observe(self._weigh_result, "edits")
+        catalog.observe(self._weigh_result, "revision")
+        self._weigh_result()
+        # Made last, so that the form hears of an edit after the result has been weighed.
+        return Form(
+            {"kernel": KernelChoice(catalog, self._known_genes), "keep": self.biology},
+            rare,
+            "More options",
+        )
+
+    def _make_runs(self) -> SiftRuns:
+        return SiftRuns(self.state, self.catalog, self.form.write, self.biology.kept)
+
+    def _weigh_result(self, _change: object = None) -> None:
+        """Choose lazy as the result becomes large, and not again, so that the user can undo it."""
+        cells = self.state.cells
+        with suppress(InputError):  # The line under Run says what is missing.
+            layer, obsm, genes = (field.read() for field in self._shaping.values())
+            if genes is None:
+                width = cells.matrix(layer=layer, obsm=obsm).shape[1]
+            else:
+                width = (
+                    self._known_genes().sets.get(genes, 0) if isinstance(genes, str) else len(genes)
+                )
+            self._dense_bytes = 4 * cells.n_obs * width
+        # An AnnData holds its result in memory, beside the counts.
+        room = MAX_DENSE_BYTES if cells.location else min(MAX_DENSE_BYTES, machine_memory() // 8)
+        if self._is_large != (self._dense_bytes > room):
+            self._is_large = not self._is_large
+            self._lazy.write(self._is_large)
+
+    def _about_saving(self) -> str:
+        size = describe_bytes(self._dense_bytes)
+        cost = (
+            f"No dense copy is saved, which spares {size}"
+            if self._lazy.read()
+            else f"It takes {size}"
+        )
+        return f"{cost}. {super()._about_saving()}"

@@ -11,11 +11,11 @@ from cellsieve.metrics import Evaluation
 from cellsieve.reporting import Script
 from cellsieve.results import kernel_names
 
-from .. import guesses
 from ..catalog import Catalog
 from ..forms.fields import Choice
 from ..style import lean, notice, set_visible, table, text
 from ..views import ViewState
+from ..wording import in_form_words
 from .runs import Row, Runs
 
 # A run's name, and the column that it should have kept.
@@ -23,28 +23,30 @@ Question = tuple[str, str | None]
 
 
 class SiftRuns(Runs):
-    """The runs of `cellsieve.sift`, each with the verdict of `cellsieve.evaluate`."""
+    """The runs of `cellsieve.sift`, each with the verdict of `cellsieve.evaluate`.
+
+    `kept` is the form's choice of the column that they are judged on.
+    """
 
     method = "sift"
 
     def __init__(
-        self, state: ViewState, catalog: Catalog, on_reuse: Callable[[dict[str, Any]], None]
+        self,
+        state: ViewState,
+        catalog: Catalog,
+        on_reuse: Callable[[dict[str, Any]], None],
+        kept: Choice,
     ) -> None:
         super().__init__(state, catalog, on_reuse)
         self._evaluations: dict[Question, Evaluation] = {}
         self._asked: list[Question] = []
-        self.kept = Choice(
-            "Biology that should stay",
-            "The filter is judged on how much of this it keeps.",
-            lambda: [("The strongest other patterns", None), *catalog.label_options()],
-        )
-        self.kept.write(guesses.cell_type_column(catalog))
+        self.kept = kept
         self.kept.observe(self._pick, "edits")
         # On opening, an atlas should not be read before the user asks.
         self.check_button = lean(widgets.Button, description="Check whether the filter worked")
         self.check_button.on_click(lambda _: self.look_closer())
         self.jobs.observe(self._offer_check, "running")
-        self._findings.children = [self.check_button, self.kept]
+        self._findings.children = [self.check_button]
 
     def look_closer(self) -> None:
         questions = self._open_questions()
@@ -67,8 +69,6 @@ class SiftRuns(Runs):
             for question, evaluation in self._evaluations.items()
             if changed not in (None, question[0])
         }
-        with self._following():
-            self.kept.refresh()
         super()._follow_data(change)
 
     def _question(self, key: str) -> Question:
@@ -100,7 +100,7 @@ class SiftRuns(Runs):
         ]
         measured = f"Score {evaluation.score:.2f} of 1, on {evaluation.n_cells:,} cells."
         return (
-            notice(evaluation.verdict, "good" if evaluation.is_good else "warning")
+            notice(in_form_words(evaluation.verdict), "good" if evaluation.is_good else "warning")
             + table(["Variance from", "Before", "After"], rows)
             + text(measured, "cs-help cs-note")
         )

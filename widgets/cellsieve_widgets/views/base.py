@@ -13,7 +13,7 @@ from cellsieve.plot.prepare import shorten
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
 from cellsieve_widgets.scripted import Scripted
-from cellsieve_widgets.style import lean, notice, plain_layout, set_visible, stylesheet, text
+from cellsieve_widgets.style import Kind, lean, notice, plain_layout, set_visible, stylesheet, text
 
 from .bridge import DRAWING, BokehPane, web_asset
 from .state import ViewState
@@ -140,9 +140,9 @@ class View(widgets.VBox):  # type: ignore[misc]
         self.hint.value = ""
         self.body.add_class("cs-waiting")
 
-    def _instead(self, message: str | None) -> None:
+    def _instead(self, message: str | None, kind: Kind = "info") -> None:
         """Show a message in place of the content, or with None the content."""
-        self.hint.value = notice(message) if message else ""
+        self.hint.value = notice(message, kind) if message else ""
         self.body.remove_class("cs-waiting")
         set_visible(self.body, message is None)
 

@@ -12,6 +12,7 @@ from cellsieve.reporting import Variable, arguments_of
 from cellsieve.results import MarkersResult
 from cellsieve.store import Data, open_cells
 from cellsieve_widgets.style import lean, notice, set_visible, text
+from cellsieve_widgets.wording import in_form_words
 
 from .base import Card, View, box
 from .comparisons import ComparisonChoice
@@ -75,7 +76,7 @@ class MarkerView(View):
         row = found.summary.iloc[position]
         for part in (self._cards, self._files, self.genes.search):
             set_visible(part, not row["not_tested"])
-        self.outcome.value = notice(found.describe(position))
+        self.outcome.value = notice(in_form_words(found.describe(position)))
         if row["not_tested"]:
             return
         about = f"{_TESTS[found.params['method']]} Click a gene to map it."

@@ -14,6 +14,7 @@ from cellsieve.results import HiddenResult
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
 from cellsieve_widgets.style import Kind, lean, notice, set_visible, table, text
+from cellsieve_widgets.wording import in_form_words
 
 from .base import Card, View, box
 from .comparisons import ComparisonChoice
@@ -131,7 +132,9 @@ class ScoreView(View):
             score_charts.group_fractions(cards["group_fractions"], comparison.run)
         self._shown, self._previews = comparison, []
         kind: Kind = "good" if is_shown(row) else "warning" if row["called"] else "info"
-        self.verdict.value = notice(comparison.verdict, kind if is_fitted else "info")
+        self.verdict.value = notice(
+            in_form_words(comparison.verdict), kind if is_fitted else "info"
+        )
         if note := comparison.run.note:
             self.verdict.value += notice(note, "warning")
         for name in ("histogram", "sample_scores", "sample_fractions"):
