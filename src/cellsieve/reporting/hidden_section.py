@@ -162,7 +162,7 @@ def _describe_design(section: HiddenSection, page: Page, run: HiddenResult) -> N
             depths = page.depths(matrix)
 
     def tally(*by: str) -> list[dict[Any, Any]]:
-        return design_table(run.design, depths, list(by), run.affected).to_dict("records")
+        return list(design_table(run.design, depths, list(by), run.affected).to_dict("records"))
 
     section.arms = tally("level")[:MAX_ROWS]
     if params.get("sample_key") is not None:
