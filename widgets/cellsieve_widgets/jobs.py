@@ -181,6 +181,7 @@ class JobBar(widgets.VBox):  # type: ignore[misc]
 
     def _set_running(self, running: bool) -> None:
         set_visible(self._active, running)
+        (self.add_class if running else self.remove_class)("cs-running")  # The app's page reads it.
         self.running = running
 
     def _show_note(self, note: str) -> None:
