@@ -12,7 +12,7 @@ from tests.browser.driving import serving
 QUIET = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false"}}
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 IMPORTS = """import pickle, pathlib, cellsieve as cs
-from cellsieve_widgets import Workbench
+from cellsieve_widgets import *
 from cellsieve_widgets.views import *
 %xmode minimal"""
 RUN_ASIDE = """async (code) => {
