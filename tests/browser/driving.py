@@ -104,6 +104,8 @@ class Visit:
     def _draw_round(self, right, hesitation_ms):
         expect(self.embedding.locator(".cs-waiting")).to_have_count(0)
         self.map.hover()
+        self.map.evaluate("(map) => map.scrollIntoView({ block: 'center' })")
+        expect(self.map).to_be_in_viewport(ratio=0.99)
         box, mouse = self.map.bounding_box(), self.page.mouse
         # It starts away from the toolbar, which is at the top left.
         corners = [(right, 0.04), (right, 0.96), (0.1, 0.96), (0.1, 0.04), (right - 0.02, 0.04)]
