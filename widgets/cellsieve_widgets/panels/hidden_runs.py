@@ -48,10 +48,11 @@ class HiddenRuns(Runs):
         rows = self._comparisons(key)
         self.outcome.value = _headline(rows)
         self.table.list_comparisons(rows)
-        notes = ["Click a row for its cells, scores and markers."]
-        if adjusted := _named_in(rows, "adjusted_for"):
-            notes.append(f"Allowed for: {adjusted}.")
-        self.footnote.value = text(" ".join(notes), "cs-help")
+        adjusted = _named_in(rows, "adjusted_for")
+        self.footnote.value = text(f"Allowed for: {adjusted}.", "cs-help") * bool(adjusted)
+        self.footnote.value += text(
+            "Click a row for its cells, scores and markers.", "cs-help cs-linked"
+        )
 
     def _differences(self, key: str, other: str) -> list[Row]:
         ours, theirs = self._comparisons(key), self._comparisons(other)
