@@ -78,6 +78,8 @@ def test_the_page_opens_on_the_latest_run_of_either_method(analyzed, tmp_path):
     for key in ("sift", "a_later_one"):
         cs.sift(store, cs.kernels.Mapping("phase"), key_added=key)
     workbench = Workbench(store)
+    assert not workbench.sift.runs.jobs.running
+    workbench.sift.runs._sensor.shown = True
     workbench.wait()
     assert (workbench.dock.page, workbench.sift.runs.key) == (workbench.sift, "a_later_one")
     assert "of phase" in words_of(workbench.sift.runs.outcome)
@@ -93,9 +95,12 @@ def test_the_page_opens_on_the_latest_run_of_either_method(analyzed, tmp_path):
 
 
 def test_an_atlas_is_not_read_on_opening(adata, monkeypatch):
-    monkeypatch.setattr("cellsieve_widgets.workbench.MAX_CELLS_UNASKED", adata.n_obs - 1)
+    for module in ("workbench", "panels.sift_runs"):
+        monkeypatch.setattr(f"cellsieve_widgets.{module}.MAX_CELLS_UNASKED", adata.n_obs - 1)
     cs.sift(adata, cs.kernels.Mapping("phase"))
     workbench = Workbench(adata)
+    workbench.sift.runs._sensor.shown = True
     assert workbench.dock.page is workbench.sift
+    assert not workbench.embedding.controls.compare.value
     assert not workbench.sift.runs.jobs.running
     assert workbench.sift.runs.check_button.layout.display is None

@@ -77,7 +77,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self.dock.observe(self._follow_form, "selected_index")
         state.observe(self._show_answer, "revision")
         if state.sift_key is not None and state.newest("hidden", "sift") == state.sift_key:
-            if self._is_small:
+            if state.cells.n_obs <= MAX_CELLS_UNASKED:
                 state.show_run(state.sift_key)
             self._open_pages(is_filter=True)
         self._is_setting = False
@@ -121,17 +121,10 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             has_content = panel is self.hidden or panel.runs.key
             set_visible(answer, panel is self.dock.page and has_content)
 
-    @property
-    def _is_small(self) -> bool:
-        return self.state.cells.n_obs <= MAX_CELLS_UNASKED
-
     def _follow_form(self, _change: object) -> None:
-        """Have a filter judged when its form opens, and put its views away when HiDDEN's does."""
+        """Put a filter's views away when HiDDEN's form opens."""
         state, compare = self.state, self.embedding.controls.compare
-        if self.dock.page is self.sift:
-            if self._is_small:
-                self.sift.runs.look_closer()
-        elif state.hidden_key is not None:
+        if self.dock.page is self.hidden and state.hidden_key is not None:
             if compare.value:
                 compare.value, state.color = False, HiddenResult.field(state.hidden_key, "score")
             if self.details.page is self.kernel:

@@ -11,10 +11,11 @@ from cellsieve.metrics import Evaluation
 from cellsieve.reporting import Script
 from cellsieve.results import kernel_names
 
-from ..catalog import Catalog
+from ..catalog import MAX_CELLS_UNASKED, Catalog
 from ..forms.fields import Choice
 from ..style import lean, notice, set_visible, table, text
 from ..views import ViewState
+from ..views.base import Sensor
 from ..wording import in_form_words
 from .runs import Row, Runs
 
@@ -46,7 +47,10 @@ class SiftRuns(Runs):
         self.check_button = lean(widgets.Button, description="Check whether the filter worked")
         self.check_button.on_click(lambda _: self.look_closer())
         self.jobs.observe(self._offer_check, "running")
-        self._findings.children = [self.check_button]
+        # Not sooner: a page that is still loading would miss the verdict's arrival.
+        self._sensor = lean(Sensor).add_class("cs-sensor")
+        self._sensor.observe(self._check_once_seen, "shown")
+        self._findings.children = [self._sensor, self.check_button]
 
     def look_closer(self) -> None:
         questions = self._open_questions()
@@ -61,6 +65,11 @@ class SiftRuns(Runs):
                 }
 
             self.jobs.run(evaluate, self._take, title="Checking the filter")
+
+    def _check_once_seen(self, _change: object) -> None:
+        if self._sensor.shown and self.state.cells.n_obs <= MAX_CELLS_UNASKED:
+            with self.jobs.reporting():
+                self.look_closer()
 
     def _follow_data(self, change: object) -> None:
         changed, self._asked = self.state.latest_key, []
