@@ -32,7 +32,7 @@ RECORDS = np.array([(1.5,), (0,)], [("a", "f4")])
 
 WRITE = """
 import anndata, numpy, sys, zarr, cellsieve
-adata = cellsieve.datasets.example(1500, n_genes=150)
+adata = cellsieve.datasets.example(1500, n_genes=150, strength=2)
 adata.uns["ranks"] = {"names": numpy.array([("Gene1", 2.0)], [("name", "O"), ("score", "f4")])}
 adata.write_h5ad(sys.argv[1] + "/original.h5ad")
 for zarr_format, sharded, summary in [(2, False, True), (3, False, False), (3, True, True)]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 from scipy.special import expit
 
-from ..decomposition import leading_eigenvectors
+from ..decomposition import leading_eigenvectors, varimax
 from ..matrix import Context, Matrix, times, transposed_times
 from ..results import Design
 from ..stats import Floats, group_sums, shrinkage_factors
@@ -26,6 +26,7 @@ MAX_COMPONENTS = 24
 # A state can lie just under the edge of the noise, and is then spread over the next components.
 _SPARE_COMPONENTS = 8
 _LEADING = 6
+_NARROW_PROGRAMS = 12
 # More steps would start to follow noise.
 _UNLABELED_STEPS, _LABELED_STEPS = 4, 2
 _GENE_GROUPS = np.array([0.5, 0.8, 0.95])
@@ -85,9 +86,10 @@ class Learner:
         return Scores(self._times(axes), axes)
 
     def unlabeled_states(self) -> Scores:
-        """Sharpen both tails of each leading component into a score, without the labels."""
+        """Sharpen both tails of each leading component, and narrow programmes, without labels."""
         whiten = np.diag(1 / self._spread).astype(np.float32)
-        starts = np.hstack([whiten[:, :MAX_COMPONENTS], -whiten[:, :MAX_COMPONENTS]])
+        starts = whiten[:, :MAX_COMPONENTS]
+        starts = np.hstack([starts, -starts, self._narrow_programs(starts)])
         found = Scores(self.components @ starts, self._axes @ starts)
         for _ in range(_UNLABELED_STEPS):
             scores = self.within(found.values)
@@ -165,6 +167,19 @@ class Learner:
         weights = self._beyond((axes / np.sqrt(self._variance * self._left)).astype(np.float32))
         scores = self.within(self._times(weights)).astype(np.float64)
         return np.asarray(scores.T @ scores / len(scores))
+
+    def _narrow_programs(self, whiten: Any) -> Any:
+        """Gather programmes of few genes, which lie spread over several weak components.
+
+        Each is turned so that its longer tail is the top.
+        """
+        if not self.has_genes:
+            return whiten[:, :0]
+        rotation = varimax(self._axes[:, : whiten.shape[1]])
+        narrowness = ((self._axes[:, : len(rotation)] @ rotation) ** 4).sum(axis=0)
+        starts = whiten @ rotation[:, np.argsort(-narrowness, kind="stable")[:_NARROW_PROGRAMS]]
+        skew = (self.within(self.components @ starts) ** 3).sum(axis=0)
+        return np.where(skew < 0, -starts, starts)
 
     def _find_axes(self, n_pcs: int | None, seed: int) -> NDArray[np.float32]:
         x = self.cells.x
