@@ -1,6 +1,5 @@
 """`cellsieve app` in Chromium: a whole analysis, as a biologist would click through it."""
 
-import io
 import os
 import re
 from urllib.error import HTTPError
@@ -8,14 +7,13 @@ from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
-from matplotlib.colors import to_rgb
-from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import cellsieve as cs
 from cellsieve.plot.prepare import BLUE
 from cellsieve.store import open_cells
 from tests.browser.driving import choose, serving
+from tests.browser.looking import share_in
 from tests.waiting import wait_until
 from tests.widgets.installing import install_lab_kernels
 
@@ -69,7 +67,7 @@ def test_a_whole_analysis(app, visit):
     go_back_to_one_map(visit)
 
     (kernel,) = psutil.Process(process.pid).children()
-    visit.page.reload()
+    reload_in_mid_run(visit)
     wait_until(lambda: not kernel.is_running(), "the first page's kernel to stop")
     expect(visit.sift.locator(".cs-good")).to_contain_text("The filter worked")
     visit.open_tab("Find affected cells")
@@ -187,12 +185,20 @@ def go_back_to_one_map(visit):
     expect(keys).to_have_count(1)
     choose(visit.embedding, "Colour by", "(nothing)")
     expect(keys).to_contain_text("All cells")
-    wait_until(lambda: share_in_blue(visit.map) > 0.01, "dots of one colour to be drawn")
+    wait_until(lambda: share_in(BLUE, visit.map) > 0.01, "dots of one colour to be drawn")
     keys.get_by_role("button", name="All cells").click()
     expect(visit.embedding).to_contain_text("1,500 of 1,500 cells selected")
     visit.clear_selection()
 
 
-def share_in_blue(element):
-    pixels = imread(io.BytesIO(element.screenshot()))[:, :, :3]
-    return (abs(pixels - to_rgb(BLUE)).max(axis=2) < 0.05).mean()
+def reload_in_mid_run(visit):
+    """This kernel is stopped before it has left anything in the store."""
+    choose(visit.sift, "How cells are compared", "Slow")
+    visit.sift.get_by_role("button", name="Run SiFT").click()
+    expect(visit.sift.get_by_text("Taking its time")).to_be_visible()
+    visit.page.reload()
+    expect(visit.map).to_be_visible()
+    banner = visit.page.get_by_text("Reloading the page stopped the run “sift_2”")
+    expect(banner).to_be_in_viewport()
+    banner.get_by_role("button", name="Close").click()
+    expect(banner).to_have_count(0)
