@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cellsieve as cs
+from benchmarks.hidden_planted import judge
 from benchmarks.studies import real as cases
 from benchmarks.studies.simulated import f1
 
@@ -76,3 +77,7 @@ def test_a_screen_finds_the_pathway_and_not_the_non_targeting_guides(shared):
         cells.obs["is_guide"] = cells.obs["guide"] == guide
         n_called += cs.hidden(cells, "is_guide", control=False, **options)["called"].item()
     assert n_called <= 1
+
+
+def test_a_programme_of_a_dozen_genes_is_found(shared):
+    assert np.mean([judge("sparse_15", seed)["f1"] for seed in range(10)]) >= 0.8

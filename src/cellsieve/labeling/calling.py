@@ -30,6 +30,8 @@ from .params import HiddenParams
 
 # An arm lacks a cell type if it has under this share of the cells that it would have in proportion.
 _ABSENT = 0.1
+# A single cell that is all but sure counts as one.
+_ONE_CELL = 0.95
 _STATE_COLUMNS = {
     "group": object,
     "level": object,
@@ -50,11 +52,13 @@ class Calls:
         tested = [key for key, test in fits.tests.items() if not np.isnan(test.p_value)]
         p_adjusted = false_discovery_control([fits.tests[key].p_value for key in tested])
         self._adjusted = dict(zip(tested, np.atleast_1d(p_adjusted), strict=True))
+        self.scores, chances = fits.means()
         self._called = [
-            key for key in fits.splits if params.call == "always" or self._is_effect(key)
+            key
+            for key in fits.splits
+            if params.call == "always" or (self._is_effect(key) and self._stands_out(key, chances))
         ]
 
-        self.scores, chances = fits.means()
         self._thresholds = np.full(len(design), np.nan)
         self.probabilities = np.where(np.isnan(self.scores), np.nan, 0.0)
         for key in self._called:
@@ -123,6 +127,16 @@ class Calls:
             return False
         test = self._fits.tests[key]
         return bool(np.isnan(test.lost_fraction)) and test.ambient_share < verdicts.MOSTLY_AMBIENT
+
+    def _stands_out(self, key: Key, chances: NDArray[np.float64]) -> bool:
+        """Whether the labels are expected to hold at least one affected cell."""
+        if not self._params.is_calibrated:
+            return True
+        expected = sum(
+            chances[case_set.cases][self.scores[case_set.cases] > split.threshold].sum()
+            for case_set, split in self._fits.splits[key]
+        )
+        return bool(expected > _ONE_CELL)
 
     def _cautions(self, key: Key, confounded: Mapping[str, bool]) -> dict[str, bool]:
         has_ambient = self._fits.tests[key].ambient_share >= verdicts.SOME_AMBIENT

@@ -48,7 +48,7 @@ def verdict(
             "tool such as SoupX or CellBender, and run again."
         )
         confounded = {name: each for name, each in confounded.items() if name != AMBIENT}
-    elif not row["called"]:
+    elif not row["called"] and not math.isnan(row["lost_fraction"]):
         finding = (
             f"The cases have lost a state: about {percent(row['lost_fraction'])} of the control "
             f"cells are in one that the cases lack ({evidence}). No case cell is called affected; "
