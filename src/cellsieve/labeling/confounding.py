@@ -50,7 +50,7 @@ def covariate_names(cells: Cells, covariates: Covariates, in_design: Sequence[An
 
 def users_columns(cells: Cells, in_design: Sequence[Any]) -> list[str]:
     """List the `obs` columns that are neither part of the design nor a result of ours."""
-    ours = {field for record in cells.results().values() for field in record["fields"]}
+    ours = {field for fields in cells.entries("fields").values() for field in fields}
     return [
         name for name in cells.keys("obs") if name not in in_design and f"obs/{name}" not in ours
     ]

@@ -174,12 +174,13 @@ class Cells(ABC):
 
     def results(self, method: str | None = None) -> dict[str, dict[str, Any]]:
         """Return the records of finished cellsieve runs, by key."""
-        records = {key: self._record(key) for key in self.keys("uns")}
-        return {
-            key: record
-            for key, record in records.items()
-            if record is not None and method in (None, record["method"])
-        }
+        keys = [key for key, own in self.entries("method").items() if method in (None, own)]
+        return {key: record for key in keys if (record := self._record(key)) is not None}
+
+    def entries(self, name: str) -> dict[str, Any]:
+        """Return one entry of each record that has it, by key, without reading the rest."""
+        found = {key: self._entry(key, name) for key in self.keys("uns")}
+        return {key: value for key, value in found.items() if value is not None}
 
     def own_record(self, key: str) -> dict[str, Any] | None:
         """Return the record under `key`, or None if cellsieve has written none there."""
@@ -207,6 +208,9 @@ class Cells(ABC):
     def digests(self) -> dict[str, str]:
         """A digest of everything read so far."""
         return dict(sorted(self._digests.items()))
+
+    def _entry(self, key: str, name: str) -> Any:
+        return (self._record(key) or {}).get(name)
 
     def _lazy(self, slot: Slot, key: str) -> Source:
         return open_lazy(self, key)

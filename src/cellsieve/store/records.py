@@ -23,11 +23,11 @@ def make_record(
     params: Mapping[str, Any],
     fields: Iterable[str],
     details: Mapping[str, Any],
-    earlier: Mapping[str, Mapping[str, Any]],
+    earlier: Mapping[str, int],
 ) -> dict[str, Any]:
-    """Assemble `uns[key]`. `earlier` are the records that the data holds, by key."""
+    """Assemble `uns[key]`. `earlier` has the `run_number` of the data's results, by key."""
     # A count and no clock, so that the same calls give the same records.
-    last = max((run_number(each) for name, each in earlier.items() if name != key), default=0)
+    last = max((int(each) for name, each in earlier.items() if name != key), default=0)
     return {
         **details,
         "method": method,

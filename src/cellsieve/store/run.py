@@ -73,7 +73,7 @@ class Run(ABC):
             if isinstance(value, Sink):
                 value.check_complete()
         old = replaceable_fields(self._destination, request.method, request.key, fields)
-        earlier = self._destination.results()
+        earlier = self._destination.entries("run_number")
         record = make_record(request.method, request.key, request.params, fields, details, earlier)
         check_savable(request.key, record)
         # A Series would be aligned by its index, which is not the cells' names.

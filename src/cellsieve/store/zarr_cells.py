@@ -187,9 +187,19 @@ class ZarrCells(Cells):
     def _array(self, node: Any) -> StoredArray:
         return StoredArray(self.location, node.path, node.shape)
 
-    def _record(self, key: str) -> dict[str, Any] | None:
+    def _record_group(self, key: str) -> Any:
         node = self.root[f"uns/{key}"]
-        if not isinstance(node, zarr.Group) or VERSION_FIELD not in node:
+        return node if isinstance(node, zarr.Group) and VERSION_FIELD in node else None
+
+    def _entry(self, key: str, name: str) -> Any:
+        if (group := self._record_group(key)) is None:
+            return None
+        with _reading(self.location, group.path):
+            node = group.get(name)
+        return None if node is None else self._load(node)
+
+    def _record(self, key: str) -> dict[str, Any] | None:
+        if (node := self._record_group(key)) is None:
             return None
         # A record is hundreds of small files, and each commit gives it a new stamp.
         stamp, known = str(node.attrs.get(STAMP, "")), self._records.get(key)
