@@ -75,7 +75,11 @@ def test_a_screen_finds_the_pathway_and_not_the_non_targeting_guides(shared):
     cells, n_called = cells[cells.obs["target"] == "non-targeting"].copy(), 0
     for guide in cells.obs["guide"].unique():
         cells.obs["is_guide"] = cells.obs["guide"] == guide
-        n_called += cs.hidden(cells, "is_guide", control=False, **options)["called"].item()
+        row = cs.hidden(cells, "is_guide", control=False, **options).iloc[0]
+        labeled = cells.obs["hidden_label"] == "affected"
+        assert row["called"] == (cells.obs["hidden_probability"][labeled].sum() >= 1)
+        assert row["called"] or not labeled.any()
+        n_called += row["called"]
     assert n_called <= 1
 
 

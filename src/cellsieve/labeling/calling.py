@@ -30,8 +30,6 @@ from .params import HiddenParams
 
 # An arm lacks a cell type if it has under this share of the cells that it would have in proportion.
 _ABSENT = 0.1
-# A single cell that is all but sure counts as one.
-_ONE_CELL = 0.95
 _STATE_COLUMNS = {
     "group": object,
     "level": object,
@@ -136,7 +134,7 @@ class Calls:
             chances[case_set.cases][self.scores[case_set.cases] > split.threshold].sum()
             for case_set, split in self._fits.splits[key]
         )
-        return bool(expected > _ONE_CELL)
+        return bool(expected >= 1)
 
     def _cautions(self, key: Key, confounded: Mapping[str, bool]) -> dict[str, bool]:
         has_ambient = self._fits.tests[key].ambient_share >= verdicts.SOME_AMBIENT
