@@ -110,6 +110,7 @@ def test_a_gene_that_the_data_lacks_is_named_and_no_other_is_mapped(visit, noteb
     notebook.show("EmbeddingView(data, color='cell_type')", adata)
     search = visit.embedding.get_by_placeholder("or type a gene")
     title = visit.embedding.locator(".cs-legend-title")
+    search.click()  # Unlike typing, this waits for the box to be shown.
     search.press_sequentially("CD4")
     expect(title).to_contain_text("CD4")
     search.press("5")

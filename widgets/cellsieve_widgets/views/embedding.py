@@ -108,11 +108,11 @@ class EmbeddingView(View):
 
         colorings = self.jobs.get((state.revision, key, color), read_colors, "Colouring the cells")
         in_front = self._in_front()
-        # What is on show is no longer what the controls say.
-        is_waiting = scatters is None or colorings is None or in_front is None
-        (self._stage.add_class if is_waiting else self._stage.remove_class)("cs-waiting")
         if scatters is not None and colorings is not None and in_front is not None:
             self._show(scatters, [state.preview or coloring for coloring in colorings], in_front)
+        # Faded until the new map is sent, since a lasso on the old one would be lost.
+        is_waiting = scatters is None or colorings is None or in_front is None
+        (self._stage.add_class if is_waiting else self._stage.remove_class)("cs-waiting")
         self._count()
 
     def _in_front(self) -> Rows | None:
