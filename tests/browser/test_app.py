@@ -72,6 +72,7 @@ def test_a_whole_analysis(app, visit):
     expect(visit.sift.locator(".cs-good")).to_contain_text("The filter worked")
     visit.open_tab("Find affected cells")
     expect(visit.hidden.locator(".cs-good")).to_contain_text("Affected cells found")
+    expect(visit.embedding.get_by_text("After SiFT", exact=True)).to_be_hidden()
     lasso_cells(visit)
     expect(visit.page.locator(".cs-workbench img")).to_have_count(0)
 
