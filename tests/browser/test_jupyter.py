@@ -30,6 +30,7 @@ def jupyter(tmp_path_factory):
 
 
 @pytest.mark.parametrize("route", ["lab/tree", "notebooks"], ids=["JupyterLab", "Notebook 7"])
+@pytest.mark.slow
 def test_it_is_live_before_and_after_a_reload(jupyter, visit, route):
     folder, address = jupyter
     file, page = folder / f"{route[:3]}.ipynb", visit.page

@@ -58,6 +58,7 @@ def test_the_liver_clock_is_found_with_three_mice_a_time(shared):
 
 
 @pytest.mark.parametrize("n_donors", [2, 3, 4])
+@pytest.mark.slow
 def test_untreated_donors_are_not_called(shared, n_donors):
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(8), (6, 1)), axis=1)
     studies = (cases.untreated_donors(shared, *o[: 2 * n_donors].reshape(2, -1)) for o in orders)

@@ -68,6 +68,7 @@ def test_the_demo_leaves_a_users_store_alone(tmp_path):
     assert "not the demo's" in run("demo", "--folder", tmp_path).output
 
 
+@pytest.mark.slow
 def test_workers_on_a_store_agree_with_the_calls_in_memory(shared, tmp_path):
     store = tmp_path / "kang.zarr"
     assert run("convert", shared / "kang_ifnb.h5ad", store).exit_code == 0

@@ -83,6 +83,7 @@ def test_a_second_conversion_to_the_same_place_is_refused(tmp_path):
     assert (tmp_path / "new.zarr/uns/zarr.json").exists()
 
 
+@pytest.mark.slow
 def test_to_and_from_s3(bucket, tmp_path, monkeypatch):
     adata = small(kind=1.0)
     adata.X = sparse.csc_matrix(adata.X)

@@ -45,6 +45,7 @@ def test_every_kernel(adata, name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_every_kernel_in_a_store_and_on_a_cluster(adata, cluster, tmp_path, name):
     adata.X = sparse.csr_matrix(adata.X)
     store = write_store(adata, tmp_path)

@@ -52,6 +52,7 @@ def test_knn_reads_the_store_three_times_however_many_blocks(adata, reads, tmp_p
 
 
 @pytest.mark.parametrize("normalize", ["auto", True, False])
+@pytest.mark.slow
 def test_mapping_reads_the_store_twice(adata, reads, normalize, tmp_path):
     values = f.log_normalized(adata) if normalize else f.array(adata.X)
     adata.X = sparse.csr_matrix(adata.X)
@@ -83,6 +84,7 @@ def test_mapping_on_some_cells_in_many_blocks(adata, side):
     assert_close(adata.layers["sift"], f.residuals(f.log_normalized(adata), weights, source))
 
 
+@pytest.mark.slow
 def test_knn_fetches_its_scratch_from_an_object_store_once(adata, bucket, monkeypatch):
     fetched, read = Counter(), Location.read
 
@@ -100,6 +102,7 @@ def test_knn_fetches_its_scratch_from_an_object_store_once(adata, bucket, monkey
 
 
 @pytest.mark.parametrize("kernel", [Mapping("phase"), Distance("X_cov"), Precomputed("similarity")])
+@pytest.mark.slow
 def test_few_genes_of_many_do_not_make_large_reads(adata, reads, kernel, tmp_path):
     adata.X = sparse.csr_matrix(adata.X)
     store = write_store(adata, tmp_path)

@@ -40,6 +40,7 @@ def true_and_false(table):
 @pytest.mark.parametrize(
     ("kernel", "target"), [(Mapping("batch"), None), (Knn("rest"), "is_control")]
 )
+@pytest.mark.slow
 def test_false_markers_stay_rare(adata, kernel, target, tmp_path):
     cs.sift(adata, kernel, target=target)
     cs.hidden(adata, "condition", layer="sift", **DESIGN)

@@ -9,6 +9,7 @@ import cellsieve as cs
 from tests.genes.studies import PLANTED, by_gene, found, logged
 
 
+@pytest.mark.slow
 def test_wilcoxon_equals_scanpys_for_refined_and_original_labels(study):
     import scanpy as sc
 

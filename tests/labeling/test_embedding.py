@@ -83,6 +83,7 @@ def test_factors_fit_as_well_as_scikit_learns():
     assert (np.diff(found.coordinates.var(axis=0)) <= 0).all()
 
 
+@pytest.mark.slow
 def test_real_components_capture_what_scanpy_captures(shared):
     import scanpy as sc
 

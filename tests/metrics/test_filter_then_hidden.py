@@ -54,6 +54,7 @@ def same_batch(adata):
         (Mapping("condition"), None, 0.25),
     ],
 )
+@pytest.mark.slow
 def test_a_filter_that_knows_the_design_makes_no_effect(kernel, target, lean):
     adata = study(lean=lean, donor_spread=0.2 if lean else 1)
     cs.sift(adata, kernel(adata) if callable(kernel) else kernel, target=target)

@@ -56,6 +56,11 @@ def test_results_are_built_on(data):
     assert cs.labeling.relabel(data, threshold=0.7)["n_affected"].sum() == (scores > 0.7).sum()
 
 
+@pytest.mark.parametrize(
+    "data",
+    ["h5ad", *(pytest.param(name, marks=pytest.mark.slow) for name in ("zarr2", "zarr3"))],
+    indirect=True,
+)
 def test_a_rerun_replaces_each_result_by_the_same_values(data):
     before = in_memory(data).copy()
     run_all(data, before)

@@ -95,6 +95,7 @@ def test_the_users_own_client_is_left_open(cluster):
             list(executor.map(abs, [1], label="x"))
 
 
+@pytest.mark.slow
 def test_a_scheduler_and_a_worker_started_by_hand_work_on_s3(tmp_path, bucket):
     def dask(*arguments):
         options = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -56,6 +56,7 @@ CALLS = {
 @pytest.mark.parametrize(
     ("name", "form"), [*((name, "folder") for name in CALLS), ("contrast", "zip")]
 )
+@pytest.mark.slow
 def test_no_shared_temporary_folder_is_needed(remote, study, name, form):
     adata, stores = study
     found, expected = CALLS[name](stores[form], executor=remote), CALLS[name](adata)

@@ -98,6 +98,7 @@ def test_killed_at_every_step_of_the_commit(tmp_path, zarr_format):
         ("copy_object", "uns/shift/zarr.json"),
     ],
 )
+@pytest.mark.slow
 def test_killed_during_the_commit_on_s3(tmp_path, bucket, method, path):
     first, store = write_store(ORIGINAL, tmp_path / "first.zarr"), f"{bucket}/cells.zarr"
     shift(first, 1)

@@ -99,6 +99,7 @@ def test_s3_deletes_go_in_batches_and_names_are_no_patterns(bucket, monkeypatch)
     assert sorted(root.files()) == ["a/1", "gone2/a"]
 
 
+@pytest.mark.slow
 def test_a_folder_made_in_the_s3_console_can_be_out(bucket):
     fs = Location(bucket).fs
     fs.call_s3("put_object", Bucket=bucket.removeprefix("s3://"), Key="out.zarr/", Body=b"")

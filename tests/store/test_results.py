@@ -201,6 +201,7 @@ def test_a_run_that_lost_its_lock_does_not_commit(tmp_path):
     assert shifts_seen(read_store(store), ORIGINAL) == {}
 
 
+@pytest.mark.slow
 def test_the_lock_holds_on_s3(bucket):
     store = Location.of(write_store(ORIGINAL, f"{bucket}/a.zarr"))
     with StoreLock(store), pytest.raises(cs.StoreError, match="Another cellsieve run"):
