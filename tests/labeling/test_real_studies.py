@@ -169,6 +169,27 @@ def test_a_shift_of_a_lone_cell_type_may_be_ambient(share):
     assert ("ambient RNA" in row["verdict"]) == (share == 1)
 
 
+@pytest.mark.parametrize(
+    ("gain", "is_foreign"),
+    [("soup", True), ("doublets", True), ("bursts", False), ("with a fall", False)],
+)
+def test_foreign_rna_is_told_from_a_response_in_a_lone_cell_type(gain, is_foreign):
+    obs, rates, donor, rng = study()
+    is_case, other = (donor % 2 == 1)[:, None], np.geomspace(0.1, 6, N_GENES)
+    if gain == "doublets":
+        rates += other * is_case * (rng.random((len(obs), 1)) < 0.15)
+    elif gain == "bursts":  # The same means as the soup's, from a tenth of the cells each.
+        rates += 0.6 * other * is_case * (rng.random(rates.shape) < 0.1)
+    else:
+        rates += 0.06 * other * is_case
+    if gain == "with a fall":
+        rates[:, :5] *= np.where(is_case, 0.4, 1)
+    row = run(counted(obs, rates, rng)).iloc[0]
+    assert row["p_value"] < 0.05
+    assert row["called"] != is_foreign
+    assert ("ambient RNA" in row["confounded_with"]) == is_foreign
+
+
 @pytest.mark.parametrize("second", ["other genes", "opposite"])
 def test_two_responses_are_two_states(second):
     obs, rates, donor, rng = study(share=0.2, n_cells=150)
@@ -235,9 +256,8 @@ def test_empty_droplets_are_left_out():
 
 
 def test_labelled_cells_that_could_be_doublets_are_said_to_be_large():
-    obs, rates, donor, rng = study()
-    is_doublet = (donor % 2 == 1) & (rng.random(len(donor)) < 0.15)
-    rates[is_doublet] += np.geomspace(0.1, 6, N_GENES)
+    obs, rates, _, rng = study(share=0.15)
+    rates[obs["truth"]] *= 1.5
     assert "as doublets would" in run(counted(obs, rates, rng))["verdict"].item()
 
 

@@ -4,6 +4,8 @@ Such RNA moves every gene in proportion to how much more of it the other cells h
 this cell type hardly expresses among them. A response of the cells themselves does not.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -19,6 +21,39 @@ _FOREIGN_FOLD, _MIN_FOREIGN_GENES = 3, 10
 # Only squared z-scores beyond this count as a difference.
 _NOISE = 9
 _PRIOR_SAMPLES = 4
+
+
+class Difference(NamedTuple):
+    """Each gene's share of the counts, and how the case cells differ from the controls in it."""
+
+    controls: Floats
+    overall: Floats
+    difference: Floats
+    variance: Floats
+
+    @classmethod
+    def of(
+        cls, shares: Matrix, units: Units, model: UnitModel, weights: Floats | None = None
+    ) -> Self:
+        """Compare the units of these cells, each of which may count only in part."""
+        unit = units.of_cell + 1
+        sizes = np.bincount(unit, weights, len(units) + 1)[1:].clip(1e-6)
+        means, squares = (
+            group_sums(each, unit, len(units) + 1, weights)[1:] / sizes[:, None]
+            for each in (shares, shares**2)
+        )
+        model = model.with_sizes(sizes)
+        difference = model.contrast @ means
+        controls = np.average(means[~units.is_case], axis=0, weights=sizes[~units.is_case])
+        overall = np.average(means, axis=0, weights=sizes)
+        of_cells = (np.average(squares, axis=0, weights=sizes) - overall**2).clip(0)
+        variance = of_cells * (model.contrast**2 / sizes).sum() + 1e-18
+        if (dof := model.dof - 1) > 0:
+            residuals = model.project(means) - np.outer(model.arm, difference)
+            ratio = (residuals**2).sum(axis=0) / dof / (model.arm @ model.arm) / variance
+            typical = np.median(ratio[overall > 0])
+            variance *= ((dof * ratio + _PRIOR_SAMPLES * typical) / (dof + _PRIOR_SAMPLES)).clip(1)
+        return cls(controls, overall, difference, variance)
 
 
 def count_shares(logs: Matrix, depths: Depths) -> sparse.csr_array:
@@ -57,18 +92,7 @@ def ambient_profiles(
 
 def ambient_share(shares: Matrix, units: Units, model: UnitModel, others: Floats) -> float:
     """Give the part of the difference between the arms that the other cells' RNA explains."""
-    means = units.means(shares)
-    sizes = np.bincount(units.of_cell + 1, minlength=len(units) + 1)[1:].clip(1)
-    difference = model.contrast @ means
-    own = np.average(means[~units.is_case], axis=0, weights=sizes[~units.is_case])
-    overall = np.average(means, axis=0, weights=sizes)
-    of_cells = (np.average(units.means(shares**2), axis=0, weights=sizes) - overall**2).clip(0)
-    variance = of_cells * (model.contrast**2 / sizes).sum() + 1e-18
-    if (dof := model.dof - 1) > 0:
-        residuals = model.project(means) - np.outer(model.arm, difference)
-        ratio = (residuals**2).sum(axis=0) / dof / (model.arm @ model.arm) / variance
-        typical = np.median(ratio[overall > 0])
-        variance *= ((dof * ratio + _PRIOR_SAMPLES * typical) / (dof + _PRIOR_SAMPLES)).clip(1)
+    own, overall, difference, variance = Difference.of(shares, units, model)
     gap, seen = others - own, overall > 0
     foreign = seen & (others > _FOREIGN_FOLD * np.minimum(own, own + difference))
     if foreign.sum() < _MIN_FOREIGN_GENES:

@@ -54,7 +54,7 @@ def fit_calibrated(data: FitInput, params: HiddenParams, ctx: Context) -> FitRes
                 own, cut = _refitted(margins[rows].max(axis=1), own_design, compared[rows])
                 is_own = data.part == index
                 probabilities[is_own] = own.probabilities[own_design.is_case, 0]
-            result = candidates.test(data, index, params)
+            result = candidates.test(data, index, params, probabilities)
             result = _with_shares(result, own, own_design, float(to_score(np.array(cut))))
             if rows.all():
                 lost = lost_share(states.mixtures[0], evidence, candidates, losses)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import ONE_BLAS_THREAD
-from ..matrix import Context, Source
+from ..matrix import Context, Source, Thinned
 from ..results import Design
 from ..stats import Floats
+from .admixture import is_admixture
 from .ambient import ambient_share, count_shares
 from .comparisons import Rows
 from .confounding import bearable
@@ -67,8 +68,13 @@ class Candidates:
         rows = np.flatnonzero(self.learner.cells.compared)
         return self._rotation_test(rows, self.design.subset(rows))
 
-    def test(self, data: FitInput, index: int, params: HiddenParams) -> CaseResult:
-        """Test one case set against its controls, if the plan asks for that."""
+    def test(
+        self, data: FitInput, index: int, params: HiddenParams, chances: Floats | None = None
+    ) -> CaseResult:
+        """Test one case set against its controls, if the plan asks for that.
+
+        `chances` say how likely each cell is affected, where the strategy knows that.
+        """
         if not data.tested[index]:
             return CaseResult()
         chosen = data.rows_for(index)
@@ -82,7 +88,7 @@ class Candidates:
             found = effect_test(test, design.has_samples, np.random.default_rng(self.seed))
         ambient = 0.0
         if not found.p_value > _WORTH_EXPLAINING:
-            ambient = self._ambient_share(data, rows, test.model)
+            ambient = self._ambient_share(data, rows, test.model, chances)
         return CaseResult(
             p_value=found.p_value,
             test=found.test,
@@ -109,10 +115,20 @@ class Candidates:
         of_cell[rows] = units.of_cell
         return replace(units, of_cell=of_cell[self.learner.cells.rows])
 
-    def _ambient_share(self, data: FitInput, rows: Rows, model: UnitModel) -> float:
+    def _ambient_share(
+        self, data: FitInput, rows: Rows, model: UnitModel, chances: Floats | None
+    ) -> float:
         cells = self.learner.cells
-        if data.ambient is None or data.depths is None or not self.learner.has_genes:
+        if not isinstance(cells.source, Thinned):  # There are no counts.
             return 0.0
-        shares = count_shares(cells.unscaled, data.depths[cells.rows])
+        depths = cells.source.depths[cells.rows].thinned(cells.source.keep[cells.rows])
+        shares = count_shares(cells.unscaled, depths)
         units = self._of_training_cells(model.units, rows)
-        return ambient_share(shares, units, model, data.ambient)
+        if data.ambient is not None:
+            return ambient_share(shares, units, model, data.ambient)
+        if chances is None:
+            return 0.0
+        totals = np.nan_to_num(depths.total)
+        return float(
+            is_admixture(shares[:, cells.columns], totals, chances[cells.rows], units, model)
+        )

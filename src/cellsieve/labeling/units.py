@@ -105,6 +105,11 @@ class UnitModel:
         self.rank = self._basis.shape[1]
         self.dof = int(np.count_nonzero(weights) - np.count_nonzero(self._totals)) - self.rank
 
+    def with_sizes(self, sizes: Floats) -> "UnitModel":
+        """Give the model for means of only this many cells of each unit."""
+        between = (1 / self._weights - 1 / self.units.sizes).clip(0)
+        return UnitModel(self.units, 1 / (between + 1 / sizes))
+
     def project(self, values: Floats) -> Floats:
         """Give the residuals of units × columns, each times the root of its weight."""
         centered = self._centered(values)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import count, listing
 from ..results import ALPHA
+from .admixture import DOUBLET_RATIO
 from .fit import CaseResult
 
 _SHAPES = {
@@ -20,7 +21,6 @@ SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
 _MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
 _MAX_NAMES = 4
 _NEARLY_ALL = 0.9
-_DOUBLET_RATIO = 1.35
 
 
 def verdict(
@@ -42,11 +42,7 @@ def verdict(
     elif not is_shown:
         finding = f"No effect was shown ({evidence}), so no cell is called affected."
     elif not row["called"] and test.ambient_share >= MOSTLY_AMBIENT:
-        finding = (
-            f"The arms differ ({evidence}), but in how much RNA of other cell types they hold, as "
-            "from ambient RNA or doublets. No cell is called affected. Remove that RNA, with a "
-            "tool such as SoupX or CellBender, and run again."
-        )
+        finding = _only_foreign(evidence, test.has_other_types)
         confounded = {name: each for name, each in confounded.items() if name != AMBIENT}
     elif not row["called"] and not math.isnan(row["lost_fraction"]):
         finding = (
@@ -67,6 +63,20 @@ def verdict(
         f"Adjusted for {listing(test.adjusted_for, _MAX_NAMES)}." if test.adjusted_for else ""
     )
     return " ".join(filter(None, [finding, adjusted, *cautions(confounded), test.note]))
+
+
+def _only_foreign(evidence: str, has_other_types: bool) -> str:
+    if has_other_types:
+        return (
+            f"The arms differ ({evidence}), but in how much RNA of other cell types they hold, as "
+            "from ambient RNA or doublets. No cell is called affected. Remove that RNA, with a "
+            "tool such as SoupX or CellBender, and run again."
+        )
+    return (
+        f"The arms differ ({evidence}), but as they would with more ambient RNA or doublets in the "
+        "cases: the scarcest genes rise together, and none is turned down. No cell is called "
+        "affected. To be sure, run again with the other cell types in the data."
+    )
 
 
 def _affected(row: Mapping[str, Any], evidence: str) -> str:
@@ -105,7 +115,7 @@ def cautions(confounded: Mapping[str, bool]) -> list[str]:
 
 def like_doublets(count_ratio: float) -> str:
     """Give a further sentence where the affected cells are much larger than the others."""
-    if not count_ratio >= _DOUBLET_RATIO:
+    if not count_ratio >= DOUBLET_RATIO:
         return ""
     return f" The affected cells hold {count_ratio:.1f} times the counts, as doublets would too."
 

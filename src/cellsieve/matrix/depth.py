@@ -54,6 +54,11 @@ class Depths:
     def __getitem__(self, rows: Any) -> "Depths":
         return Depths(*(values[rows] for values in vars(self).values()))
 
+    def thinned(self, keep: NDArray[Any]) -> "Depths":
+        """Give the totals and units that cells have once they keep this share of their counts."""
+        unit = self.unit / keep if self.is_normalized else np.ones(len(keep))
+        return Depths(self.n_genes, self.total * keep, unit, self.log_base)
+
     @property
     def has_counts(self) -> bool:
         """Whether the counts are known, so that cells can be thinned."""
@@ -85,7 +90,7 @@ def thin(
     keep = np.where(np.isfinite(depths.total), keep, 1).astype(np.float64)
     indptr, cells, genes = (part.astype(np.int64) for part in (rows.indptr, cells, genes))
     indices = rows.indices.astype(np.int32, copy=False)
-    units = depths.unit, depths.unit / keep if depths.is_normalized else np.ones(len(keep))
+    units = depths.unit, depths.thinned(keep).unit
     thin_entries(rows.data, indices, indptr, cells, genes, *units, depths.log_base, keep, seed)
     rows.eliminate_zeros()
     return rows.asformat(values.format) if sparse.issparse(values) else rows.toarray()
