@@ -69,6 +69,7 @@ def _inline(_pass_name: str, pickled: bytes) -> Any:
 
 def _shared(name: str) -> Any:
     plugin: Any = get_worker().plugins[name]
-    if plugin.function is None:
-        plugin.function = cloudpickle.loads(plugin.pickled)
+    if pickled := plugin.pickled:
+        plugin.function = cloudpickle.loads(pickled)
+        plugin.pickled = b""  # It may be a good part of the worker's memory.
     return plugin.function

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 import cellsieve as cs
 from cellsieve.genes.comparisons import LabeledCells
 from cellsieve.genes.controlled import Controlled
 from cellsieve.results import Design
 from tests.genes.studies import PLANTED, assert_same_markers, found, label, logged, simulate
+from tests.store.samples import write_store
+from tests.store.test_checkpoints import stop_and_resume
 
 
 def between_arms(x, design):
@@ -159,3 +161,25 @@ def test_a_gene_that_one_batch_spreads_out_does_not_follow_the_labels():
 
     matched = contrast(pd.DataFrame({"batch": pd.Categorical(late)}))
     assert abs(matched) < contrast(pd.DataFrame()) / 2
+
+
+def test_sums_over_blocks_of_cells_resume_and_equal_strips_of_genes(tmp_path, monkeypatch):
+    adata = simulate(["control"] * 2 + ["case"] * 2, n_cells=1500)[:, :60].copy()
+    rng, is_case = np.random.default_rng(0), adata.obs["condition"] == "case"
+    adata.X = sparse.csr_matrix(adata.X.toarray() + rng.poisson(is_case.to_numpy()[:, None] / 2))
+    adata.obs["amount"] = rng.normal(size=adata.n_obs)
+    label(adata, covariates=["amount"])
+    store, passes = write_store(adata, tmp_path / "a.zarr"), []
+
+    def markers():
+        return cs.markers(store, executor=cs.Threads(1, block_bytes=100_000))
+
+    by_cells, _, resumed = stop_and_resume(store, markers, "Testing genes")
+    with cs.Monitor(lambda progress: passes.append(progress.label)):
+        cs.markers(adata)
+        assert "Transposing" not in passes
+        monkeypatch.setattr("cellsieve.genes.measuring.row_pass", lambda *_: None)
+        by_genes = cs.markers(adata)
+    assert "Transposing" in passes
+    assert resumed
+    assert_same_markers(by_cells, by_genes)

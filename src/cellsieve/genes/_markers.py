@@ -1,4 +1,4 @@
-"""`markers`: test every comparison of a `hidden` run in one pass over strips of genes."""
+"""`markers`: test every comparison of a `hidden` run in one pass over the data."""
 
 import os
 from numbers import Real

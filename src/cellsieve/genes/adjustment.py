@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ..matrix import Matrix, dense
+from ..matrix import dense
 from ..stats import Floats, group_sums
 from .replicates import Replicates
 
@@ -53,11 +53,11 @@ class Adjustment:
         """Parts × slopes: what each part's mean gains from one unit of each slope."""
         return self.part_means @ self.basis
 
-    def slopes(self, x: Matrix, sums: Floats) -> Floats:
-        """Regress cells × genes within the parts, given each part's `sums`: slopes × genes."""
+    def slopes(self, by_term: Floats, by_part: Floats) -> Floats:
+        """Regress genes within the parts, given their sums by term and by part: slopes × genes."""
         if not self.n_slopes:
-            return np.zeros((0, x.shape[1]))
-        return np.asarray(self.basis.T @ (dense(self.terms.T @ x) - self.part_means.T @ sums))
+            return np.zeros((0, by_part.shape[1]))
+        return np.asarray(self.basis.T @ (by_term - self.part_means.T @ by_part))
 
     def weighted(self, weights: Any) -> Floats:
         """Parts × slopes: the same for sums under weights that add up to zero in each part."""
@@ -67,7 +67,7 @@ class Adjustment:
         """Take out of one value a cell what the covariates and blocks explain, but not the arm."""
         parts, part = self.parts, self.parts.part
         sums = np.bincount(part, values)[:, None]
-        slopes = self.slopes(values[:, None], sums)
+        slopes = self.slopes(self.terms.T @ values[:, None], sums)
         means = sums / parts.sizes[:, None] - self.offsets @ slopes
         explained = (means - parts.less_baselines(means))[part] + self.terms @ (self.basis @ slopes)
         return np.asarray(values - explained[:, 0])

@@ -9,7 +9,7 @@ are taken at equal depth, and net of the covariates.
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import special
 
 from ..matrix import Matrix
 from ..stats import Floats, benjamini_hochberg, moderate, t_to_z, two_sided
@@ -17,10 +17,11 @@ from .adjustment import Adjustment
 from .comparisons import LabeledCells
 from .composition import common_shift, depth_trend, sensitivity
 from .equal_depth import CellDepths, Thinning
-from .moments import EffectScale, Measures, describe, moment_sums
+from .moments import EffectScale, Measures, by_term, described
 from .procedure import Procedure, gene_table
 from .replicates import Replicates
 from .reweighting import contrast_weights
+from .tally import Sums, Tally
 
 MIN_CELLS_EXPRESSING = 10
 # No correction is exact. With this share of each counted as error, what it leaves does not turn
@@ -53,7 +54,7 @@ class Controlled(Procedure):
         self._adjustment = Adjustment.of(
             design.covariate_matrix, Replicates.of(design), has_samples=design.has_samples
         )
-        self._thin = Thinning.of(depths, design.is_case, self._adjustment) if depths else None
+        thinning = Thinning.of(depths, design.is_case, self._adjustment) if depths else None
         self._parts = parts = self._adjustment.parts
 
         score = special.logit(np.clip(cells.score, _SCORE_MARGIN, 1 - _SCORE_MARGIN))
@@ -62,7 +63,6 @@ class Controlled(Procedure):
             weights = contrast_weights(
                 score, cells.affected, parts.part, parts.is_case, parts.stratum, parts.balance()
             )
-        self._weights = weights.astype(np.float32)
         self._weighted_covariates = self._adjustment.weighted(weights)
         self._noise = np.bincount(parts.part, weights**2)
         # What each contrast finds in the score is how much of a marker's change it would see.
@@ -73,6 +73,14 @@ class Controlled(Procedure):
         is_case = np.bincount(parts.replicate, parts.is_case) > 0
         informative = noise > 1e-9 * max(noise.sum(), 1)
         self._arms = [arm for arm in (informative & is_case, informative & ~is_case) if arm.any()]
+        self.tally = Tally(
+            cells.affected,
+            parts.part,
+            len(parts.sizes),
+            weights.astype(np.float32) if self._arms else None,
+            self._adjustment.terms if self._adjustment.n_slopes else None,
+            thinning,
+        )
         has_replicates = self._cells_are_replicates or parts.df > 0
         self._has_between = has_replicates and not parts.is_confounded
         if not self._arms and not self._has_between:
@@ -88,21 +96,23 @@ class Controlled(Procedure):
         return 96 * (len(self._parts.sizes) + len(self._adjustment.basis))
 
     def measure(self, x: Matrix, genes: NDArray[np.uint32]) -> Measures:
-        x = x.tocsr() if sparse.issparse(x) else x
-        observed = describe(x, self._affected)
-        if self._thin is not None:
-            x = self._thin(x, genes)
-        equalized = observed if self._thin is None else describe(x, self._affected)
+        totals = self.tally.zeros(x.shape[1])
+        self.tally.add(totals, x, genes)
+        return self.from_sums(totals)
 
+    def from_sums(self, totals: Sums) -> Measures:
+        """Give what `measure` does, from the tally of all cells."""
+        observed, equalized = (
+            described(by_term(totals[name]), self._affected) for name in ("observed", "equalized")
+        )
         parts, adjustment = self._parts, self._adjustment
         sizes, n_parts = parts.sizes[:, None], len(parts.sizes)
-        weights = self._weights.astype(np.float64) if self._arms else None
-        moments = moment_sums(x, parts.part, n_parts, weights)
+        moments = by_term(totals["parts"])
         means = moments[0] / sizes
         scatter = np.maximum(moments[1] - sizes * means**2, 0)
-        df = max(len(self._weights) - n_parts, 1)
+        df = max(len(parts.part) - n_parts, 1)
         varies = scatter.sum(axis=0) / df > 1e-10 * np.square(means).mean(axis=0)
-        slopes = adjustment.slopes(x, sizes * means)
+        slopes = adjustment.slopes(totals["terms"], moments[0])
         # The share of each gene's variance within the parts that the covariates leave.
         left = 1 - np.square(slopes).sum(axis=0) / (scatter.sum(axis=0) + _TINY)
         left = np.maximum(left, _FAINT) * df / max(df - adjustment.n_slopes, 1)
@@ -186,7 +196,7 @@ class Controlled(Procedure):
             ratio, df_total = moderate(measures[f"{name}_ratio"], df_samples, expressing)
             variance = measures[f"{name}_variance"] * ratio
             shift = common_shift(measures[name], np.sqrt(variance), response)
-            if name == "between" and self._thin is None and scale.log_base is not None:
+            if name == "between" and self.tally.thinning is None and scale.log_base is not None:
                 shift = depth_trend(measures[name], measures["mean_rest"], measures["share_rest"])
             error = np.sqrt(variance + _CORRECTION_ERROR**2 * (subtracted**2 + shift**2))
             # The shift may explain a difference away, but never make one.

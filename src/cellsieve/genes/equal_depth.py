@@ -66,6 +66,9 @@ class Thinning:
         keep *= np.exp(-gap * is_case)
         return cls(cells, (keep / keep.max()).astype(np.float32))
 
+    def __getitem__(self, rows: slice) -> "Thinning":
+        return Thinning(self.cells[rows], self.keep[rows])
+
     def __call__(self, x: Matrix, genes: NDArray[Any]) -> Matrix:
         numbers: NDArray[Any] = self.cells.numbers
         return thin(x, self.cells.depths, self.keep, numbers, genes, seed=0)

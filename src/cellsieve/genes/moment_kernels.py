@@ -7,8 +7,8 @@ from numba import njit
 
 
 @njit(cache=True, nogil=True)
-def add_moments(data: Any, indices: Any, indptr: Any, group: Any, weights: Any, sums: Any) -> None:
-    """Add CSR rows to `sums`, groups × genes × the terms of `moment_sums`."""
+def add_rows(data: Any, indices: Any, indptr: Any, group: Any, weights: Any, sums: Any) -> None:
+    """Add CSR rows to `sums`, groups × genes × the terms of `add_moments`."""
     for row in range(len(group)):
         own = sums[group[row]]
         for entry in range(indptr[row], indptr[row + 1]):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..matrix import Expression, Matrix
 from ..results import SiftResult
-from ..stats import Codes, Floats, group_sums
+from ..stats import Floats, group_sums
 from ..store import Cells, MatrixRef
 
 #: Named arrays whose last axis is the genes, so that strips can be joined.
@@ -21,30 +21,53 @@ DESCRIBED = ("mean", "mean_rest", "share", "share_rest")
 _MAX_CELLS_IN_PSEUDOCOUNT = 100
 
 
-def moment_sums(x: Matrix, group: Codes, n_groups: int, weights: Floats | None = None) -> Floats:
-    """Sum x, x² and x ≠ 0 by group, and with `weights` wx, w²x and w²x²: terms × groups × genes."""
-    if not sparse.issparse(x):
-        squares = np.square(x, dtype=np.float64)
-        terms: list[tuple[Matrix, Floats | None]] = [(x, None), (squares, None), (x != 0, None)]
-        if weights is not None:
-            terms += [(x, weights), (x, weights**2), (squares, weights**2)]
-        return np.stack([group_sums(values, group, n_groups, each) for values, each in terms])
+def no_moments(n_groups: int, n_genes: int, *, weighted: bool = False) -> Floats:
+    """Give the zeros that `add_moments` adds to: groups × genes × terms."""
+    return np.zeros((n_groups, n_genes, 6 if weighted else 3))
 
-    from .moment_kernels import add_moments
 
-    rows, sums = x.tocsr(), np.zeros((n_groups, x.shape[1], 3 if weights is None else 6))
-    weights = np.empty(0) if weights is None else weights
-    add_moments(rows.data, rows.indices, rows.indptr, group.astype(np.int32), weights, sums)
+def add_moments(sums: Floats, x: Matrix, group: NDArray[Any], weights: Any = None) -> None:
+    """Add x, x² and x ≠ 0 by group, and with `weights` wx, w²x and w²x²."""
+    group = group.astype(np.int32)
+    weights = np.empty(0) if weights is None else weights.astype(np.float64)
+    if sparse.issparse(x):
+        from .moment_kernels import add_rows
+
+        rows = x.tocsr()
+        add_rows(rows.data, rows.indices, rows.indptr, group, weights, sums)
+        return
+    squares = np.square(x, dtype=np.float64)
+    terms: list[tuple[Matrix, Floats | None]] = [(x, None), (squares, None), (x != 0, None)]
+    if len(weights):
+        terms += [(x, weights), (x, weights**2), (squares, weights**2)]
+    for at, (values, each) in enumerate(terms):
+        sums[:, :, at] += group_sums(values, group, len(sums), each)
+
+
+def moment_sums(x: Matrix, group: NDArray[Any], n_groups: int) -> Floats:
+    """Sum x, x² and x ≠ 0 by group: terms × groups × genes."""
+    sums = no_moments(n_groups, x.shape[1])
+    add_moments(sums, x, group)
+    return by_term(sums)
+
+
+def by_term(sums: Floats) -> Floats:
+    """Turn what `add_moments` has added up into terms × groups × genes."""
     return np.ascontiguousarray(sums.transpose(2, 0, 1))
 
 
 def describe(x: Matrix, chosen: NDArray[np.bool_]) -> Measures:
     """Give each gene's mean, share of non-zero cells and cells, among the chosen and the rest."""
-    side = chosen.astype(np.int32)
-    sizes = np.maximum(np.bincount(side, minlength=2), 1)[:, None]
-    (mean_rest, mean), _, (share_rest, share) = moment_sums(x, side, 2) / sizes
-    described = dict(zip(DESCRIBED, (mean, mean_rest, share, share_rest), strict=True))
-    return described | {"sizes": np.repeat(sizes[::-1], x.shape[1], axis=1).astype(np.float64)}
+    return described(moment_sums(x, chosen, 2), chosen)
+
+
+def described(moments: Floats, chosen: NDArray[np.bool_]) -> Measures:
+    """Give what `describe` does, from the `moment_sums` of the rest and the chosen."""
+    n_chosen = np.count_nonzero(chosen)
+    sizes = np.maximum([[len(chosen) - n_chosen], [n_chosen]], 1)
+    (mean_rest, mean), _, (share_rest, share) = moments / sizes
+    found = dict(zip(DESCRIBED, (mean, mean_rest, share, share_rest), strict=True))
+    return found | {"sizes": np.repeat(sizes[::-1], len(mean), axis=1).astype(np.float64)}
 
 
 def join_strips(strips: list[Measures]) -> Measures:

@@ -19,9 +19,10 @@ from .units import UnitModel, Units
 DOUBLET_RATIO = 1.35
 _SCARCE_SHARE, _MIN_SCARCE_GENES = 0.1, 20
 _TRIMMED_SHARE = 0.1
-_MIN_RISE = 1.4
-# Soup dilutes a cell by at most this much, and a second cell by a little more than its counts say.
-_MOST_SOUP, _SLACK = 0.25, 0.1
+# The scarce genes rise by at least this many times the foreign share of the counts.
+_MIN_RISE = 4
+# That share, for soup. For a second cell, it is up to a little more than the counts say.
+_LEAST_SOUP, _MOST_SOUP, _SLACK = 0.1, 0.25, 0.1
 # A rise must be sure, while a likely fall is enough to leave the call standing.
 _RISE_Z, _FALL_Z = 4, -3
 _BURST_TOLERANCE = 0.02
@@ -39,18 +40,18 @@ def is_admixture(
     affected, unaffected = chances * is_case, (1 - chances) * is_case
     if affected.sum() < 1 or shares.shape[1] * _SCARCE_SHARE < _MIN_SCARCE_GENES:
         return False
-    genes = Difference.of(shares, units, model, affected + is_control)
-    scarce = _typical_scarce_genes(genes)
-    gain = genes.difference[scarce].sum()
-    least = (_MIN_RISE - 1) * genes.controls[scarce].sum()
-    if gain < max(least, _RISE_Z * np.sqrt(genes.variance[scarce].sum())):
-        return False
     size = 1.0
     if unaffected.sum() > affected.sum():
-        size = max(
-            size, np.average(totals, weights=affected) / np.average(totals, weights=unaffected)
-        )
-    dilution = max(_MOST_SOUP, 1 - 1 / size + _SLACK) * genes.controls
+        size = np.average(totals, weights=affected) / np.average(totals, weights=unaffected)
+    second_cell = 1 - 1 / size
+    genes = Difference.of(shares, units, model, affected + is_control)
+    scarce = _typical_scarce_genes(genes)
+    least = _MIN_RISE * max(_LEAST_SOUP, second_cell) * genes.controls[scarce].sum()
+    if genes.difference[scarce].sum() < max(least, _RISE_Z * genes.variance[scarce].sum() ** 0.5):
+        return False
+    if np.mean(genes.difference[scarce] > 0) < 1 - _TRIMMED_SHARE:
+        return False
+    dilution = max(_MOST_SOUP, second_cell + _SLACK) * genes.controls
     if (genes.difference + dilution < _FALL_Z * np.sqrt(genes.variance)).any():
         return False
     of_scarce = dense(shares[:, scarce])

@@ -61,7 +61,8 @@ def count_shares(logs: Matrix, depths: Depths) -> sparse.csr_array:
     shares = sparse.csr_array(logs, dtype=np.float32, copy=True)
     lengths = np.diff(shares.indptr)
     whole = np.nan_to_num(1 / (depths.unit * depths.total.clip(1)))
-    shares.data = np.expm1(shares.data * np.repeat(np.nan_to_num(depths.log_base), lengths))
+    # NumPy vectorises `expm1` on few processors, and a count's log is far from zero.
+    shares.data = np.exp(shares.data * np.repeat(np.nan_to_num(depths.log_base), lengths)) - 1
     shares.data *= np.repeat(whole, lengths)
     return shares
 

@@ -15,9 +15,10 @@ from scipy import sparse, special
 from scipy.special import expit
 
 from ..decomposition import leading_eigenvectors, varimax
-from ..matrix import Context, Matrix, times, transposed_times
+from ..matrix import Context, Matrix, dense, times, transposed_times
 from ..results import Design
 from ..stats import Floats, group_sums, shrinkage_factors
+from .gene_modules import gene_modules
 from .training import TrainingCells
 from .units import UnitModel, Units
 from .within import PRIOR_CELLS, WithinSamples
@@ -27,6 +28,8 @@ MAX_COMPONENTS = 24
 _SPARE_COMPONENTS = 8
 _LEADING = 6
 _NARROW_PROGRAMS = 12
+# Modules are sought among the most detected genes, beyond the strongest components.
+_MODULES, _MODULE_GENES, _BEFORE_MODULES = 4, 1000, 8
 # More steps would start to follow noise.
 _UNLABELED_STEPS, _LABELED_STEPS = 4, 2
 _GENE_GROUPS = np.array([0.5, 0.8, 0.95])
@@ -90,7 +93,8 @@ class Learner:
         whiten = np.diag(1 / self._spread).astype(np.float32)
         starts = whiten[:, :MAX_COMPONENTS]
         starts = np.hstack([starts, -starts, self._narrow_programs(starts)])
-        found = Scores(self.components @ starts, self._axes @ starts)
+        weights = np.hstack([self._axes @ starts, self._modules()])
+        found = Scores(self._times(weights), weights)
         for _ in range(_UNLABELED_STEPS):
             scores = self.within(found.values)
             low, middle = np.quantile(scores, [0.16, 0.5], axis=0).astype(np.float32)
@@ -180,6 +184,18 @@ class Learner:
         starts = whiten @ rotation[:, np.argsort(-narrowness, kind="stable")[:_NARROW_PROGRAMS]]
         skew = (self.within(self.components @ starts) ** 3).sum(axis=0)
         return np.where(skew < 0, -starts, starts)
+
+    def _modules(self) -> NDArray[np.float32]:
+        """Give the weights of gene modules that the first components leave."""
+        if not self.has_genes:
+            return self._axes[:, :0]
+        genes = np.sort(np.argsort(-self.cells.detected, kind="stable")[:_MODULE_GENES])
+        axes, known = self._axes[:, :_BEFORE_MODULES], self.components[:, :_BEFORE_MODULES]
+        x = self.within(dense(self.cells.x[:, genes]))
+        loadings = gene_modules(x, self.within(known), _MODULES)
+        weights = -axes @ (axes[genes].T @ loadings)
+        weights[genes] += loadings
+        return np.asarray(weights)
 
     def _find_axes(self, n_pcs: int | None, seed: int) -> NDArray[np.float32]:
         x = self.cells.x

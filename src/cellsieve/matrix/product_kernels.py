@@ -66,27 +66,34 @@ def row_kernel(lanes: int, *, transposed: bool = False) -> Any:
     return intrinsic(add)
 
 
-_gather_64, _gather_16 = row_kernel(64), row_kernel(16)
-_scatter_64, _scatter_16 = row_kernel(64, transposed=True), row_kernel(16, transposed=True)
+# Each addition waits for the last one on its register, so the widest stretch that fits is quickest.
+_gather_64, _gather_32, _gather_16 = (row_kernel(lanes) for lanes in (64, 32, 16))
+_scatter_64, _scatter_32, _scatter_16 = (row_kernel(n, transposed=True) for n in (64, 32, 16))
 
 
 @njit(cache=True, nogil=True)
 def csr_times(data: Any, indices: Any, indptr: Any, narrow: Any, result: Any) -> None:
     """Add the product to `result`."""
-    wide = result.shape[1] // 64 * 64
+    width = result.shape[1]
     for row in range(len(result)):
-        for column in range(0, wide, 64):
-            _gather_64(result, row, column, narrow, indices, data, indptr[row], indptr[row + 1])
-        for column in range(wide, result.shape[1], 16):
-            _gather_16(result, row, column, narrow, indices, data, indptr[row], indptr[row + 1])
+        start, stop = indptr[row], indptr[row + 1]
+        for column in range(0, width - 63, 64):
+            _gather_64(result, row, column, narrow, indices, data, start, stop)
+        if width & 32:
+            _gather_32(result, row, width & -64, narrow, indices, data, start, stop)
+        if width & 16:
+            _gather_16(result, row, width - 16, narrow, indices, data, start, stop)
 
 
 @njit(cache=True, nogil=True)
 def csr_transposed_times(data: Any, indices: Any, indptr: Any, narrow: Any, result: Any) -> None:
     """Add the product to `result`."""
-    wide = result.shape[1] // 64 * 64
+    width = result.shape[1]
     for row in range(len(narrow)):
-        for column in range(0, wide, 64):
-            _scatter_64(narrow, row, column, result, indices, data, indptr[row], indptr[row + 1])
-        for column in range(wide, result.shape[1], 16):
-            _scatter_16(narrow, row, column, result, indices, data, indptr[row], indptr[row + 1])
+        start, stop = indptr[row], indptr[row + 1]
+        for column in range(0, width - 63, 64):
+            _scatter_64(narrow, row, column, result, indices, data, start, stop)
+        if width & 32:
+            _scatter_32(narrow, row, width & -64, result, indices, data, start, stop)
+        if width & 16:
+            _scatter_16(narrow, row, width - 16, result, indices, data, start, stop)

@@ -54,8 +54,9 @@ def find_neighbors(
     )
     if len(rows) >= _MANY_CELLS:
         notify(f"Finding the neighbours of {len(rows):,} cells.")
-    indices = np.full((len(rows), share * len(batches)), -1, np.int32)
-    distances = np.full(indices.shape, np.inf, np.float32)
+    # Left unwritten, they take no memory during the search.
+    indices = np.empty((len(rows), share * len(batches)), np.int32)
+    distances = np.empty(indices.shape, np.float32)
     recalls, methods = [], []
     for number, batch in enumerate(batches):
         k = min(share + 1, len(batch))
@@ -69,6 +70,8 @@ def find_neighbors(
             places -= np.isin(rows, batch)
         kept = min(share, k)
         columns = slice(number * share, number * share + kept)
+        unfilled = slice(columns.stop, (number + 1) * share)
+        indices[:, unfilled], distances[:, unfilled] = -1, np.inf
         step = max(1, _VALUES // (k * points.shape[1]))
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
@@ -94,6 +97,9 @@ class _Ties:
     ) -> None:
         frame = pd.DataFrame(_take(points, batch), copy=False)
         keys = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+        self.searched = self._grouped = batch
+        if np.diff(np.sort(keys)).all():
+            return
         order = np.lexsort([rng.random(len(batch)), keys])
         _, starts, sizes = np.unique(keys[order], return_index=True, return_counts=True)
         first, size, rank = np.empty((3, len(batch)), np.intp)

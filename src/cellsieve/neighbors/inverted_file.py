@@ -1,7 +1,7 @@
 """Approximate search in an inverted file (IVF): a query scans the k-means clusters nearest to it.
 
 The targets go to scratch in the order of their clusters. A task is a run of queries that lie
-together, so it reads few of them. It needs numba, and is imported only when it is used.
+together, so it reads few of them. Only the workers scan, and so load numba.
 """
 
 from dataclasses import dataclass
@@ -16,8 +16,7 @@ from scipy.spatial import KDTree
 
 from ..compute import Executor, check_cancelled, even_blocks
 from ..matrix import Context
-from .exact import closest
-from .scan import LANES, as_tiles, empty_heaps, scan
+from .scan_layout import LANES, as_tiles, empty_heaps
 
 _RECALL = 0.97
 _PROBES = 512
@@ -38,20 +37,23 @@ def approximate_knn(
     label: str,
 ) -> tuple[NDArray[np.int32], float]:
     """Return what `knn` does. Enough clusters are scanned to find 97 % of a sample's neighbours."""
-    centers = _train(targets, rng, ctx.threads)
+    centers = _train(targets, rng, ctx.executor)
     labels = centers.assign(targets, ctx.executor)
-    filled, labels = np.unique(labels, return_inverse=True)
-    centers, sizes = _Centers(centers.points[filled]), np.bincount(labels)
+    sizes = np.bincount(labels, minlength=len(centers.points))
+    labels = (np.cumsum(sizes > 0, dtype=np.int32) - 1)[labels]
+    centers, sizes = _Centers(centers.points[sizes > 0]), sizes[sizes > 0]
+    index, target_of_slot = _InvertedFile.write(targets, labels, centers, ctx)
 
     # One sample sets the number of clusters, and another measures what that finds.
     samples = [queries[rng.choice(len(queries), min(_PROBES, len(queries)), False)] for _ in "12"]
-    exact = partial(closest, targets=targets, k=k, device="cpu")
-    found_exactly = ctx.threads.map(exact, samples, label="Checking the search")
-    ranks = [centers.ranks(s, labels[true]) for s, true in zip(samples, found_exactly, strict=True)]
+    true = ctx.executor.map(
+        partial(index.search, k, len(sizes)), samples, label="Checking the search"
+    )
+    pairs = zip(samples, true, strict=True)
+    ranks = [centers.ranks(sample, labels[target_of_slot[slots]]) for sample, slots in pairs]
     holding_k = int(np.searchsorted(np.cumsum(np.sort(sizes)), k))
     n_scanned = max(int(np.quantile(ranks[0], _RECALL)), holding_k) + 1
 
-    index, target_of_slot = _InvertedFile.write(targets, labels, centers, ctx)
     homes = labels if queries is targets else centers.assign(queries, ctx.executor)
     order = np.argsort(homes, kind="stable")
     groups = [order[run.rows] for run in even_blocks(len(order), _QUERIES_A_TASK)]
@@ -70,8 +72,10 @@ class _Centers:
         self.points = points
         self._origin = np.median(points, axis=0, keepdims=True)
 
-    def nearest(self, count: int, queries: NDArray[Any]) -> NDArray[np.intp]:
+    def nearest(self, count: int, queries: NDArray[Any]) -> NDArray[np.int32]:
         """Return the `count` centres nearest to each query, in no order."""
+        from .scan import scan
+
         # With the likeliest first, few of the later ones displace another.
         order = np.argsort(((self.points - queries.mean(axis=0)) ** 2).sum(axis=1), kind="stable")
         tiles = _frozen(as_tiles(self.points[order] - self._origin))
@@ -79,9 +83,9 @@ class _Centers:
         rows, row_starts = np.arange(len(queries), dtype=np.int32), np.array([0, len(queries)])
         places = _double(queries), rows, row_starts, self._origin
         scan(*places, tiles, np.array([0, len(tiles)]), distances, slots)
-        return order[slots]
+        return order.astype(np.int32)[slots]
 
-    def assign(self, points: NDArray[Any], executor: Executor) -> NDArray[np.intp]:
+    def assign(self, points: NDArray[Any], executor: Executor) -> NDArray[np.int32]:
         """Return each point's nearest centre."""
         parts = [points[run.rows] for run in even_blocks(len(points), 2 * _QUERIES_A_TASK)]
         found = executor.map(partial(self.nearest, 1), parts, label="Grouping cells")
@@ -95,13 +99,13 @@ class _Centers:
         return np.array([np.searchsorted(np.sort(row), row[own]) for row, own in pairs])
 
 
-def _train(targets: NDArray[Any], rng: np.random.Generator, threads: Executor) -> _Centers:
+def _train(targets: NDArray[Any], rng: np.random.Generator, executor: Executor) -> _Centers:
     """Run k-means on a sample, and number the clusters so that near ones are close in number."""
     n_clusters = int(min(3 * np.sqrt(len(targets)), len(targets) / _MIN_CLUSTER_SIZE))
     sample = targets[rng.choice(len(targets), _TRAINING_POINTS_A_CLUSTER * n_clusters, False)]
     points, cells = sample[:n_clusters].astype(np.float64), np.arange(len(sample))
     for _ in range(_TRAINING_ROUNDS):
-        labels = _Centers(points).assign(sample, threads)
+        labels = _Centers(points).assign(sample, executor)
         members = sparse.coo_array(
             (np.ones(len(sample)), (labels, cells)), (n_clusters, len(cells))
         )
@@ -121,7 +125,7 @@ class _InvertedFile:
 
     @classmethod
     def write(
-        cls, targets: NDArray[Any], labels: NDArray[np.intp], centers: _Centers, ctx: Context
+        cls, targets: NDArray[Any], labels: NDArray[np.int32], centers: _Centers, ctx: Context
     ) -> tuple["_InvertedFile", NDArray[np.int32]]:
         """Put the targets in scratch; return the index, and the target in each of its slots."""
         sizes = np.bincount(labels)
@@ -141,6 +145,8 @@ class _InvertedFile:
 
     def search(self, k: int, n_scanned: int, queries: NDArray[Any]) -> NDArray[np.int32]:
         """Return the slots of each query's `k` nearest targets in its `n_scanned` clusters."""
+        from .scan import scan
+
         queries = _double(queries)
         near = self.centers.nearest(n_scanned, queries).ravel()
         parts = np.ones(len(near), bool), near, np.arange(0, len(near) + 1, n_scanned)

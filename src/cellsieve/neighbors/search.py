@@ -12,6 +12,7 @@ from ..compute import Device, Executor, even_blocks
 from ..gpu import keops
 from ..matrix import Context
 from .exact import QUERIES, closest, closest_on_gpu
+from .inverted_file import approximate_knn
 
 _LABEL = "Finding neighbours"
 _TREE_DIMENSIONS = 6
@@ -43,8 +44,6 @@ def knn(
     search: Callable[[Any], Any]
     method = search_method(len(queries), targets.shape, k, ctx, exact=exact)
     if method == "clusters":
-        from .inverted_file import approximate_knn
-
         return approximate_knn(queries, targets, k, ctx, rng, label=_LABEL)
     if method == "tree":
         search = partial(_in_tree, KDTree(targets), k)

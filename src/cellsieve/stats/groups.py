@@ -31,6 +31,11 @@ def group_sums(x: Any, group: Codes, n_groups: int, weights: Any = None) -> Floa
         parts = weights, group, np.arange(len(group) + 1)
         return np.asarray(sparse.csc_array(parts, shape=(n_groups, len(group))) @ x)
     # With rows renumbered by their group, making the matrix dense adds up the duplicates.
+    if x.format == "csr":
+        lengths = np.diff(x.indptr)
+        places = np.repeat(group.astype(x.indices.dtype), lengths), x.indices
+        entries = np.repeat(weights, lengths) * x.data, places
+        return np.asarray(sparse.coo_array(entries, shape=(n_groups, x.shape[1])).toarray())
     x = x.tocsc()
     summed = x.data * weights[x.indices], group[x.indices], x.indptr
     return np.asarray(sparse.csc_array(summed, shape=(n_groups, x.shape[1])).toarray())
