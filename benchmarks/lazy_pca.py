@@ -42,6 +42,11 @@ def lazy_road(data, executor):
     cs.pca(data, layer="sift", n_comps=N_COMPS, executor=executor)
 
 
+def dense_road(adata, executor):
+    cs.sift(adata, cs.kernels.Mapping("donor"), executor=executor)
+    sc.pp.pca(adata, n_comps=N_COMPS, layer="sift", svd_solver="randomized")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder")
@@ -56,15 +61,17 @@ def main():
         store = f"{folder}/cells.zarr"
         cs.convert(adata, store)
         before = size_of(store)
-        lazy_road(adata[:1500].copy(), executor)  # Imports and compiles, off the clock.
+        # Both roads import and compile off the clock.
+        cs.convert(adata[:1500].copy(), f"{folder}/small.zarr")
+        lazy_road(f"{folder}/small.zarr", executor)
+        dense_road(adata[:200].copy(), executor)
         started = clock()
         lazy_road(store, executor)
         lazy_seconds, grown = clock() - started, size_of(store) / before
         found = ad.read_zarr(store).uns["X_pca_sift"]["variance"].sum()
 
     started = clock()
-    cs.sift(adata, cs.kernels.Mapping("donor"), executor=executor)
-    sc.pp.pca(adata, n_comps=N_COMPS, layer="sift", svd_solver="randomized")
+    dense_road(adata, executor)
     dense_seconds = clock() - started
     share = found / adata.uns["pca"]["variance"].sum()
     print("| Cells | Dense, s | Lazy, s | Gain | Variance, of scanpy's | Store, times its size |")

@@ -49,6 +49,18 @@ def test_the_formula(calls, metric, length_scale, ignore_self):
     assert sum(calls) == adata.n_obs
 
 
+@pytest.mark.parametrize("gap", [0, 300])
+def test_compact_sources_beside_near_or_far_targets(calls, gap):
+    adata, target = make(700), np.arange(700) % 2 == 0
+    points = np.random.default_rng(1).uniform(-3, 3, (700, 5))
+    points[target, 0] = gap + points[target, 0] / (1 + gap)
+    adata.obsm["at"] = points
+    cs.sift(adata, Distance("at", length_scale=1), source=~target, target=target)
+    weights = f.distance(points, 1, target=target)
+    assert_close(adata.layers["sift"], f.residuals(f.array(adata.X), weights, ~target))
+    assert calls
+
+
 def test_tiles_of_one_target(calls):
     adata = make(40)
     source, target = np.arange(40) % 3 != 1, np.arange(40) % 4 < 3

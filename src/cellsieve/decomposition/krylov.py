@@ -4,25 +4,27 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
 
 Matrix = NDArray[np.float32]
 
 MAX_PRODUCTS = 12
 _SPARE_COLUMNS = 4
 _MIN_WIDTH = 16
-# Stop once a product adds less than this share to every wanted eigenvalue, on average.
-_MIN_GAIN = 2e-3
 # Directions shorter than this, relative to the largest eigenvalue, are float32 rounding error.
 _NOISE = 2e-6
 
 
 def leading_eigenvectors(
-    multiply: Callable[[Matrix], Matrix], size: int, count: int, rng: np.random.Generator
+    multiply: Callable[[Matrix], Matrix],
+    size: int,
+    count: int,
+    rng: np.random.Generator,
+    min_gain: float = 2e-3,
 ) -> tuple[NDArray[np.float64], Matrix]:
     """Decompose a positive semi-definite matrix by block Lanczos iteration.
 
     Each product may be a pass over the data, and this needs far fewer than subspace iteration.
+    It stops once a product adds less than `min_gain` to the wanted eigenvalues, on average.
     Returns eigenvalues, largest first, and their vectors: fewer than `count` if the rank is lower.
     """
     width = min(max(count + _SPARE_COLUMNS, _MIN_WIDTH), size)
@@ -37,10 +39,11 @@ def leading_eigenvectors(
         image = multiply(block)
         overlap = known.T @ image
         projected[:used, start:used] = overlap
-        values = linalg.eigvalsh(projected[:used, :used], lower=False)[::-1][:count]
+        # SciPy has its own BLAS, whose threads would fight NumPy's for the cores.
+        values = np.linalg.eigvalsh(projected[:used, :used], "U")[::-1][:count]
         floor = _NOISE * values[0]
         values = values[values > floor]
-        if len(values) == len(previous) and np.sum(1 - previous / values) <= _MIN_GAIN * count:
+        if len(values) == len(previous) and np.sum(1 - previous / values) <= min_gain * count:
             break
         previous = values
         block = _orthonormal(image - known @ overlap, floor)
@@ -48,7 +51,7 @@ def leading_eigenvectors(
         block = _orthonormal(block - known @ (known.T @ block), 0.5)[:, : basis.shape[1] - used]
         if not block.shape[1]:
             break
-    rotation = linalg.eigh(projected[:used, :used], lower=False)[1][:, ::-1][:, : len(values)]
+    rotation = np.linalg.eigh(projected[:used, :used], "U")[1][:, ::-1][:, : len(values)]
     vectors = basis[:, :used] @ rotation.astype(np.float32)
     largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
     return values, vectors * np.sign(largest)

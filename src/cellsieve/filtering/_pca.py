@@ -128,7 +128,7 @@ def pca(
             "variance": squares / (len(rows) - 1),
             "input_slot": matrix.slot,
             "normalized": normalized,
-            "fingerprint": Fingerprint.take(cells, read, rows, fields).record(),
+            "fingerprint": Fingerprint.take(cells, read, rows, fields, stored).record(),
         }
         if in_var:
             fields[f"varm/{key}"] = _spread(found.loadings, columns, cells.n_vars, 0)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..compute import Block, Device, device_turn, to_device, to_host
+from ..compute import ONE_BLAS_THREAD, Block, Device, device_turn, to_device, to_host
 from ..decomposition import Components, leading_eigenvectors
 from ..matrix import (
     Context,
@@ -31,6 +31,8 @@ from .operators.states import StatesOperator
 
 # The compiled products are quickest on rows of whole vector registers.
 _LANES = 16
+# Each round is a pass over the atlas. This finds more of the variance than scanpy's solver does.
+_MIN_GAIN = 0.02
 
 
 def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Components:
@@ -53,7 +55,10 @@ def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Compo
         return product[:, : vectors.shape[1]].astype(np.float32)
 
     rng = np.random.default_rng(ctx.seed)
-    _, loadings = leading_eigenvectors(scatter_times, residuals.shape[1], n_components, rng)
+    with ONE_BLAS_THREAD:  # Between passes, idle BLAS threads would spin on the workers' cores.
+        _, loadings = leading_eigenvectors(
+            scatter_times, residuals.shape[1], n_components, rng, _MIN_GAIN
+        )
     coordinates = products.times(loadings, "Projecting cells")
     offset = coordinates.mean(axis=0, dtype=np.float64).astype(np.float32)
     coordinates -= offset

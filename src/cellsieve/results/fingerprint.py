@@ -51,14 +51,22 @@ class Fingerprint:
 
     @classmethod
     def take(
-        cls, cells: Cells, matrix: MatrixRef, used: Rows, annotations: Mapping[str, Any] = {}
+        cls,
+        cells: Cells,
+        matrix: MatrixRef,
+        used: Rows,
+        annotations: Mapping[str, Any] = {},
+        stored: Source | None = None,
     ) -> Self:
-        """Sample the rows `used` of a matrix whose `normalize` is settled, and of `annotations`."""
+        """Sample the rows `used` of a matrix whose `normalize` is settled, and of `annotations`.
+
+        `stored` is that matrix, if it is open already.
+        """
         n_runs = _N_CELLS if cells.location is None else _N_RUNS
         parts = np.array_split(used, min(n_runs, len(used)))
         rows = np.concatenate([part[: _N_CELLS // n_runs] for part in parts])
         rows = used if len(used) <= _N_CELLS else rows
-        values, names = _read(cells, matrix, rows), _column_names(cells, matrix)
+        values, names = _read(cells, matrix, rows, stored), _column_names(cells, matrix)
         if matrix.normalize:
             log_normalize(values)
         # The most variable genes are the likeliest to survive a choice of genes.
@@ -150,8 +158,10 @@ class Fingerprint:
         return changed
 
 
-def _read(cells: Cells, matrix: MatrixRef, rows: Rows) -> NDArray[np.float32]:
-    stored = matrix.stored(cells)
+def _read(
+    cells: Cells, matrix: MatrixRef, rows: Rows, stored: Source | None = None
+) -> NDArray[np.float32]:
+    stored = matrix.stored(cells) if stored is None else stored
     parts = [rows]
     if not (stored.in_memory or stored.scans):
         gaps = np.diff(rows)

@@ -21,12 +21,11 @@ LANES = 64
 # A tile's weights stay in the nearest caches if it is small, but each gene needs enough entries
 # in it to pay for loading its sums.
 _TILE_TARGETS, _ENTRIES_A_GENE = (256, 1024), 25
-_TILES_A_CALL = 8
+_TILES_A_CALL = 32
 # Logs are to base 2.
-_MIN_LOG = -86.0
+_MIN_LOG = np.float32(-86)
 # Weights may outgrow their row's reference by this much before the row is scaled down.
 _MAX_LOG = 12.0
-_NO_REFERENCE = -1e300
 _POWER_SERIES = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(6, -1, -1))
 
 _add_gene = row_kernel(LANES)
@@ -38,21 +37,26 @@ def sparse_weighted_means(
     blocks: Iterable[tuple[int, NDArray[np.float64], Any]],
     n_genes: int,
     metric: Metric,
+    dtype: Any,
 ) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    """Return what `weighted_means` does, for blocks whose values are CSR."""
+    """Return what `weighted_means` does, for blocks whose values are CSR.
+
+    Distances are computed in `dtype`.
+    """
     n_rows, n_strips, manhattan = len(points), -(-len(points) // LANES), metric == "manhattan"
     padded = np.minimum(np.arange(n_strips * LANES), n_rows - 1).reshape(n_strips, LANES)
     if not manhattan:
         points = np.column_stack([points, np.ones(n_rows)])
-    places = np.ascontiguousarray(points[padded].transpose(0, 2, 1) / math.log(2), np.float64)
+    places = np.ascontiguousarray(points[padded].transpose(0, 2, 1) / math.log(2), dtype)
     selves = own[padded].astype(np.int64)
-    references, totals = np.full(padded.shape, _NO_REFERENCE), np.zeros(padded.shape)
+    references, totals = np.full(padded.shape, np.finfo(dtype).min / 4), np.zeros(padded.shape)
     sums = aligned_zeros(n_strips, n_genes, LANES)
     for start, targets, values in blocks:
         if manhattan:
-            near = np.ascontiguousarray(targets / math.log(2), np.float64)
+            near = targets / math.log(2)
         else:  # x·y − |y|²/2 is −|x − y|²/2 up to a constant of the source.
-            near = np.ascontiguousarray(np.column_stack([targets, (targets**2).sum(axis=1) / -2]))
+            near = np.column_stack([targets, (targets**2).sum(axis=1) / -2])
+        near = np.ascontiguousarray(near, dtype)
         wanted = _ENTRIES_A_GENE * len(targets) * n_genes // max(values.nnz, 1)
         weights = aligned_zeros(int(np.clip(wanted, *_TILE_TARGETS)), LANES)
         data, genes = np.array(values.data, np.float32), np.array(values.indices, np.int32)
@@ -65,10 +69,9 @@ def sparse_weighted_means(
                 state = references[strip], totals[strip], sums[strip]
                 sides = places[strip], near[run.rows], left_out[strip]
                 _add_tiles(*sides, manhattan, *entries, *state, weights)
-    means = np.empty((n_strips, LANES, n_genes), np.float32)
-    _divide_and_transpose(sums, totals, means)
-    log_totals = references * math.log(2) + np.log(totals)
-    return means.reshape(-1, n_genes)[:n_rows], log_totals.ravel()[:n_rows]
+    means = _divide_and_transpose(sums, totals)
+    log_totals = references.astype(np.float64) * math.log(2) + np.log(totals)
+    return means.reshape(n_strips * LANES, n_genes)[:n_rows], log_totals.ravel()[:n_rows]
 
 
 @njit(cache=True, nogil=True)
@@ -108,7 +111,7 @@ def _add_tiles(
 ) -> None:
     """Add these targets to the `totals` and `sums` of one strip of sources."""
     size, n_genes = len(weights), len(sums)
-    buffer = np.empty((size, LANES))
+    buffer = np.empty((size, LANES), places.dtype)
     for tile, first in enumerate(range(0, len(targets), size)):
         near = targets[first : first + size]
         logs = buffer[: len(near)]
@@ -118,9 +121,9 @@ def _add_tiles(
             np.dot(near, places, logs)
         for lane in range(LANES):
             if 0 <= left_out[lane] - first < len(near):
-                logs[left_out[lane] - first, lane] = 2 * _NO_REFERENCE
+                logs[left_out[lane] - first, lane] = -np.inf
         total = _fill_weights(logs, references, weights)
-        if total.max() > len(near) * 2**_MAX_LOG or references.min() == _NO_REFERENCE:
+        if total.max() > len(near) * 2**_MAX_LOG or not totals.all():
             _raise_references(logs, references, totals, sums)
             total = _fill_weights(logs, references, weights)
         totals += total
@@ -140,16 +143,16 @@ def _fill_manhattan(targets: Any, places: Any, logs: Any) -> None:
                 logs[number, lane] -= abs(places[axis, lane] - place)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath={"contract", "nnan", "nsz"})
 def _fill_weights(logs: Any, references: Any, weights: Any) -> Any:
     """Fill `weights` relative to `references`, and return each source's total.
 
-    Distances need double precision, and weights do not. Numba has no vectorised exponential.
+    The power is a series, since numba has no vectorised exponential.
     """
     total = np.zeros(LANES, np.float32)
     for number in range(len(logs)):
         for lane in range(LANES):
-            log = np.float32(min(max(logs[number, lane] - references[lane], _MIN_LOG), -_MIN_LOG))
+            log = min(max(np.float32(logs[number, lane] - references[lane]), _MIN_LOG), -_MIN_LOG)
             whole, weight = np.rint(log), np.float32(0)
             for term in _POWER_SERIES:
                 weight = weight * (log - whole) + term
@@ -174,10 +177,15 @@ def _raise_references(logs: Any, references: Any, totals: Any, sums: Any) -> Non
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _divide_and_transpose(sums: Any, totals: Any, means: Any) -> None:
-    for strip in range(len(sums)):
-        for first in range(0, sums.shape[1], 64):
+def _divide_and_transpose(sums: Any, totals: Any) -> Any:
+    """Return strips × sources × genes, in the memory of `sums`."""
+    n_strips, n_genes, _ = sums.shape
+    means = sums.reshape(n_strips, LANES, n_genes)
+    for strip in range(n_strips):
+        own = sums[strip].copy()
+        for first in range(0, n_genes, 64):
             for lane in range(LANES):
                 factor = np.float32(1 / totals[strip, lane])
-                for gene in range(first, min(first + 64, sums.shape[1])):
-                    means[strip, lane, gene] = sums[strip, gene, lane] * factor
+                for gene in range(first, min(first + 64, n_genes)):
+                    means[strip, lane, gene] = own[gene, lane] * factor
+    return means

@@ -102,8 +102,8 @@ class Targets:
     length_scale: float
     metric: Metric
     device: Device
-    #: Whether to multiply the values as they are, sparse.
-    stays_sparse: bool
+    #: The type that distances need if the values are multiplied as they are, sparse; or None.
+    sparse_dtype: Any
 
     def scaled(self, points: NDArray[Any]) -> Any:
         """Return places in length scales from the centre, on the device."""
@@ -114,11 +114,11 @@ class Targets:
     ) -> tuple[Any, Any]:
         """Return `weighted_means` over these blocks, in main memory."""
         tiles = ((b.start, self.scaled(self.points[b.rows]), self.values.read(b)) for b in blocks)
-        if self.stays_sparse:
+        if self.sparse_dtype is not None:
             from .sparse_tiles import sparse_weighted_means
 
-            n_genes = self.values.shape[1]
-            return sparse_weighted_means(self.scaled(points), own, tiles, n_genes, self.metric)
+            rule = self.values.shape[1], self.metric, self.sparse_dtype
+            return sparse_weighted_means(self.scaled(points), own, tiles, *rule)
         tiles = ((start, near, dense(to_device(part, self.device))) for start, near, part in tiles)
         found = weighted_means(self.scaled(points), to_device(own, self.device), tiles, self.metric)
         return to_host(found[0]), to_host(found[1])

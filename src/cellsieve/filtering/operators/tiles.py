@@ -39,6 +39,8 @@ _OPERATIONS_PER_ENTRY = 3
 # Below this, a dense product ends before numba has been imported.
 _MIN_COMPILED_OPERATIONS = 2e10
 _ROWS_FOR_DENSITY = 256
+# Within this many length scales of the centre, single precision gives weights to five digits.
+_NEAR = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ class TileOperator(KernelOperator):
         points = ctx.scratch.put(self.targets)
         rule = self.center, self.length_scale, self.metric
         stays_sparse = ctx.device == "cpu" and self._operations_a_pair(values) < values.shape[1]
-        return Targets(points, values, *rule, ctx.device, stays_sparse)
+        return Targets(points, values, *rule, ctx.device, self._dtype() if stays_sparse else None)
 
     def bind(self, targets: Source, ctx: Context, *, copy: bool = True) -> ComputedRows:
         readable = cache(targets, ctx) if copy and not targets.in_memory else targets
@@ -101,7 +103,7 @@ class TileOperator(KernelOperator):
             sources = self.sources, self.own, near
             columns = len(dense_blocks(targets, ctx.executor, size=2)[0])
             return gpu_means(sources, streamed, columns, ctx, exact=self.exact)
-        stays_sparse = streamed.stays_sparse
+        stays_sparse = streamed.sparse_dtype is not None
         blocks = (
             readable.blocks(ctx.executor) if stays_sparse else dense_blocks(targets, ctx.executor)
         )
@@ -145,6 +147,12 @@ class TileOperator(KernelOperator):
             return n_genes
         first = values.read(Block(0, min(n_targets, _ROWS_FOR_DENSITY)))
         return float(min(n_genes, _OPERATIONS_PER_ENTRY * first.nnz / first.shape[0]))
+
+    def _dtype(self) -> Any:
+        """Return the precision that the distances need."""
+        sides = self.sources, self.targets
+        farthest = max(np.linalg.norm(self.scaled(side), axis=1).max() for side in sides)
+        return np.float32 if farthest <= _NEAR else np.float64
 
     def _log_totals(self, ctx: Context) -> NDArray[np.float64]:
         """Return what `tile_weights` takes as peaks to give rows that sum to one. It is kept."""
