@@ -26,6 +26,8 @@ _KEEP_FREED_MEMORY = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 * 2**20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
 }
+# For debugging, each connection keeps its last 1,000 messages of under 1 MB, with their items.
+_SHORT_LOGS = {"distributed.admin.low-level-log-length": 10}
 
 
 def connect(
@@ -61,7 +63,7 @@ def connect(
             "n_workers, memory_limit and gpus describe a new local cluster. Leave them out when "
             "joining a cluster that is already running."
         )
-    with ExitStack() as started:
+    with ExitStack() as started, dask.config.set(_SHORT_LOGS):
         if is_local := cluster is None:
             cards = choose_cards(gpus)
             try:

@@ -1,6 +1,5 @@
 """Hand row blocks to the workers of a Dask cluster."""
 
-import gc
 import re
 import time
 import uuid
@@ -41,8 +40,6 @@ _SHORT_PASS_SECONDS = 0.2
 # Dask advises scattering a large item, but scattered data is lost with its worker, whereas the
 # scheduler can send a task again. Only a few items are out at a time.
 _LARGE_ITEMS_ARE_MEANT = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
-# Dask leaves each item in reference cycles, and Python counts objects, not bytes, to collect them.
-_BYTES_BETWEEN_COLLECTIONS = 16 * 2**20
 _RESUME = "The same call resumes from what is finished."
 
 
@@ -60,7 +57,6 @@ class DaskExecutor(Executor):
         self._closed = False
         self._known: dict[str, Any] = {}
         self._known_at = -float("inf")
-        self._uncollected_bytes = 0
 
     def close(self) -> None:
         """Stop whatever `connect` started. A cluster or client of the user's goes on."""
@@ -172,7 +168,6 @@ class DaskExecutor(Executor):
                 key = f"{name}-{uuid.uuid4().hex}"
                 # Pickled here, so that Dask does not search an item for task keys and futures.
                 argument = cloudpickle.dumps(item)
-                self._collect_after(len(argument))
                 with dask.config.set(_LARGE_ITEMS_ARE_MEANT):
                     return _fetch(self.client.submit(task, argument, key=key, workers=names))
 
@@ -198,12 +193,6 @@ class DaskExecutor(Executor):
                     "Several workers died on the same block, most likely for lack of memory. Give "
                     "them more (memory_limit), and run the same command again to resume."
                 ) from error
-
-    def _collect_after(self, n_bytes: int) -> None:
-        self._uncollected_bytes += n_bytes
-        if self._uncollected_bytes > _BYTES_BETWEEN_COLLECTIONS:
-            self._uncollected_bytes = 0
-            gc.collect()
 
     def _fit_for(self, device: Device) -> list[Any] | None:
         """Name the workers that have the device, or None for all. Names outlast a restart."""
