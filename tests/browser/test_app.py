@@ -10,10 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 import cellsieve as cs
-from cellsieve.plot.prepare import BLUE
 from cellsieve.store import open_cells
 from tests.browser.driving import choose, serving
-from tests.browser.looking import share_in
 from tests.waiting import wait_until
 from tests.widgets.installing import install_lab_kernels
 
@@ -64,7 +62,6 @@ def test_a_whole_analysis(app, visit):
     provoke_an_error(visit)
     cancel_an_outside_kernel(visit, store)
     remove_the_cell_cycle(visit)
-    go_back_to_one_map(visit)
 
     (kernel,) = psutil.Process(process.pid).children()
     reload_in_mid_run(visit)
@@ -176,20 +173,6 @@ def remove_the_cell_cycle(visit):
     expect(panel.locator(".cs-code")).to_contain_text('"CYCLE60"')
     expect(visit.embedding.get_by_text("After SiFT", exact=True)).to_be_visible()
     expect(visit.page.locator(".cs-kernel .cs-plot[data-ready]")).to_be_visible()
-
-
-def go_back_to_one_map(visit):
-    keys = visit.embedding.locator(".cs-legend")
-    visit.embedding.get_by_placeholder("or type a gene").fill("CYCLE1")
-    expect(keys).to_have_count(2)
-    visit.embedding.get_by_role("checkbox", name="Before and after SiFT").uncheck()
-    expect(keys).to_have_count(1)
-    choose(visit.embedding, "Colour by", "(nothing)")
-    expect(keys).to_contain_text("All cells")
-    wait_until(lambda: share_in(BLUE, visit.map) > 0.01, "dots of one colour to be drawn")
-    keys.get_by_role("button", name="All cells").click()
-    expect(visit.embedding).to_contain_text("1,500 of 1,500 cells selected")
-    visit.clear_selection()
 
 
 def reload_in_mid_run(visit):

@@ -15,7 +15,7 @@ from .confounding import bearable, confounders, suspects
 from .effect import untestable, weakness
 from .params import HiddenParams
 from .study import Study, design_columns
-from .units import Units
+from .units import UnitModel, Units
 from .verdicts import cautions
 
 #: The arguments of `hidden` that a preview depends on.
@@ -73,7 +73,7 @@ def _units(design: Design) -> Units:
 
 def _untestable(design: Design) -> str:
     units = _units(design)
-    return untestable(units, len(units) - len(np.unique(units.block)))
+    return untestable(units, UnitModel(units, np.ones(len(units))).dof)
 
 
 def _rows_by_level(comparisons: list[Comparison]) -> Iterator[Any]:

@@ -174,7 +174,9 @@ class Cells(ABC):
 
     def results(self, method: str | None = None) -> dict[str, dict[str, Any]]:
         """Return the records of finished cellsieve runs, by key."""
-        keys = [key for key, own in self.entries("method").items() if method in (None, own)]
+        keys = self.keys("uns")
+        if method is not None:
+            keys = [key for key, own in self.entries("method").items() if own == method]
         return {key: record for key in keys if (record := self._record(key)) is not None}
 
     def entries(self, name: str) -> dict[str, Any]:

@@ -7,13 +7,11 @@ import pandas as pd
 from cellsieve.labeling import interval, percent
 
 from ..views import ViewState
-from ..views.table import Column, Table
+from ..views.table import LONG_PAGE, Column, Table
 
 #: The rows of a summary, each with `is_shown`, by group and level.
 Rows = dict[tuple[str, str], dict[Any, Any]]
 
-# Only a screen has more comparisons than this.
-ROWS_A_PAGE = 200
 _FIGURES = [
     Column("n_case", "Case cells", "The cells of the case samples", ","),
     Column("fraction", "Affected", "The share of the case cells that is affected", "%", "share"),
@@ -27,7 +25,7 @@ class AnswerTable(Table):
     """Highlights the comparison that the views show."""
 
     def __init__(self, state: ViewState) -> None:
-        super().__init__(lambda row: state.show_comparison(row["group"], row["level"]), ROWS_A_PAGE)
+        super().__init__(lambda row: state.show_comparison(row["group"], row["level"]), LONG_PAGE)
         self._state = state
         self._positions: dict[tuple[str, str], int] = {}
         state.observe(self._mark_comparison, "comparison")

@@ -21,10 +21,9 @@ from ..forms.form import Form
 from ..style import lean, notice, set_visible, text
 from ..views import ViewState
 from ..views.base import View
-from ..views.table import Column, Table
+from ..views.table import LONG_PAGE, Column, Table
 from ..wording import LABELS, in_form_words
 
-ROWS_A_PAGE = 200
 _ARM = Column("arm", "Arm", "The level of the condition")
 _CELLS = Column("n_cells", "Cells", "The cells that would take part", ",")
 _DEPTH = [
@@ -47,7 +46,7 @@ class DesignView(View):
         self._wants_depth = state.cells.n_obs <= MAX_CELLS_UNASKED
         self._asked = self._read_form()
         self.findings, self.notes = lean(widgets.HTML), lean(widgets.HTML)
-        self.arms, self.samples = Table(None), Table(None, ROWS_A_PAGE)
+        self.arms, self.samples = Table(None), Table(None, LONG_PAGE)
         self.depth_button = lean(widgets.Button, description="Measure the depth")
         self.depth_button.on_click(self._measure)
         content = [self.findings, self.arms, self.notes, self.depth_button, self.samples]

@@ -11,6 +11,9 @@ from cellsieve_widgets.style import plain_layout
 
 from .bridge import web_asset
 
+#: The rows a page of a table that is meant to be seen whole.
+LONG_PAGE = 200
+
 
 class Column(NamedTuple):
     """A column to show. `number` is its format; text has none.
