@@ -18,6 +18,8 @@ from .metadata import older_spelling
 from .zarr_cells import quiet_zarr
 
 _DEFINING_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+_METADATA = (*_DEFINING_DOCUMENTS, ".zattrs")
+_LARGE_CHUNK_BYTES = 2**16
 # The settings of anndata and zarr belong to the whole process.
 _SETTINGS_LOCK = threading.Lock()
 
@@ -40,19 +42,33 @@ def write_element(group: zarr.Group, name: str, value: Any) -> None:
 def stage_element(node: Location, value: Any, zarr_format: Literal[2, 3]) -> None:
     """Write a value where no reader looks yet.
 
-    It is encoded in memory first, since zarr makes dozens of requests for each entry of a record.
+    It is encoded in memory, since zarr makes dozens of requests for each entry of a record. Large
+    chunks leave as they come, or a table of ten million cells would be held twice.
     """
-    files: dict[str, Any] = {}
-    write_element(zarr.create_group(files, zarr_format=zarr_format), "node", value)
 
-    def write(path: str) -> None:
-        content = files[path].to_bytes()
+    def write(path: str, buffer: Any) -> None:
+        content = buffer.to_bytes()
         if path.endswith("/zarr.json"):
             content = json.dumps(older_spelling(json.loads(content))).encode()
         (node / path.removeprefix("node/")).write(content)
 
     with node.request_pool() as pool:
-        list(pool.map(write, [path for path in files if path.startswith("node/")]))
+        writes = []
+
+        class Files(dict[str, Any]):
+            def __setitem__(self, path: str, buffer: Any) -> None:
+                if len(buffer) < _LARGE_CHUNK_BYTES or path.endswith(_METADATA):
+                    super().__setitem__(path, buffer)
+                else:
+                    writes.append(pool.submit(write, path, buffer))
+
+        files = Files()
+        write_element(zarr.create_group(files, zarr_format=zarr_format), "node", value)
+        writes += [
+            pool.submit(write, *each) for each in files.items() if each[0].startswith("node/")
+        ]
+        for each in writes:
+            each.result()
 
 
 def is_node(node: Location) -> bool:
