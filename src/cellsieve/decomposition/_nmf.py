@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import array_module
-from ..matrix import Context, Matrix, Source, held, map_rows, sum_blocks
+from ..compute import array_module, to_host
+from ..matrix import Context, Matrix, Source, held, map_rows, sum_blocks, times, transposed_times
 
 Floats = NDArray[np.float32]
 
 MAX_ROUNDS = 40
-_SWEEPS = 8
 # Stop once a round adds less than this share to the sum of squares that the factors explain.
 _MIN_GAIN = 2e-4
-_TINY = 1e-12
 
 
 def nmf(
@@ -32,9 +30,8 @@ def nmf(
         loadings = _unit_columns(loadings)
         label = f"Finding factors, round {number}"
         cross, gram = sum_blocks(source, _normal_equations, ctx, loadings, label=label)
-        improved = _coordinate_descent(gram, cross, loadings.astype(np.float64))
-        previous, explained = explained, np.sum(improved * (2 * cross - improved @ gram))
-        loadings = improved.astype(np.float32)
+        loadings = _coordinate_descent(gram, cross, loadings)
+        previous, explained = explained, np.sum(loadings * (2 * cross - loadings @ gram))
         if abs(explained - previous) <= _MIN_GAIN * explained:
             break
     loadings = _unit_columns(loadings)
@@ -53,24 +50,21 @@ def _unit_columns(loadings: Floats) -> Floats:
 
 def _normal_equations(block: Matrix, loadings: Any) -> tuple[Any, Any]:
     (weights,) = _weights(block, loadings)
-    return block.T @ weights, weights.T @ weights
+    return transposed_times(block, weights), weights.T @ weights
 
 
 def _weights(block: Matrix, loadings: Any) -> tuple[Any]:
     xp = array_module(loadings)
-    gram, cross = loadings.T @ loadings, block @ loadings
+    gram, cross = loadings.T @ loadings, times(block, loadings)
     # A little ridge keeps the unconstrained start sane when two factors are nearly one.
     inverse = xp.linalg.inv(gram + 1e-2 * xp.eye(len(gram), dtype=gram.dtype))
     return (_coordinate_descent(gram, cross, (cross @ inverse).clip(0, None)),)
 
 
 def _coordinate_descent(gram: Any, cross: Any, start: Any) -> Any:
-    """Approach the non-negative solution of `solution @ gram = cross`, one factor at a time."""
-    xp = array_module(start)
-    solution, cross = xp.ascontiguousarray(start.T), xp.ascontiguousarray(cross.T)
-    curvature = gram.diagonal().clip(_TINY, None)
-    for _ in range(_SWEEPS):
-        for factor in range(len(gram)):
-            step = (cross[factor] - gram[factor] @ solution) / curvature[factor]
-            xp.maximum(solution[factor] + step, 0, out=solution[factor])
-    return xp.ascontiguousarray(solution.T)
+    """Approach the non-negative solution of `solution @ gram = cross`, on the CPU."""
+    from .nmf_kernels import coordinate_descent
+
+    arrays = [np.array(to_host(each), np.float32, order="C") for each in (gram, cross, start)]
+    coordinate_descent(*arrays)
+    return array_module(start).asarray(arrays[2])

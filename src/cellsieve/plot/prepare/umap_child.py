@@ -16,6 +16,7 @@ MIN_DIST = 0.5
 
 def main() -> None:
     """Read `neighbors`, `distances` and `start`, and write the layout."""
+    sys.modules["matplotlib"] = None  # type: ignore[assignment]  # igraph would import it to draw.
     import igraph
 
     given = np.load(io.BytesIO(sys.stdin.buffer.read()))
