@@ -128,7 +128,7 @@ class Candidates:
             return ambient_share(shares, units, model, data.ambient)
         if chances is None:
             return 0.0
-        totals = np.nan_to_num(depths.total)
+        totals = np.nan_to_num(depths.total).astype(np.float64)
         return float(
             is_admixture(shares[:, cells.columns], totals, chances[cells.rows], units, model)
         )

@@ -16,7 +16,7 @@ _LEAST_LOADING = 0.2
 
 
 def gene_modules(x: NDArray[np.float32], known: NDArray[Any], count: int) -> NDArray[np.float32]:
-    """Give genes × at most `count` loadings, for centred cells × genes less their `known` scores."""
+    """Give genes × at most `count` loadings, for centred cells × genes less `known` scores."""
     explained = np.linalg.qr(known)[0].T @ x
     links = x.T @ x - explained.T @ explained
     spread = np.sqrt(np.diag(links).clip(1e-9) / np.sqrt(np.float32(len(x))))

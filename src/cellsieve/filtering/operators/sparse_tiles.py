@@ -62,7 +62,9 @@ def sparse_weighted_means(
         data, genes = np.array(values.data, np.float32), np.array(values.indices, np.int32)
         for run in even_blocks(len(targets), _TILES_A_CALL * len(weights)):
             indptr = values.indptr[run.start : run.stop + 1].astype(np.int64)
-            entries = _by_tile_and_gene(indptr, genes, data, len(weights), n_genes)
+            entries: tuple[Any, Any, Any] = _by_tile_and_gene(
+                indptr, genes, data, len(weights), n_genes
+            )
             left_out = selves - (start + run.start)
             for strip in range(n_strips):
                 check_cancelled()
