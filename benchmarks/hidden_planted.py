@@ -1,9 +1,9 @@
 """How the default `cs.hidden` does on truths planted in real cells, beside its targets.
 
-    python -m benchmarks.hidden_planted [--cases PATTERN] [--first-seed 3000] [--seeds 40]
+    python -m benchmarks.hidden_planted [--cases PATTERN] [--first-seed 4000] [--seeds 40]
 
 The studies are those of `../shared/cases/planted.py`. Studies with an effect take half as many
-seeds. The method was developed on seeds below 3000. The run takes about 15 minutes of one core.
+seeds. The method was developed on seeds below 4000. The run takes about 15 minutes of one core.
 """
 
 import argparse
@@ -77,7 +77,7 @@ def headline(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", default=".")
-    parser.add_argument("--first-seed", type=int, default=3000)
+    parser.add_argument("--first-seed", type=int, default=4000)
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()

@@ -58,7 +58,8 @@ def test_depth_is_no_disease(form):
         return adata[:, 100:].copy() if form == "some genes" else adata
 
     use_rep = "X_pca" if form == "components" else None
-    assert n_called(map(shallow_cases, range(5)), use_rep=use_rep) <= 1
+    # A valid test calls three of five once in 900 times; one that is misled by depth calls all.
+    assert n_called(map(shallow_cases, range(5)), use_rep=use_rep) <= 2
 
 
 def test_an_effect_is_counted_at_unequal_depths():
