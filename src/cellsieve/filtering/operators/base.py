@@ -110,7 +110,7 @@ def dense_block_rows(
     """Return how many dense rows go in a block of `size` times the usual bytes."""
     fitting, n_workers = _fitting(values, executor, size, extra_row_bytes), executor.n_workers
     # Whole rounds of equal blocks, so that no worker idles at the end.
-    rounds = max(4, -(-n_rows // (n_workers * min(fitting, _MAX_ROWS))))
+    rounds = max(4 // size, 2, -(-n_rows // (n_workers * min(fitting, _MAX_ROWS))))
     return min(fitting, max(_MIN_ROWS, -(-n_rows // (rounds * n_workers))))
 
 
