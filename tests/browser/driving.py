@@ -68,7 +68,8 @@ class Visit:
         self.hidden = page.locator(".cs-hidden-panel")
         self.sift = page.locator(".cs-sift-panel")
         self.embedding = page.locator(".cs-embedding")
-        self.map = self.embedding.locator(".cs-plot[data-ready]").first
+        # Not the first plot that is ready: while this one is redrawn, that is its hidden twin.
+        self.map = self.embedding.locator(".cs-map").first.locator(".cs-plot[data-ready]")
 
     def _block(self, route):
         self.outside_requests.append(route.request.url)

@@ -67,6 +67,7 @@ function render({ model, el }) {
       flush();
       remove();
       const doc = Bokeh.require("document").Document.from_json(JSON.parse(message.content), [], buffers);
+      doc.idle.connect(() => (el.dataset.ready = "true"));
       doc.on_change((event) => {
         if (!event.sync || shown?.doc !== doc) return;
         outbox.delete(subject(event));
@@ -75,10 +76,6 @@ function render({ model, el }) {
       });
       shown = { id: message.id, doc, views: { clear() {} } };
       shown.views = await Bokeh.embed.add_document_standalone(doc, el);
-      // Not the document's `idle`, which on a busy computer may never come for a plot that is drawn.
-      const [plot] = shown.views.roots;
-      plot.repainted.connect(() => (el.dataset.ready = "true"));
-      plot.request_repaint();
     } else if (message.type === "patch" && message.id === shown?.id) {
       shown.doc.apply_json_patch(JSON.parse(message.content), buffers);
       el.dataset.patches = Number(el.dataset.patches ?? 0) + 1;
