@@ -21,7 +21,7 @@ from .moments import EffectScale, Measures, by_term, described
 from .procedure import Procedure, gene_table
 from .replicates import Replicates
 from .reweighting import contrast_weights
-from .tally import Sums, Tally
+from .tally import CellTally, Sums
 
 MIN_CELLS_EXPRESSING = 10
 # No correction is exact. With this share of each counted as error, what it leaves does not turn
@@ -73,7 +73,7 @@ class Controlled(Procedure):
         is_case = np.bincount(parts.replicate, parts.is_case) > 0
         informative = noise > 1e-9 * max(noise.sum(), 1)
         self._arms = [arm for arm in (informative & is_case, informative & ~is_case) if arm.any()]
-        self.tally = Tally(
+        self.tally = CellTally(
             cells.affected,
             parts.part,
             len(parts.sizes),
@@ -102,9 +102,9 @@ class Controlled(Procedure):
 
     def from_sums(self, totals: Sums) -> Measures:
         """Give what `measure` does, from the tally of all cells."""
-        observed, equalized = (
-            described(by_term(totals[name]), self._affected) for name in ("observed", "equalized")
-        )
+        observed = equalized = described(by_term(totals["observed"]), self._affected)
+        if self.tally.thinning is not None:
+            equalized = described(by_term(totals["equalized"]), self._affected)
         parts, adjustment = self._parts, self._adjustment
         sizes, n_parts = parts.sizes[:, None], len(parts.sizes)
         moments = by_term(totals["parts"])

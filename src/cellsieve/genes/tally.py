@@ -24,7 +24,7 @@ _MIN_BLOCKS_A_TASK = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class CellTally:
     """Where each cell of a test is counted, and with what weight."""
 
     affected: Mask
@@ -35,10 +35,10 @@ class Tally:
     terms: sparse.csr_array | None
     thinning: Thinning | None
 
-    def __getitem__(self, rows: slice) -> "Tally":
+    def __getitem__(self, rows: slice) -> "CellTally":
         optional: list[Any] = [self.weights, self.terms, self.thinning]
         cut: list[Any] = [None if each is None else each[rows] for each in optional]
-        return Tally(self.affected[rows], self.part[rows], self.n_parts, *cut)
+        return CellTally(self.affected[rows], self.part[rows], self.n_parts, *cut)
 
     def zeros(self, n_genes: int) -> Sums:
         return {
@@ -54,14 +54,14 @@ class Tally:
         add_moments(sums["observed"], x, self.affected)
         if self.thinning is not None:
             x = self.thinning(x, genes)
-        add_moments(sums["equalized"], x, self.affected)
+            add_moments(sums["equalized"], x, self.affected)
         add_moments(sums["parts"], x, self.part, self.weights)
         if self.terms is not None:
             sums["terms"] += dense(self.terms.T @ x)
 
 
 #: The rising rows of a test's cells in the matrix, and its tally.
-Counted: TypeAlias = tuple[Codes, Tally]
+Counted: TypeAlias = tuple[Codes, CellTally]
 
 
 def row_pass(
