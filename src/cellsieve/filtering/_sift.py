@@ -235,6 +235,12 @@ def _write(bound: BoundKernel, inputs: Inputs, run: Run, *, pseudocount: bool) -
     """Stage the dense result."""
     residuals, ctx = Residuals.of(bound.sources, bound.means, inputs.source), run.context
     block_rows = bound.operator.block_rows(inputs.n_cells, bound.targets, ctx.executor)
+    if bound.operator.form == "tiles":
+        # All the work is in the rows of the sources. If these lie together, every worker still
+        # gets a share, as far as that does not cut the result into very many chunks.
+        span = int(np.ptp(np.flatnonzero(inputs.source))) + 1
+        shared = bound.operator.block_rows(span, bound.targets, ctx.executor)
+        block_rows = max(shared, block_rows // 4)
     if bound.means.device == "gpu":
         block_rows = max(block_rows, gpu_block_rows(residuals.shape, ctx.executor))
     sink = run.stage("residuals", residuals.shape, block_rows)

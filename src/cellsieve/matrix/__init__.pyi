@@ -1,3 +1,4 @@
+from . import vectors as vectors
 from .caching import by_rows as by_rows
 from .caching import cache as cache
 from .caching import cache_in_order as cache_in_order
@@ -20,7 +21,6 @@ from .passes import map_rows as map_rows
 from .passes import sum_blocks as sum_blocks
 from .pieces import Regrouped as Regrouped
 from .pieces import Stacked as Stacked
-from .product_kernels import row_kernel as row_kernel
 from .products import aligned_zeros as aligned_zeros
 from .products import times as times
 from .products import transposed_times as transposed_times

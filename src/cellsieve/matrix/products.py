@@ -32,11 +32,11 @@ def transposed_times(block: Matrix, narrow: Any) -> Any:
     return _product(csr_transposed_times, block, narrow, block.shape[::-1])
 
 
-def aligned_zeros(*shape: int) -> NDArray[np.float32]:
+def aligned_zeros(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
     """Return zeros that begin a cache line: rows that straddle lines cost more loads."""
     size = math.prod(shape)
-    memory = np.zeros(size + _LANES, np.float32)
-    first = -memory.ctypes.data % (4 * _LANES) // 4
+    memory = np.zeros(size + _LANES, dtype)
+    first = -memory.ctypes.data % (4 * _LANES) // memory.itemsize
     return memory[first : first + size].reshape(shape)
 
 
@@ -44,7 +44,7 @@ def _product(loop: Any, block: Matrix, narrow: Any, shape: tuple[int, int]) -> A
     width = narrow.shape[1]
     padded, result = (aligned_zeros(rows, -(-width // _LANES) * _LANES) for rows in shape[::-1])
     padded[:, :width] = narrow
-    loop(*_parts(block), padded, result)
+    loop(_parts(block), padded, result)
     return np.ascontiguousarray(result[:, :width])
 
 

@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 
+from ..matrix import vectors as v
 from .scan_layout import LANES
 
-# The sums of this many queries with a tile fill twelve of sixteen registers.
+# `_score` has a sum for each of this many queries, which fill twelve of sixteen registers.
 _QUERIES = 6
 
 
@@ -48,7 +46,7 @@ def scan(
                 for at in range(n_rows):
                     mask = masks[at]
                     while mask:
-                        lane = _trailing_zeros(mask)
+                        lane = v.first_lane(mask)
                         mask &= mask - 1
                         if scores[at, lane] < bounds[at]:
                             row, distance = rows[first + at], scores[at, lane] + squares[at]
@@ -77,52 +75,30 @@ def _replace_worst(distances: Any, slots: Any, row: int, distance: Any, slot: in
     distances[row, at], slots[row, at] = distance, slot
 
 
-def _emit_score(_: Any, queries: Any, tiles: Any, tile: Any, bounds: Any, scores: Any) -> Any:
+@njit(cache=True, nogil=True, inline="always")
+def _score(queries: Any, tiles: Any, tile: int, bounds: Any, scores: Any) -> Any:
     """`scores = queries @ tiles[tile]`, in registers; return bit masks of those under `bounds`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        left, right, limits, result = (
-            context.make_array(signature.args[at])(context, builder, arguments[at])
-            for at in (0, 1, 3, 4)
-        )
-        vector, integer = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
-        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-
-        def row(array: Any, number: Any) -> Any:
-            return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [number])
-
-        def spread(array: Any, number: Any) -> Any:
-            value = builder.load(builder.gep(array.data, [number]))
-            first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, vector(None), everywhere)
-
-        utilities: Any = cgutils
-        depth = builder.extract_value(left.shape, 1)
-        sums = [utilities.alloca_once_value(builder, vector(None)) for _ in range(_QUERIES)]
-        with utilities.for_range(builder, depth) as loop:
-            place = builder.add(builder.mul(arguments[2], depth), loop.index)
-            targets = builder.load(row(right, place), align=4)
-            for at, total in enumerate(sums):
-                factor = spread(left, builder.add(builder.mul(integer(at), depth), loop.index))
-                term = builder.fmul(factor, targets, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        masks = []
-        for at, total in enumerate(map(builder.load, sums)):
-            builder.store(total, row(result, integer(at)), align=4)
-            under = builder.fcmp_ordered("<", total, spread(limits, integer(at)))
-            masks.append(builder.zext(builder.bitcast(under, ir.IntType(LANES)), integer))
-        return context.make_tuple(builder, signature.return_type, masks)
-
-    masks_type = types.UniTuple(types.int64, _QUERIES)  # type: ignore[no-untyped-call]
-    return masks_type(queries, tiles, types.int64, bounds, scores), emit
+    depth = queries.shape[1]
+    a = b = c = d = e = f = v.zeros(tiles, LANES)
+    for axis in range(depth):
+        targets = v.load(tiles, (tile * depth + axis) * LANES, LANES)
+        a += targets * queries[0, axis]
+        b += targets * queries[1, axis]
+        c += targets * queries[2, axis]
+        d += targets * queries[3, axis]
+        e += targets * queries[4, axis]
+        f += targets * queries[5, axis]
+    return (
+        _keep(a, 0, bounds, scores),
+        _keep(b, 1, bounds, scores),
+        _keep(c, 2, bounds, scores),
+        _keep(d, 3, bounds, scores),
+        _keep(e, 4, bounds, scores),
+        _keep(f, 5, bounds, scores),
+    )
 
 
-def _emit_trailing_zeros(_: Any, mask: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), emit
-
-
-_score: Any = intrinsic(_emit_score)
-_trailing_zeros: Any = intrinsic(_emit_trailing_zeros)
+@njit(cache=True, nogil=True, inline="always")
+def _keep(total: Any, query: int, bounds: Any, scores: Any) -> Any:
+    v.store(scores, query * LANES, total)
+    return v.below(total, bounds[query])

@@ -10,25 +10,30 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
 from ...compute import check_cancelled, even_blocks
 from ...kernels import Metric
-from ...matrix import aligned_zeros, row_kernel
+from ...matrix import aligned_zeros
+from ...matrix import vectors as v
+from .sliced_tiles import LANES, MAX_TARGETS, add_tile, slice_tiles
 
-# Eight of the sixteen registers that most processors have.
-LANES = 64
 # A tile's weights stay in the nearest caches if it is small, but each gene needs enough entries
 # in it to pay for loading its sums.
-_TILE_TARGETS, _ENTRIES_A_GENE = (256, 1024), 25
-_TILES_A_CALL = 32
+_TILE_TARGETS, _ENTRIES_A_GENE = (256, MAX_TARGETS), 25
+# All strips pass over a run of tiles, which stays in the last cache. A job can stop between runs.
+_ENTRIES_A_RUN, _MAX_TILES_A_RUN = 1_500_000, 32
 # Logs are to base 2.
 _MIN_LOG = np.float32(-86)
 # Weights may outgrow their row's reference by this much before the row is scaled down.
 _MAX_LOG = 12.0
-_POWER_SERIES = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(6, -1, -1))
-
-_add_gene = row_kernel(LANES)
+# 2 to a power from −0.5 to 0.5, to within 2e-7; the highest term first.
+_POWER = tuple(
+    Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).convert(kind=Polynomial).coef[::-1].astype("f4")
+)
+# With more, the polynomial's terms would not stay in registers.
+_POWER_LANES = 16
 
 
 def sparse_weighted_means(
@@ -47,7 +52,8 @@ def sparse_weighted_means(
     padded = np.minimum(np.arange(n_strips * LANES), n_rows - 1).reshape(n_strips, LANES)
     if not manhattan:
         points = np.column_stack([points, np.ones(n_rows)])
-    places = np.ascontiguousarray(points[padded].transpose(0, 2, 1) / math.log(2), dtype)
+    places = aligned_zeros(n_strips, points.shape[1], LANES, dtype=dtype)
+    places[:] = points[padded].transpose(0, 2, 1) / math.log(2)
     selves = own[padded].astype(np.int64)
     references, totals = np.full(padded.shape, np.finfo(dtype).min / 4), np.zeros(padded.shape)
     sums = aligned_zeros(n_strips, n_genes, LANES)
@@ -57,119 +63,108 @@ def sparse_weighted_means(
         else:  # x·y − |y|²/2 is −|x − y|²/2 up to a constant of the source.
             near = np.column_stack([targets, (targets**2).sum(axis=1) / -2])
         near = np.ascontiguousarray(near, dtype)
-        wanted = _ENTRIES_A_GENE * len(targets) * n_genes // max(values.nnz, 1)
-        weights = aligned_zeros(int(np.clip(wanted, *_TILE_TARGETS)), LANES)
-        data, genes = np.array(values.data, np.float32), np.array(values.indices, np.int32)
-        for run in even_blocks(len(targets), _TILES_A_CALL * len(weights)):
+        a_target = max(values.nnz, 1) / len(targets)
+        size = int(np.clip(_ENTRIES_A_GENE * n_genes / a_target, *_TILE_TARGETS))
+        weights = aligned_zeros(size, LANES)
+        # One signature, so that the loops are compiled once.
+        data = np.require(values.data, np.float32, ["C", "W"])
+        genes = np.require(values.indices, np.int32, ["C", "W"])
+        n_tiles = int(np.clip(_ENTRIES_A_RUN / (a_target * size), 1, _MAX_TILES_A_RUN))
+        for run in even_blocks(len(targets), n_tiles * size):
+            check_cancelled()
             indptr = values.indptr[run.start : run.stop + 1].astype(np.int64)
-            entries: tuple[Any, Any, Any] = _by_tile_and_gene(
-                indptr, genes, data, len(weights), n_genes
-            )
-            left_out = selves - (start + run.start)
-            for strip in range(n_strips):
-                check_cancelled()
-                state = references[strip], totals[strip], sums[strip]
-                sides = places[strip], near[run.rows], left_out[strip]
-                _add_tiles(*sides, manhattan, *entries, *state, weights)
+            tiles = slice_tiles(indptr, genes, data, size, n_genes)
+            sides = places, near[run.rows], selves - (start + run.start), manhattan
+            _add_run(*sides, tiles, references, totals, sums, weights)
     means = _divide_and_transpose(sums, totals)
     log_totals = references.astype(np.float64) * math.log(2) + np.log(totals)
     return means.reshape(n_strips * LANES, n_genes)[:n_rows], log_totals.ravel()[:n_rows]
 
 
 @njit(cache=True, nogil=True)
-def _by_tile_and_gene(indptr: Any, genes: Any, data: Any, size: int, n_genes: int) -> Any:
-    """Turn CSR rows into CSC tiles of `size` rows, one after another."""
-    n_rows = len(indptr) - 1
-    starts = np.zeros(-(-n_rows // size) * n_genes + 2, np.int64)
-    for row in range(n_rows):
-        counts = starts[row // size * n_genes + 2 :]
-        for gene in genes[indptr[row] : indptr[row + 1]]:
-            counts[np.uint32(gene)] += 1
-    starts = np.cumsum(starts)
-    rows, values = np.empty(starts[-1], np.uint16), np.empty(starts[-1], np.float32)
-    for row in range(n_rows):
-        ends, inside = starts[row // size * n_genes + 1 :], row % size
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            gene = np.uint32(genes[entry])
-            place = np.uint64(ends[gene])
-            rows[place], values[place] = inside, data[entry]
-            ends[gene] += 1
-    return starts, rows, values
-
-
-@njit(cache=True, nogil=True)
-def _add_tiles(
+def _add_run(
     places: Any,
     targets: Any,
     left_out: Any,
     manhattan: bool,
-    starts: Any,
-    rows: Any,
-    values: Any,
+    tiles: Any,
     references: Any,
     totals: Any,
     sums: Any,
     weights: Any,
 ) -> None:
-    """Add these targets to the `totals` and `sums` of one strip of sources."""
-    size, n_genes = len(weights), len(sums)
-    buffer = np.empty((size, LANES), places.dtype)
-    for tile, first in enumerate(range(0, len(targets), size)):
-        near = targets[first : first + size]
-        logs = buffer[: len(near)]
-        if manhattan:
-            _fill_manhattan(near, places, logs)
-        else:
-            np.dot(near, places, logs)
-        for lane in range(LANES):
-            if 0 <= left_out[lane] - first < len(near):
-                logs[left_out[lane] - first, lane] = -np.inf
-        total = _fill_weights(logs, references, weights)
-        if total.max() > len(near) * 2**_MAX_LOG or not totals.all():
-            _raise_references(logs, references, totals, sums)
-            total = _fill_weights(logs, references, weights)
-        totals += total
-        ends = starts[tile * n_genes :]
-        for gene in range(n_genes):
-            if ends[gene] < ends[gene + 1]:
-                _add_gene(sums, gene, 0, weights, rows, values, ends[gene], ends[gene + 1])
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _fill_manhattan(targets: Any, places: Any, logs: Any) -> None:
-    logs[:] = 0
-    for number in range(len(targets)):
-        for axis in range(len(places)):
-            place = targets[number, axis]
-            for lane in range(LANES):
-                logs[number, lane] -= abs(places[axis, lane] - place)
-
-
-@njit(cache=True, nogil=True, fastmath={"contract", "nnan", "nsz"})
-def _fill_weights(logs: Any, references: Any, weights: Any) -> Any:
-    """Fill `weights` relative to `references`, and return each source's total.
-
-    The power is a series, since numba has no vectorised exponential.
-    """
-    total = np.zeros(LANES, np.float32)
-    for number in range(len(logs)):
-        for lane in range(LANES):
-            log = min(max(np.float32(logs[number, lane] - references[lane]), _MIN_LOG), -_MIN_LOG)
-            whole, weight = np.rint(log), np.float32(0)
-            for term in _POWER_SERIES:
-                weight = weight * (log - whole) + term
-            weight *= np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-            weights[number, lane] = weight
-            total[lane] += weight
-    return total
+    """Add these targets to the `totals` and `sums` of each strip of sources."""
+    size = len(weights)
+    for strip in range(len(sums)):
+        for tile, first in enumerate(range(0, len(targets), size)):
+            near = targets[first : first + size]
+            pairs = places[strip], near, _barred(left_out[strip], first, near), manhattan
+            total = _fill_weights(pairs, references[strip], weights)
+            if total.max() > len(near) * 2**_MAX_LOG or not totals[strip].all():
+                _raise_references(pairs, references[strip], totals[strip], sums[strip])
+                total = _fill_weights(pairs, references[strip], weights)
+            totals[strip] += total
+            add_tile(tiles, tile, weights, sums[strip])
 
 
 @njit(cache=True, nogil=True)
-def _raise_references(logs: Any, references: Any, totals: Any, sums: Any) -> None:
+def _barred(left_out: Any, first: int, near: Any) -> Any:
+    """Return what to add to a tile's logs to leave targets out; no rows if it has none of them."""
+    barred = np.zeros((0, LANES), near.dtype)
+    for lane in range(LANES):
+        if first <= left_out[lane] < first + len(near):
+            if not len(barred):
+                barred = np.zeros((len(near), LANES), near.dtype)
+            barred[left_out[lane] - first, lane] = -np.inf
+    return barred
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _logs(pairs: Any, number: int) -> Any:
+    """Return the log weights of one target, for all sources of the strip."""
+    places, targets, barred, manhattan = pairs
+    logs = v.load(barred, number * LANES, LANES) if len(barred) else v.zeros(places, LANES)
+    if manhattan:
+        for axis in range(len(places)):
+            logs -= v.absolute(v.load(places, axis * LANES, LANES) - targets[number, axis])
+    else:
+        for axis in range(len(places)):
+            logs += v.load(places, axis * LANES, LANES) * targets[number, axis]
+    return logs
+
+
+@njit(cache=True, nogil=True)
+def _fill_weights(pairs: Any, references: Any, weights: Any) -> Any:
+    """Fill `weights` relative to `references`, and return each source's total.
+
+    The power is a polynomial, since numba has no vectorised exponential.
+    """
+    n_targets, totals = len(pairs[1]), np.empty(LANES, np.float32)
+    for number in range(n_targets):
+        logs = v.single(_logs(pairs, number) - v.load(references, 0, LANES))
+        v.store(weights, number * LANES, v.minimum(v.maximum(logs, _MIN_LOG), -_MIN_LOG))
+    for first in range(0, LANES, _POWER_LANES):
+        total = v.zeros(weights, _POWER_LANES)
+        for index in range(first, n_targets * LANES, LANES):
+            logs = v.load(weights, index, _POWER_LANES)
+            whole = v.rounded(logs)
+            rest = logs - whole
+            weight = rest * _POWER[0] + _POWER[1]
+            for term in _POWER[2:]:
+                weight = weight * rest + term
+            weight = v.ldexp(weight, whole)
+            v.store(weights, index, weight)
+            total += weight
+        v.store(totals, first, total)
+    return totals
+
+
+@njit(cache=True, nogil=True)
+def _raise_references(pairs: Any, references: Any, totals: Any, sums: Any) -> None:
     """Make each source's largest log so far its reference, and scale its sums down to match."""
     peaks = references.copy()
-    for row in logs:
-        np.maximum(peaks, row, peaks)
+    for number in range(len(pairs[1])):
+        v.store(peaks, 0, v.maximum(v.load(peaks, 0, LANES), _logs(pairs, number)))
     shrink = np.exp2(np.maximum(references - peaks, _MIN_LOG)).astype(np.float32)
     references[:] = peaks
     totals *= shrink
