@@ -35,7 +35,7 @@ from .tile_loop import PRODUCT_ROWS, Targets, tile_weights
 # Making a weight takes as long as this many multiply-adds of a dense product.
 _OPERATIONS_PER_WEIGHT = 100
 # The same for one stored value of a sparse product.
-_OPERATIONS_PER_ENTRY = 3
+_OPERATIONS_PER_ENTRY = 2
 # Below this, a dense product ends before numba has been imported.
 _MIN_COMPILED_OPERATIONS = 2e10
 _ROWS_FOR_DENSITY = 256
