@@ -7,7 +7,6 @@ from scipy import sparse
 
 import cellsieve as cs
 from cellsieve.filtering.operators import sparse_tiles
-from cellsieve.filtering.operators.sliced_tiles import LANES, MAX_TARGETS, add_tile, slice_tiles
 from cellsieve.kernels import Distance
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close
@@ -75,23 +74,6 @@ def test_tiles_of_one_target(calls):
 def test_values_that_are_mostly_not_zero_are_made_dense(calls):
     cs.sift(make(200, density=0.6), Distance("at"))
     assert not calls
-
-
-@pytest.mark.parametrize("n_genes", [1, 2, 3, 100])
-@pytest.mark.parametrize("size", [1, 7, MAX_TARGETS])
-def test_sliced_tiles_give_the_product(n_genes, size):
-    """Genes range from full to empty, and some tiles have no entry."""
-    rng = np.random.default_rng(0)
-    values = rng.normal(size=(2500, n_genes)).astype(np.float32)
-    values *= rng.random(values.shape) < np.linspace(1, 0, n_genes) ** 4
-    values[1020:2050] = 0
-    weights = rng.random((len(values), LANES), np.float32)
-    rows = sparse.csr_array(values)
-    tiles = slice_tiles(rows.indptr.astype(np.int64), rows.indices, rows.data, size, n_genes)
-    sums = np.zeros((n_genes, LANES), np.float32)
-    for tile, first in enumerate(range(0, len(values), size)):
-        add_tile(tiles, tile, weights[first : first + size], sums)
-    np.testing.assert_allclose(sums, values.T.astype(np.float64) @ weights, atol=1e-3)
 
 
 def test_several_runs_of_tiles(calls, monkeypatch):

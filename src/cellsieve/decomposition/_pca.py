@@ -13,6 +13,7 @@ from ..matrix import (
     Context,
     Matrix,
     Source,
+    Tiles,
     dense,
     held,
     map_rows,
@@ -110,6 +111,8 @@ def _gram(block: Matrix, genes: Any) -> tuple[Any, Any]:
 
 
 def _sums(block: Matrix) -> tuple[Any]:
+    if isinstance(block, Tiles):
+        return (transposed_times(block, np.ones((block.shape[0], 1)))[:, 0],)
     return (column_sums(block),)
 
 

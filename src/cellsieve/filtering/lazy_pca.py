@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from ..compute import ONE_BLAS_THREAD, Block, Device, device_turn, to_device, to_host
 from ..decomposition import Components, leading_eigenvectors
@@ -18,7 +17,6 @@ from ..matrix import (
     Context,
     Matrix,
     Source,
-    dense,
     held,
     map_rows,
     sum_blocks,
@@ -41,8 +39,8 @@ def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Compo
     products: _ThroughStates | _ThroughKernel
     if isinstance(kernel.operator, StatesOperator) and kernel.table is not None:
         given_cell = ctx.scratch.put_rows(kernel.operator.given_cell)
-        joined = _SideBySide(values.select(rows=kernel.source), given_cell)
-        products = _ThroughStates(held(joined, ctx), kernel.table, ctx)
+        sources = held(values.select(rows=kernel.source), ctx)
+        products = _ThroughStates(sources, given_cell, kernel.table, ctx)
     else:
         used = values.select(rows=kernel.source | kernel.target)
         products = _ThroughKernel(held(used, ctx), kernel, ctx)
@@ -67,38 +65,47 @@ def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Compo
 
 @dataclass(frozen=True, eq=False)
 class _ThroughStates:
-    """The residuals as `[X, G]·[I; −M]`, for weights `G` on states whose means are `M`.
+    """The residuals as `X − G·M`, for weights `G` on states whose means are `M`.
 
     A product is one pass, and nothing with a row for each cell is held between blocks.
     """
 
-    joined: Source
+    values: Source
+    given_cell: Source
     means: NDArray[np.float32]
     ctx: Context
 
     def times(self, vectors: Narrow, label: str) -> Narrow:
-        lifted, width = self._lifted(vectors), vectors.shape[1]
-        return map_rows(self.joined, _times, self.ctx, lifted, width=width, label=label)
+        shared, width = self._shared(vectors), vectors.shape[1]
+        return map_rows(self.values, _less_states, self.ctx, *shared, width=width, label=label)
 
     def scatter_times(self, vectors: Narrow, label: str) -> NDArray[Any]:
-        lifted, n_genes = self._lifted(vectors), len(vectors)
-        (both,) = sum_blocks(self.joined, _there_and_back, self.ctx, lifted, label=label)
-        product = both[:n_genes] - self.means.T @ both[n_genes:]
+        shared = self._shared(vectors)
+        of_genes, of_states = sum_blocks(
+            self.values, _there_and_back, self.ctx, *shared, label=label
+        )
+        product = of_genes - self.means.T @ of_states
         sums = product[:, -1]
-        return np.asarray(product - np.outer(sums, sums @ vectors / self.joined.shape[0]))
+        return np.asarray(product - np.outer(sums, sums @ vectors / self.values.shape[0]))
 
-    def _lifted(self, vectors: Narrow) -> Narrow:
-        return np.vstack([vectors, -(self.means @ vectors)])
+    def _shared(self, vectors: Narrow) -> tuple[Narrow, Source, Narrow]:
+        return vectors, self.given_cell, self.means @ vectors
 
 
 def _times(block: Matrix, vectors: Any) -> tuple[Any]:
     return (times(block, vectors),)
 
 
-def _there_and_back(block: Matrix, vectors: Any) -> tuple[Any]:
-    coordinates = times(block, vectors)
+def _less_states(block: Matrix, vectors: Any, given_cell: Matrix, of_states: Any) -> tuple[Any]:
+    return (times(block, vectors) - times(given_cell, of_states),)
+
+
+def _there_and_back(
+    block: Matrix, vectors: Any, given_cell: Matrix, of_states: Any
+) -> tuple[Any, Any]:
+    (coordinates,) = _less_states(block, vectors, given_cell, of_states)
     coordinates[:, -1] = 1  # The spare column brings back the sums, for centring.
-    return (transposed_times(block, coordinates),)
+    return transposed_times(block, coordinates), transposed_times(given_cell, coordinates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,29 +145,3 @@ def _back(values: Source, device: Device, item: tuple[Block, Narrow]) -> Any:
     rows = values.read(block)
     with device_turn(device) as own:
         return to_host(transposed_times(to_device(rows, own), to_device(weights, own)))
-
-
-@dataclass(frozen=True, eq=False)
-class _SideBySide(Source):
-    """The columns of `left` and then of `right`, dense or sparse as `left` is."""
-
-    left: Source
-    right: Source
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.left.shape[0], self.left.shape[1] + self.right.shape[1]
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.left.is_sparse
-
-    def row_bytes(self) -> NDArray[np.int64]:
-        added = self.right.row_bytes() if self.is_sparse else 4 * self.right.shape[1]
-        return self.left.row_bytes() + added
-
-    def read(self, block: Block) -> Matrix:
-        left, right = self.left.read(block), self.right.read(block)
-        if self.is_sparse:
-            return sparse.hstack([left, sparse.csr_array(right)], format="csr")
-        return np.hstack([left, dense(right)])

@@ -3,7 +3,6 @@ from .caching import by_rows as by_rows
 from .caching import cache as cache
 from .caching import cache_in_order as cache_in_order
 from .caching import copy_bytes as copy_bytes
-from .caching import held as held
 from .checking import Survey as Survey
 from .checking import Tally as Tally
 from .checking import sample_genes as sample_genes
@@ -17,6 +16,7 @@ from .droplets import empty_droplets as empty_droplets
 from .expression import COUNTS_PER_CELL as COUNTS_PER_CELL
 from .expression import Expression as Expression
 from .expression import log_normalize as log_normalize
+from .holding import held as held
 from .passes import map_rows as map_rows
 from .passes import sum_blocks as sum_blocks
 from .pieces import Regrouped as Regrouped
@@ -39,5 +39,9 @@ from .sources import sparse_source as sparse_source
 from .sources import stack_rows as stack_rows
 from .strips import strip_pass as strip_pass
 from .strips import wilcoxon_scores as wilcoxon_scores
+from .tile_kernels import add_to_genes as add_to_genes
+from .tiles import TILE_LANES as TILE_LANES
+from .tiles import Tiles as Tiles
+from .tiles import tile_rows as tile_rows
 from .value_range import Normalize as Normalize
 from .value_range import ValueRange as ValueRange

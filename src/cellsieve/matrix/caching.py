@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Block, Threads
+from ..compute import Block
 from .context import Context
 from .pieces import Regrouped, SideBySide, Stacked
 from .row_files import write_row_files
@@ -57,14 +57,6 @@ def by_rows(source: Source, ctx: Context) -> Source:
     if isinstance(source, ColumnMajor):
         return cache(source.by_column, ctx, access="columns")
     return source.for_passes(ctx)
-
-
-def held(source: Source, ctx: Context) -> Source:
-    """Keep the blocks in memory for many passes, if they are used here and there is room."""
-    is_local = isinstance(ctx.executor, Threads)
-    if not is_local or source.row_bytes().sum() > ctx.executor.task_bytes // 2:
-        return source
-    return cache(source, Context(ctx.executor))
 
 
 def copy_bytes(source: Source) -> int:

@@ -1,5 +1,6 @@
 """The two kinds of pass over a source. Blocks and shared arrays arrive on the device.
 
+A shared argument that is a source too arrives as its rows of the block.
 Reading sets their pace, so every worker takes blocks, and those that have a GPU use it.
 """
 
@@ -61,7 +62,9 @@ def _on_blocks(
     blocks: list[Block],
 ) -> list[Any]:
     def of_block(block: Block) -> list[Any]:
-        arrays = source.read(block), *shared
+        arrays = [
+            each.read(block) if isinstance(each, Source) else each for each in (source, *shared)
+        ]
         with device_turn(device) as own:
             return list(map(to_host, function(*(to_device(array, own) for array in arrays))))
 

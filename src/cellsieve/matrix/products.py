@@ -1,6 +1,7 @@
 """Products of a block of rows with a narrow dense matrix, in float32 and on either device."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,28 +9,42 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .sources import Matrix
+from .tiles import TILE_LANES, Tiles
 
 # Below this, SciPy ends before numba has been imported.
 _MIN_ENTRIES = 50_000
 _LANES = 16
 
 
-def times(block: Matrix, narrow: Any) -> Any:
+def times(block: Matrix | Tiles, narrow: Any) -> Any:
     """Return `block @ narrow`."""
+    if isinstance(block, Tiles):
+        from .tile_kernels import tiles_times
+
+        return _tile_product(tiles_times, block, narrow, block.shape)
     if not _is_worth_compiling(block):
         return block @ narrow
     from .product_kernels import csr_times
 
-    return _product(csr_times, block, narrow, block.shape)
+    return _product(partial(csr_times, _parts(block)), narrow, block.shape, _LANES)
 
 
-def transposed_times(block: Matrix, narrow: Any) -> Any:
+def transposed_times(block: Matrix | Tiles, narrow: Any) -> Any:
     """Return `block.T @ narrow`."""
+    if isinstance(block, Tiles):
+        from .tile_kernels import tiles_transposed_times
+
+        return _tile_product(tiles_transposed_times, block, narrow, block.shape[::-1])
     if not _is_worth_compiling(block):
         return block.T @ narrow
     from .product_kernels import csr_transposed_times
 
-    return _product(csr_transposed_times, block, narrow, block.shape[::-1])
+    return _product(partial(csr_transposed_times, _parts(block)), narrow, block.shape[::-1], _LANES)
+
+
+def for_many_products(block: Matrix) -> Matrix | Tiles:
+    """Return a block in the form that the two products are quickest on."""
+    return Tiles.of(block) if _is_worth_compiling(block) else block
 
 
 def aligned_zeros(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
@@ -40,12 +55,17 @@ def aligned_zeros(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
     return memory[first : first + size].reshape(shape)
 
 
-def _product(loop: Any, block: Matrix, narrow: Any, shape: tuple[int, int]) -> Any:
+def _product(loop: Any, narrow: Any, shape: tuple[int, int], lanes: int) -> Any:
     width = narrow.shape[1]
-    padded, result = (aligned_zeros(rows, -(-width // _LANES) * _LANES) for rows in shape[::-1])
+    padded, result = (aligned_zeros(rows, -(-width // lanes) * lanes) for rows in shape[::-1])
     padded[:, :width] = narrow
-    loop(_parts(block), padded, result)
+    loop(padded, result)
     return np.ascontiguousarray(result[:, :width])
+
+
+def _tile_product(loop: Any, block: Tiles, narrow: Any, shape: tuple[int, int]) -> Any:
+    strips = aligned_zeros(block.size, TILE_LANES)
+    return _product(partial(loop, block.arrays, strips=strips), narrow, shape, TILE_LANES)
 
 
 def _is_worth_compiling(block: Matrix) -> bool:

@@ -15,13 +15,10 @@ from numpy.typing import NDArray
 
 from ...compute import check_cancelled, even_blocks
 from ...kernels import Metric
-from ...matrix import aligned_zeros
+from ...matrix import TILE_LANES as LANES
+from ...matrix import Tiles, add_to_genes, aligned_zeros, tile_rows
 from ...matrix import vectors as v
-from .sliced_tiles import LANES, MAX_TARGETS, add_tile, slice_tiles
 
-# A tile's weights stay in the nearest caches if it is small, but each gene needs enough entries
-# in it to pay for loading its sums.
-_TILE_TARGETS, _ENTRIES_A_GENE = (256, MAX_TARGETS), 25
 # All strips pass over a run of tiles, which stays in the last cache. A job can stop between runs.
 _ENTRIES_A_RUN, _MAX_TILES_A_RUN = 1_500_000, 32
 # Logs are to base 2.
@@ -63,19 +60,13 @@ def sparse_weighted_means(
         else:  # x·y − |y|²/2 is −|x − y|²/2 up to a constant of the source.
             near = np.column_stack([targets, (targets**2).sum(axis=1) / -2])
         near = np.ascontiguousarray(near, dtype)
-        a_target = max(values.nnz, 1) / len(targets)
-        size = int(np.clip(_ENTRIES_A_GENE * n_genes / a_target, *_TILE_TARGETS))
+        size = tile_rows(values)
         weights = aligned_zeros(size, LANES)
-        # One signature, so that the loops are compiled once.
-        data = np.require(values.data, np.float32, ["C", "W"])
-        genes = np.require(values.indices, np.int32, ["C", "W"])
-        n_tiles = int(np.clip(_ENTRIES_A_RUN / (a_target * size), 1, _MAX_TILES_A_RUN))
-        for run in even_blocks(len(targets), n_tiles * size):
+        n_tiles = _ENTRIES_A_RUN * len(targets) // (size * max(values.nnz, 1))
+        for run in even_blocks(len(targets), size * int(np.clip(n_tiles, 1, _MAX_TILES_A_RUN))):
             check_cancelled()
-            indptr = values.indptr[run.start : run.stop + 1].astype(np.int64)
-            tiles = slice_tiles(indptr, genes, data, size, n_genes)
             sides = places, near[run.rows], selves - (start + run.start), manhattan
-            _add_run(*sides, tiles, references, totals, sums, weights)
+            _add_run(*sides, Tiles.of(values, run).arrays, references, totals, sums, weights)
     means = _divide_and_transpose(sums, totals)
     log_totals = references.astype(np.float64) * math.log(2) + np.log(totals)
     return means.reshape(n_strips * LANES, n_genes)[:n_rows], log_totals.ravel()[:n_rows]
@@ -104,7 +95,7 @@ def _add_run(
                 _raise_references(pairs, references[strip], totals[strip], sums[strip])
                 total = _fill_weights(pairs, references[strip], weights)
             totals[strip] += total
-            add_tile(tiles, tile, weights, sums[strip])
+            add_to_genes(tiles, tile, weights, sums[strip], 0)
 
 
 @njit(cache=True, nogil=True)

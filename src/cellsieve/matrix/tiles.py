@@ -1,0 +1,50 @@
+"""Sparse rows as tiles in sliced ELLPACK form, for products that use each value many times.
+
+Such products wait on loads, not on arithmetic, so the form is the one that needs the fewest. A
+tile is so few rows that a strip of `TILE_LANES` numbers for each stays in the nearest cache. A
+slice is three of its genes with about as many entries, whose strips all stay in registers. Each
+step of a slice is four words: a value for each gene, and their three rows packed into one.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..compute import Block
+from .sources import Matrix
+
+#: Three genes' strips take twelve of the sixteen registers that most processors have.
+TILE_LANES = 32
+ROW_BITS = 10
+# Each gene needs enough entries in a tile to pay for loading its strip.
+_ROWS, _ENTRIES_A_GENE = (256, 1 << ROW_BITS), 25
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """A block of sparse rows, cut into tiles of `size` rows."""
+
+    shape: tuple[int, int]
+    size: int
+    #: What `tile_kernels.slice_tiles` returns.
+    arrays: tuple[Any, Any]
+
+    @classmethod
+    def of(cls, values: Matrix, rows: Block | None = None) -> Self:
+        """Make it from a CSR matrix, or from some of its rows."""
+        from .tile_kernels import slice_tiles
+
+        rows, size = Block(0, values.shape[0]) if rows is None else rows, tile_rows(values)
+        # One signature, so that the loop is compiled once.
+        indptr = values.indptr[rows.start : rows.stop + 1].astype(np.int64)
+        genes = np.require(values.indices, np.int32, ["C", "W"])
+        data = np.require(values.data, np.float32, ["C", "W"])
+        arrays = slice_tiles(indptr, genes, data, size, values.shape[1])
+        return cls((len(rows), values.shape[1]), size, arrays)
+
+
+def tile_rows(values: Matrix) -> int:
+    """Return how many rows of a CSR matrix make a tile."""
+    n_rows, n_genes = values.shape
+    return int(np.clip(_ENTRIES_A_GENE * n_rows * n_genes // max(values.nnz, 1), *_ROWS))
