@@ -9,7 +9,7 @@ from scipy import sparse
 import cellsieve as cs
 from cellsieve.cli import main
 from cellsieve.filtering._residuals import Residuals
-from cellsieve.kernels import Mapping
+from cellsieve.kernels import Knn, Mapping
 from cellsieve.results import PcaResult
 from cellsieve.store import MatrixRef, open_cells
 from tests.filtering import formulas as f
@@ -109,3 +109,32 @@ def test_the_users_components_are_not_replaced_or_taken_for_ours(adata):
 def test_values_without_variance_are_refused():
     with pytest.raises(cs.InputError, match="no components"):
         cs.pca(ad.AnnData(np.zeros((20, 5))))
+
+
+@pytest.mark.parametrize("kernel", [None, Mapping("donor"), Knn("at")], ids=repr)
+def test_many_sparse_genes_with_components_in_rare_ones(kernel):
+    """Large enough to be held as tiles. Genes that are high in all cells vary little here."""
+    rng = np.random.default_rng(0)
+    values = rng.random((1500, 3100)) * (rng.random((1500, 3100)) < 0.05)
+    values[:, :100] += 5
+    for number in range(N_COMPS):
+        values[number::75, 200 + 10 * number : 210 + 10 * number] = 12 - 2 * number
+    obs = {"donor": rng.choice(list("abc"), 1500)}
+    adata = ad.AnnData(sparse.csr_matrix(values, dtype=np.float32), obs=obs)
+    adata.obsm["at"] = rng.normal(size=(1500, 5))
+    options = {"n_comps": N_COMPS, "key_added": "found", "executor": cs.Threads(2)}
+    if kernel is None:
+        cs.pca(adata, normalize=False, **options)
+    else:
+        cs.sift(adata, kernel, normalize=False, lazy=True)
+        cs.pca(adata, layer="sift", **options)
+        cs.sift(adata, kernel, normalize=False, key_added="dense")
+        values = adata.layers["dense"]
+    left, singular, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    np.testing.assert_allclose(
+        adata.uns["found"]["variance"], singular[:N_COMPS] ** 2 / 1499, rtol=1e-3
+    )
+    assert (
+        np.abs((adata.obsm["found"] * left[:, :N_COMPS]).sum(axis=0) / singular[:N_COMPS]).min()
+        > 0.999
+    )

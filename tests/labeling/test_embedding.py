@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from cellsieve.compute import Block, Threads
+from cellsieve.decomposition import random_start
 from cellsieve.decomposition._pca import MAX_GENES_IN_GRAM
 from cellsieve.decomposition.embedding import embed
 from cellsieve.decomposition.krylov import leading_eigenvectors
@@ -63,7 +64,8 @@ def test_eigenvalues_at_any_size_and_rank(size, rank, count):
     truth = np.linspace(9, 1, min(size, rank))
     axes = np.linalg.qr(rng.normal(size=(size, len(truth))))[0]
     matrix = (axes * truth @ axes.T).astype(np.float32)
-    values, vectors = leading_eigenvectors(lambda block: matrix @ block, size, count, rng)
+    start = random_start(size, count, rng)
+    values, vectors = leading_eigenvectors(lambda block: matrix @ block, start, count)
     np.testing.assert_allclose(values, truth[:count], rtol=0.01)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(len(values)), atol=1e-4)
 

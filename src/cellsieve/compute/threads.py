@@ -1,12 +1,14 @@
 """The default executor: threads in this process."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ..errors import InputError
 from .executor import Device, Executor, Item, Pool, Result
@@ -64,6 +66,12 @@ class Threads(Executor):
             yield Pool(lambda item: pool.submit(function, item))
 
 
+@lru_cache(maxsize=1)
+def _libraries(_n_modules: int) -> ThreadpoolController:
+    """Looking for libraries takes longer than a small pass, and only an import brings new ones."""
+    return ThreadpoolController()
+
+
 class _OneBlasThread:
     """Keep BLAS from crowding the cores. The limit is process-wide, so its holders are counted."""
 
@@ -75,7 +83,9 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._limit.enter_context(threadpool_limits(1, user_api="blas"))
+                self._limit.enter_context(
+                    _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+                )
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:

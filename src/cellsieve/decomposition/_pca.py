@@ -21,7 +21,7 @@ from ..matrix import (
     times,
     transposed_times,
 )
-from .krylov import leading_eigenvectors
+from .krylov import leading_eigenvectors, random_start
 from .scaling import column_sums
 
 Floats = NDArray[np.float32]
@@ -58,8 +58,8 @@ def pca(
     else:
         source = held(source, ctx)
         multiply = _through_passes(source, ctx, genes)
-    rng = np.random.default_rng(ctx.seed)
-    _, vectors = leading_eigenvectors(multiply, len(genes), n_components, rng)
+    start = random_start(len(genes), n_components, np.random.default_rng(ctx.seed))
+    _, vectors = leading_eigenvectors(multiply, start, n_components)
     loadings = _on_all_genes(vectors, genes, source)
     width = loadings.shape[1]
     coordinates = map_rows(source, _project, ctx, loadings, width=width, label="Projecting cells")

@@ -14,23 +14,28 @@ _MIN_WIDTH = 16
 _NOISE = 2e-6
 
 
+def random_start(size: int, count: int, rng: np.random.Generator, lanes: int = 1) -> Matrix:
+    """Return vectors from which to look for `count` eigenvectors: a few more than that.
+
+    Where products are made for `lanes` columns at a time, all but the last of them are filled.
+    """
+    width = max(count + _SPARE_COLUMNS, _MIN_WIDTH) // lanes * lanes + lanes - 1
+    return rng.standard_normal((size, min(width, size)), dtype=np.float32)
+
+
 def leading_eigenvectors(
-    multiply: Callable[[Matrix], Matrix],
-    size: int,
-    count: int,
-    rng: np.random.Generator,
-    min_gain: float = 2e-3,
+    multiply: Callable[[Matrix], Matrix], vectors: Matrix, count: int, min_gain: float = 2e-3
 ) -> tuple[NDArray[np.float64], Matrix]:
-    """Decompose a positive semi-definite matrix by block Lanczos iteration.
+    """Decompose a positive semi-definite matrix by block Lanczos iteration from these `vectors`.
 
     Each product may be a pass over the data, and this needs far fewer than subspace iteration.
     It stops once a product adds less than `min_gain` to the wanted eigenvalues, on average.
     Returns eigenvalues, largest first, and their vectors: fewer than `count` if the rank is lower.
     """
-    width = min(max(count + _SPARE_COLUMNS, _MIN_WIDTH), size)
-    basis = np.empty((size, min(width * MAX_PRODUCTS, size)), dtype=np.float32, order="F")
-    projected = np.zeros((basis.shape[1],) * 2)
-    block = _orthonormal(rng.standard_normal((size, width), dtype=np.float32), 0)
+    size, width = vectors.shape
+    basis: Matrix = np.empty((size, min(width * MAX_PRODUCTS, size)), dtype=np.float32, order="F")
+    projected: NDArray[np.float64] = np.zeros((basis.shape[1],) * 2)
+    block = _orthonormal(vectors, 0)
     used, previous = 0, np.zeros(0)
     for _ in range(MAX_PRODUCTS):
         start, used = used, used + block.shape[1]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import ONE_BLAS_THREAD, Block, Device, device_turn, to_device, to_host
-from ..decomposition import Components, leading_eigenvectors
+from ..decomposition import Components, leading_eigenvectors, random_start
 from ..matrix import (
     Context,
     Matrix,
@@ -52,11 +52,13 @@ def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Compo
         product = products.scatter_times(padded, f"Finding components, round {next(rounds)}")
         return product[:, : vectors.shape[1]].astype(np.float32)
 
-    rng = np.random.default_rng(ctx.seed)
+    start = random_start(residuals.shape[1], n_components, np.random.default_rng(ctx.seed), _LANES)
+    if kernel.table is not None and kernel.table.any():
+        # Genes that are expressed more vary more, and leaning to them saves about a round.
+        levels = np.abs(kernel.table).mean(axis=0)
+        start *= 1 + levels[:, None] / levels.mean()
     with ONE_BLAS_THREAD:  # Between passes, idle BLAS threads would spin on the workers' cores.
-        _, loadings = leading_eigenvectors(
-            scatter_times, residuals.shape[1], n_components, rng, _MIN_GAIN
-        )
+        _, loadings = leading_eigenvectors(scatter_times, start, n_components, _MIN_GAIN)
     coordinates = products.times(loadings, "Projecting cells")
     offset = coordinates.mean(axis=0, dtype=np.float64).astype(np.float32)
     coordinates -= offset
@@ -84,9 +86,10 @@ class _ThroughStates:
         of_genes, of_states = sum_blocks(
             self.values, _there_and_back, self.ctx, *shared, label=label
         )
-        product = of_genes - self.means.T @ of_states
-        sums = product[:, -1]
-        return np.asarray(product - np.outer(sums, sums @ vectors / self.values.shape[0]))
+        sums = of_genes[:, -1] - self.means.T @ of_states[:, -1]
+        center = sums @ vectors / self.values.shape[0]
+        of_genes -= np.vstack([self.means, sums]).T @ np.vstack([of_states, center])
+        return of_genes
 
     def _shared(self, vectors: Narrow) -> tuple[Narrow, Source, Narrow]:
         return vectors, self.given_cell, self.means @ vectors

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 from scipy.special import expit
 
-from ..decomposition import leading_eigenvectors, varimax
+from ..decomposition import leading_eigenvectors, random_start, varimax
 from ..matrix import Context, Matrix, dense, times, transposed_times
 from ..results import Design
 from ..stats import Floats, group_sums, shrinkage_factors
@@ -205,9 +205,8 @@ class Learner:
             return transposed_times(x, self.within(self.within(times(x, vectors))))
 
         most = n_pcs or max(min(MAX_COMPONENTS, n_cells // 8, n_genes // 2), 1)
-        sizes, axes = leading_eigenvectors(
-            scatter_times, n_genes, most, np.random.default_rng(seed)
-        )
+        start = random_start(n_genes, most, np.random.default_rng(seed))
+        sizes, axes = leading_eigenvectors(scatter_times, start, most)
         if n_pcs is not None:
             return axes
         # Marchenko and Pastur's edge, for the variance of a gene beyond the components.

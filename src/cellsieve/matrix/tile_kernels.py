@@ -13,13 +13,22 @@ _GENES, _WORDS = 3, 4
 _SLICES_AHEAD, _FLOATS_A_LINE = 4, 16
 
 
-@njit(cache=True, nogil=True)
 def slice_tiles(indptr: Any, genes: Any, data: Any, size: int, n_genes: int) -> Any:
     """Turn CSR rows into tiles of `size` rows.
 
     Returns tiles × slices × (three genes, the step that the slice ends before), and the steps.
     A gene with fewer entries than its slice has steps is filled up with zeros.
     """
+    slices, next_words, n_steps = _plan_slices(indptr, genes, size, n_genes)
+    # NumPy asks for huge pages, and numba does not. The last step is only read ahead.
+    words = np.zeros((n_steps + 1) * _WORDS, np.uint32)
+    _fill_steps(indptr, genes, data, size, next_words, words)
+    return slices, words
+
+
+@njit(cache=True, nogil=True)
+def _plan_slices(indptr: Any, genes: Any, size: int, n_genes: int) -> Any:
+    """Return the slices, each gene's first word in each tile, and the number of steps."""
     n_tiles, n_slices = -(-(len(indptr) - 1) // size), -(-n_genes // _GENES)
     slices = np.zeros((n_tiles, n_slices + _SLICES_AHEAD, _WORDS), np.uint32)
     next_words = np.empty((n_tiles, n_genes), np.uint32)
@@ -36,7 +45,11 @@ def slice_tiles(indptr: Any, genes: Any, data: Any, size: int, n_genes: int) -> 
                 slices[tile, number, _GENES] = n_steps
             slices[tile, number, place] = gene
             next_words[tile, gene] = first * _WORDS + place
-    words = np.zeros((n_steps + 1) * _WORDS, np.uint32)
+    return slices, next_words, n_steps
+
+
+@njit(cache=True, nogil=True)
+def _fill_steps(indptr: Any, genes: Any, data: Any, size: int, next_words: Any, words: Any) -> None:
     values = words.view(np.float32)
     for row in range(len(indptr) - 1):
         nexts, inside = next_words[row // size], np.uint32(row % size)
@@ -46,7 +59,6 @@ def slice_tiles(indptr: Any, genes: Any, data: Any, size: int, n_genes: int) -> 
             nexts[gene] = word + _WORDS
             values[word] = data[entry]
             words[np.uint32(word | _GENES)] |= inside << (word & _GENES) * ROW_BITS
-    return slices, words
 
 
 @njit(cache=True, nogil=True)

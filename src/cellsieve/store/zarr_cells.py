@@ -112,7 +112,7 @@ class ZarrCells(Cells):
     @cached_property
     def var_names(self) -> pd.Index:
         names: Any = self._load(self._index("var"))
-        self.remember("var_names", list(names))
+        self.remember("var_names", "\n".join(map(str, names)))
         return pd.Index(names, name=self.index_name("var"))
 
     @property
