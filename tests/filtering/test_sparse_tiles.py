@@ -8,6 +8,7 @@ from scipy import sparse
 import cellsieve as cs
 from cellsieve.filtering.operators import sparse_tiles
 from cellsieve.kernels import Distance
+from cellsieve.matrix import Tiles
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close
 
@@ -90,3 +91,15 @@ def test_sources_that_lie_together_are_shared_among_the_workers(calls):
     cs.sift(adata, Distance("at", length_scale=1), source=source, executor=cs.Threads(2))
     assert sum(calls) == 1200
     assert max(calls) <= 600
+
+
+def test_targets_that_fit_in_memory_are_cut_into_tiles_once(calls, monkeypatch):
+    monkeypatch.setattr("cellsieve.matrix.products._MIN_ENTRIES", 0)
+    cut, of = [], Tiles.of
+    monkeypatch.setattr(Tiles, "of", lambda values: cut.append(values.shape[0]) or of(values))
+    adata = make(1100)
+    cs.sift(adata, Distance("at", length_scale=1), executor=cs.Threads(2, block_bytes=30_000))
+    weights = f.distance(adata.obsm["at"], 1)
+    assert_close(adata.layers["sift"], f.residuals(f.array(adata.X), weights))
+    assert len(calls) > 1
+    assert sum(cut) == adata.n_obs

@@ -42,6 +42,5 @@ from .strips import wilcoxon_scores as wilcoxon_scores
 from .tile_kernels import add_to_genes as add_to_genes
 from .tiles import TILE_LANES as TILE_LANES
 from .tiles import Tiles as Tiles
-from .tiles import tile_rows as tile_rows
 from .value_range import Normalize as Normalize
 from .value_range import ValueRange as ValueRange

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..compute import Block
 from .sources import Matrix
 
 #: Three genes' strips take twelve of the sixteen registers that most processors have.
@@ -27,24 +26,19 @@ class Tiles:
 
     shape: tuple[int, int]
     size: int
+    n_entries: int
     #: What `tile_kernels.slice_tiles` returns.
     arrays: tuple[Any, Any]
 
     @classmethod
-    def of(cls, values: Matrix, rows: Block | None = None) -> Self:
-        """Make it from a CSR matrix, or from some of its rows."""
+    def of(cls, values: Matrix) -> Self:
+        """Make it from a CSR matrix."""
         from .tile_kernels import slice_tiles
 
-        rows, size = Block(0, values.shape[0]) if rows is None else rows, tile_rows(values)
-        # One signature, so that the loop is compiled once.
-        indptr = values.indptr[rows.start : rows.stop + 1].astype(np.int64)
+        n_rows, n_genes = values.shape
+        size = int(np.clip(_ENTRIES_A_GENE * n_rows * n_genes // max(values.nnz, 1), *_ROWS))
+        # One signature, so that the loops are compiled once.
         genes = np.require(values.indices, np.int32, ["C", "W"])
         data = np.require(values.data, np.float32, ["C", "W"])
-        arrays = slice_tiles(indptr, genes, data, size, values.shape[1])
-        return cls((len(rows), values.shape[1]), size, arrays)
-
-
-def tile_rows(values: Matrix) -> int:
-    """Return how many rows of a CSR matrix make a tile."""
-    n_rows, n_genes = values.shape
-    return int(np.clip(_ENTRIES_A_GENE * n_rows * n_genes // max(values.nnz, 1), *_ROWS))
+        arrays = slice_tiles(values.indptr.astype(np.int64), genes, data, size, n_genes)
+        return cls((n_rows, n_genes), size, values.nnz, arrays)

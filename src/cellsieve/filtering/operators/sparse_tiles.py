@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from ...compute import check_cancelled, even_blocks
 from ...kernels import Metric
 from ...matrix import TILE_LANES as LANES
-from ...matrix import Tiles, add_to_genes, aligned_zeros, tile_rows
+from ...matrix import Tiles, add_to_genes, aligned_zeros
 from ...matrix import vectors as v
 
 # All strips pass over a run of tiles, which stays in the last cache. A job can stop between runs.
-_ENTRIES_A_RUN, _MAX_TILES_A_RUN = 1_500_000, 32
+_ENTRIES_A_RUN, _MAX_TILES_A_RUN = 1_000_000, 32
 # Logs are to base 2.
 _MIN_LOG = np.float32(-86)
 # Weights may outgrow their row's reference by this much before the row is scaled down.
@@ -41,7 +41,7 @@ def sparse_weighted_means(
     metric: Metric,
     dtype: Any,
 ) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    """Return what `weighted_means` does, for blocks whose values are CSR.
+    """Return what `weighted_means` does, for blocks whose values are CSR or `Tiles`.
 
     Distances are computed in `dtype`.
     """
@@ -60,13 +60,13 @@ def sparse_weighted_means(
         else:  # x·y − |y|²/2 is −|x − y|²/2 up to a constant of the source.
             near = np.column_stack([targets, (targets**2).sum(axis=1) / -2])
         near = np.ascontiguousarray(near, dtype)
-        size = tile_rows(values)
-        weights = aligned_zeros(size, LANES)
-        n_tiles = _ENTRIES_A_RUN * len(targets) // (size * max(values.nnz, 1))
-        for run in even_blocks(len(targets), size * int(np.clip(n_tiles, 1, _MAX_TILES_A_RUN))):
+        tiles = values if isinstance(values, Tiles) else Tiles.of(values)
+        weights, n_tiles = aligned_zeros(tiles.size, LANES), -(-len(targets) // tiles.size)
+        a_run = np.clip(_ENTRIES_A_RUN * n_tiles // max(tiles.n_entries, 1), 1, _MAX_TILES_A_RUN)
+        sides = places, near, selves - start, manhattan
+        for run in even_blocks(n_tiles, int(a_run)):
             check_cancelled()
-            sides = places, near[run.rows], selves - (start + run.start), manhattan
-            _add_run(*sides, Tiles.of(values, run).arrays, references, totals, sums, weights)
+            _add_run(*sides, tiles.arrays, run.start, run.stop, references, totals, sums, weights)
     means = _divide_and_transpose(sums, totals)
     log_totals = references.astype(np.float64) * math.log(2) + np.log(totals)
     return means.reshape(n_strips * LANES, n_genes)[:n_rows], log_totals.ravel()[:n_rows]
@@ -79,15 +79,18 @@ def _add_run(
     left_out: Any,
     manhattan: bool,
     tiles: Any,
+    start: int,
+    stop: int,
     references: Any,
     totals: Any,
     sums: Any,
     weights: Any,
 ) -> None:
-    """Add these targets to the `totals` and `sums` of each strip of sources."""
+    """Add the tiles from `start` to `stop` to the `totals` and `sums` of each strip of sources."""
     size = len(weights)
     for strip in range(len(sums)):
-        for tile, first in enumerate(range(0, len(targets), size)):
+        for tile in range(start, stop):
+            first = tile * size
             near = targets[first : first + size]
             pairs = places[strip], near, _barred(left_out[strip], first, near), manhattan
             total = _fill_weights(pairs, references[strip], weights)

@@ -19,7 +19,7 @@ from ...compute import (
 )
 from ...gpu import near_rows
 from ...kernels import Decay, Metric
-from ...matrix import Context, Matrix, MemorySource, Rows, Source, cache, copy_bytes
+from ...matrix import Context, Matrix, MemorySource, Rows, Source, cache, copy_bytes, held
 from .base import (
     ComputedRows,
     KernelOperator,
@@ -103,10 +103,12 @@ class TileOperator(KernelOperator):
             sources = self.sources, self.own, near
             columns = len(dense_blocks(targets, ctx.executor, size=2)[0])
             return gpu_means(sources, streamed, columns, ctx, exact=self.exact)
-        stays_sparse = streamed.sparse_dtype is not None
-        blocks = (
-            readable.blocks(ctx.executor) if stays_sparse else dense_blocks(targets, ctx.executor)
-        )
+        if streamed.sparse_dtype is None:
+            blocks = dense_blocks(targets, ctx.executor)
+        else:
+            # Otherwise each block of sources cuts the same tiles again.
+            streamed = replace(streamed, values=held(readable, ctx) if copy else readable)
+            blocks = streamed.values.blocks(ctx.executor)
         return _TileMeans(RowArrays(ctx.scratch, self.sources, self.own), streamed, blocks)
 
     def times(self, narrow: Narrow, ctx: Context) -> Narrow:
