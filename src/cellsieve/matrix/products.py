@@ -1,13 +1,13 @@
 """Products of a block of rows with a narrow dense matrix, in float32 and on either device."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..compute import even_blocks
 from .sources import Matrix
 from .tiles import TILE_LANES, Tiles
 
@@ -26,7 +26,7 @@ def times(block: Matrix | Tiles, narrow: Any) -> Any:
         return block @ narrow
     from .product_kernels import csr_times
 
-    return _product(partial(csr_times, _parts(block)), narrow, block.shape, _LANES)
+    return _product(csr_times, block, narrow, block.shape)
 
 
 def transposed_times(block: Matrix | Tiles, narrow: Any) -> Any:
@@ -39,7 +39,7 @@ def transposed_times(block: Matrix | Tiles, narrow: Any) -> Any:
         return block.T @ narrow
     from .product_kernels import csr_transposed_times
 
-    return _product(partial(csr_transposed_times, _parts(block)), narrow, block.shape[::-1], _LANES)
+    return _product(csr_transposed_times, block, narrow, block.shape[::-1])
 
 
 def for_many_products(block: Matrix) -> Matrix | Tiles:
@@ -55,17 +55,24 @@ def aligned_zeros(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
     return memory[first : first + size].reshape(shape)
 
 
-def _product(loop: Any, narrow: Any, shape: tuple[int, int], lanes: int) -> Any:
+def _product(loop: Any, block: Matrix, narrow: Any, shape: tuple[int, int]) -> Any:
     width = narrow.shape[1]
-    padded, result = (aligned_zeros(rows, -(-width // lanes) * lanes) for rows in shape[::-1])
+    padded, result = (aligned_zeros(rows, -(-width // _LANES) * _LANES) for rows in shape[::-1])
     padded[:, :width] = narrow
-    loop(padded, result)
+    loop(_parts(block), padded, result)
     return np.ascontiguousarray(result[:, :width])
 
 
 def _tile_product(loop: Any, block: Tiles, narrow: Any, shape: tuple[int, int]) -> Any:
-    strips = aligned_zeros(block.size, TILE_LANES)
-    return _product(partial(loop, block.arrays, strips=strips), narrow, shape, TILE_LANES)
+    parts = even_blocks(narrow.shape[1], TILE_LANES)
+    strips, result = (aligned_zeros(len(parts), rows, TILE_LANES) for rows in shape[::-1])
+    for strip, part in zip(strips, parts, strict=True):
+        strip[:, : len(part)] = narrow[:, part.rows]
+    loop(block.arrays, block.size, strips, result)
+    product = np.empty((shape[0], narrow.shape[1]), np.float32)
+    for strip, part in zip(result, parts, strict=True):
+        product[:, part.rows] = strip[:, : len(part)]
+    return product
 
 
 def _is_worth_compiling(block: Matrix) -> bool:

@@ -73,40 +73,33 @@ def _fullest_first(counts: Any) -> Any:
 
 
 @njit(cache=True, nogil=True)
-def tiles_times(tiles: Any, narrow: Any, result: Any, strips: Any) -> None:
-    """Write the product to `result`. `strips` is room for those of one tile."""
-    for tile, first in enumerate(range(0, len(result), len(strips))):
-        for column in range(0, result.shape[1], LANES):
-            strips[:] = 0
-            _add_to_rows(tiles, tile, strips, narrow, column)
-            for row in range(min(len(strips), len(result) - first)):
-                strip = v.load(strips, row * LANES, LANES)
-                v.store(result, (first + row) * result.shape[1] + column, strip)
+def tiles_times(tiles: Any, size: int, narrow: Any, result: Any) -> None:
+    """Add the product to `result`. It and `narrow` are strips × rows × lanes."""
+    for strip in range(len(result)):
+        for tile in range(len(tiles[0])):
+            _add_to_rows(tiles, tile, result[strip, tile * size :], narrow[strip])
 
 
 @njit(cache=True, nogil=True)
-def tiles_transposed_times(tiles: Any, narrow: Any, result: Any, strips: Any) -> None:
-    """Add the product to `result`. `strips` is room for those of one tile."""
-    for tile, first in enumerate(range(0, len(narrow), len(strips))):
-        for column in range(0, result.shape[1], LANES):
-            for row in range(min(len(strips), len(narrow) - first)):
-                strip = v.load(narrow, (first + row) * narrow.shape[1] + column, LANES)
-                v.store(strips, row * LANES, strip)
-            add_to_genes(tiles, tile, strips, result, column)
+def tiles_transposed_times(tiles: Any, size: int, narrow: Any, result: Any) -> None:
+    """Add the product to `result`. It and `narrow` are strips × rows × lanes."""
+    for strip in range(len(result)):
+        for tile in range(len(tiles[0])):
+            add_to_genes(tiles, tile, narrow[strip, tile * size :], result[strip])
 
 
 @njit(cache=True, nogil=True)
-def add_to_genes(tiles: Any, tile: int, of_rows: Any, of_genes: Any, column: int) -> None:
-    """Add each value times its row's strip to its gene's strip, which begins at `column`."""
+def add_to_genes(tiles: Any, tile: int, of_rows: Any, of_genes: Any) -> None:
+    """Add each value times its row's strip to its gene's strip."""
     v.keep_apart()
     slices, words = tiles
-    values, width, start = words.view(np.float32), of_genes.shape[1], _first_step(slices, tile)
+    values, start = words.view(np.float32), _first_step(slices, tile)
     coming = words[start * _WORDS + _GENES]
     for number in range(slices.shape[1] - _SLICES_AHEAD):
         stop = np.int64(slices[tile, number, _GENES])
         if stop == start:
             break
-        _prefetch(slices, tile, number, of_genes, column)
+        _prefetch(slices, tile, number, of_genes)
         first = second = third = v.zeros(of_genes, LANES)
         for step in range(start, stop):
             three = v.repeated(v.load(values, step * _WORDS, _WORDS), LANES)
@@ -115,26 +108,26 @@ def add_to_genes(tiles: Any, tile: int, of_rows: Any, of_genes: Any, column: int
             first += v.spread(three, 0) * v.load(of_rows, _strip(rows, 0), LANES)
             second += v.spread(three, 1) * v.load(of_rows, _strip(rows, 1), LANES)
             third += v.spread(three, 2) * v.load(of_rows, _strip(rows, 2), LANES)
-        v.add(of_genes, slices[tile, number, 0] * width + column, first)
-        v.add(of_genes, slices[tile, number, 1] * width + column, second)
-        v.add(of_genes, slices[tile, number, 2] * width + column, third)
+        v.add(of_genes, slices[tile, number, 0] * LANES, first)
+        v.add(of_genes, slices[tile, number, 1] * LANES, second)
+        v.add(of_genes, slices[tile, number, 2] * LANES, third)
         start = stop
 
 
 @njit(cache=True, nogil=True)
-def _add_to_rows(tiles: Any, tile: int, of_rows: Any, of_genes: Any, column: int) -> None:
-    """Add each value times its gene's strip, which begins at `column`, to its row's strip."""
+def _add_to_rows(tiles: Any, tile: int, of_rows: Any, of_genes: Any) -> None:
+    """Add each value times its gene's strip to its row's strip."""
     v.keep_apart()
     slices, words = tiles
-    values, width, start = words.view(np.float32), of_genes.shape[1], _first_step(slices, tile)
+    values, start = words.view(np.float32), _first_step(slices, tile)
     for number in range(slices.shape[1] - _SLICES_AHEAD):
         stop = np.int64(slices[tile, number, _GENES])
         if stop == start:
             break
-        _prefetch(slices, tile, number, of_genes, column)
-        first = v.load(of_genes, slices[tile, number, 0] * width + column, LANES)
-        second = v.load(of_genes, slices[tile, number, 1] * width + column, LANES)
-        third = v.load(of_genes, slices[tile, number, 2] * width + column, LANES)
+        _prefetch(slices, tile, number, of_genes)
+        first = v.load(of_genes, slices[tile, number, 0] * LANES, LANES)
+        second = v.load(of_genes, slices[tile, number, 1] * LANES, LANES)
+        third = v.load(of_genes, slices[tile, number, 2] * LANES, LANES)
         for word in range(start * _WORDS, stop * _WORDS, _WORDS):
             rows = words[np.uint64(word + _GENES)]
             v.add(of_rows, _strip(rows, 0), first * values[np.uint64(word)])
@@ -149,10 +142,10 @@ def _first_step(slices: Any, tile: int) -> Any:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _prefetch(slices: Any, tile: int, number: int, of_genes: Any, column: int) -> None:
+def _prefetch(slices: Any, tile: int, number: int, of_genes: Any) -> None:
     """Ask for the strips of a later slice, whose genes the processor cannot foresee."""
     for place in range(_GENES):
-        first = slices[tile, number + _SLICES_AHEAD, place] * of_genes.shape[1] + column
+        first = slices[tile, number + _SLICES_AHEAD, place] * LANES
         for lane in range(0, LANES, _FLOATS_A_LINE):
             v.prefetch(of_genes, first + lane)
 

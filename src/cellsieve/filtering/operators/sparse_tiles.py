@@ -98,7 +98,7 @@ def _add_run(
                 _raise_references(pairs, references[strip], totals[strip], sums[strip])
                 total = _fill_weights(pairs, references[strip], weights)
             totals[strip] += total
-            add_to_genes(tiles, tile, weights, sums[strip], 0)
+            add_to_genes(tiles, tile, weights, sums[strip])
 
 
 @njit(cache=True, nogil=True)
