@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..compute import even_blocks
 from .sources import Matrix
-from .tiles import TILE_LANES, Tiles
+from .tiles import TILE_LANES, Tiles, csr_arrays
 
 # Below this, SciPy ends before numba has been imported.
 _MIN_ENTRIES = 50_000
@@ -59,7 +59,7 @@ def _product(loop: Any, block: Matrix, narrow: Any, shape: tuple[int, int]) -> A
     width = narrow.shape[1]
     padded, result = (aligned_zeros(rows, -(-width // _LANES) * _LANES) for rows in shape[::-1])
     padded[:, :width] = narrow
-    loop(_parts(block), padded, result)
+    loop(csr_arrays(block), padded, result)
     return np.ascontiguousarray(result[:, :width])
 
 
@@ -77,9 +77,3 @@ def _tile_product(loop: Any, block: Tiles, narrow: Any, shape: tuple[int, int]) 
 
 def _is_worth_compiling(block: Matrix) -> bool:
     return bool(sparse.issparse(block) and block.format == "csr" and block.nnz >= _MIN_ENTRIES)
-
-
-def _parts(block: Matrix) -> tuple[Any, Any, Any]:
-    """One signature, so that each loop is compiled once."""
-    data, indices = np.asarray(block.data, np.float32), np.asarray(block.indices, np.int32)
-    return data, indices, block.indptr.astype(np.int64)

@@ -37,8 +37,12 @@ class Tiles:
 
         n_rows, n_genes = values.shape
         size = int(np.clip(_ENTRIES_A_GENE * n_rows * n_genes // max(values.nnz, 1), *_ROWS))
-        # One signature, so that the loops are compiled once.
-        genes = np.require(values.indices, np.int32, ["C", "W"])
-        data = np.require(values.data, np.float32, ["C", "W"])
-        arrays = slice_tiles(values.indptr.astype(np.int64), genes, data, size, n_genes)
+        data, genes, indptr = csr_arrays(values)
+        arrays = slice_tiles(indptr, genes, data, size, n_genes)
         return cls((n_rows, n_genes), size, values.nnz, arrays)
+
+
+def csr_arrays(block: Matrix) -> tuple[Any, Any, Any]:
+    """Return values, columns and row starts in the types that the loops are compiled for."""
+    data, indices = np.asarray(block.data, np.float32), np.asarray(block.indices, np.int32)
+    return data, indices, block.indptr.astype(np.int64)
