@@ -15,6 +15,7 @@ from .executor import Pool as Pool
 from .executor import Result as Result
 from .executor import announce_writing as announce_writing
 from .executor import before_writing as before_writing
+from .jit import compiled as compiled
 from .location import Location as Location
 from .monitor import Monitor as Monitor
 from .monitor import Progress as Progress

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..compute import compiled
 from ..matrix import vectors as v
 
 # Rows are solved side by side, this many at a time, in vector registers.
@@ -13,7 +13,7 @@ _SWEEPS = 8
 _TINY = 1e-12
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def coordinate_descent(gram: Any, cross: Any, solution: Any) -> None:
     """Move `solution` towards the non-negative one of `solution @ gram = cross`, in place."""
     n_factors = len(gram)

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from ..compute import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def add_rows(data: Any, indices: Any, indptr: Any, group: Any, weights: Any, sums: Any) -> None:
     """Add CSR rows to `sums`, groups × genes × the terms of `add_moments`."""
     for row in range(len(group)):

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from ..compute import compiled
 
 _LOG_BASES = (1.0, math.log(2), math.log(10))
 _MAX_SMALLEST_COUNT = 8
@@ -14,7 +15,7 @@ _MAX_EXACT = 64
 _N_SMALL = 5
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def recover_counts(data: Any, indptr: Any, total: Any, unit: Any, log_base: Any) -> None:
     """Find, for each CSR row of logs, the unit of which its values are whole multiples."""
     for row in range(len(total)):
@@ -37,7 +38,7 @@ def recover_counts(data: Any, indptr: Any, total: Any, unit: Any, log_base: Any)
                 break
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _uniform(state: Any) -> float:
     """SplitMix64's output function."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -45,7 +46,7 @@ def _uniform(state: Any) -> float:
     return float((state ^ (state >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def thin_entries(
     data: Any,
     indices: Any,

@@ -7,13 +7,13 @@ row's entries go by.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..compute import compiled
 from . import vectors as v
 
 
 def _gather(lanes: int) -> Any:
-    @njit(inline="always")
+    @compiled(inline="always")
     def add(entries: Any, narrow: Any, result: Any, row: int, column: int) -> None:
         data, indices, indptr = entries
         width, total = result.shape[1], v.zeros(result, lanes)
@@ -25,7 +25,7 @@ def _gather(lanes: int) -> Any:
 
 
 def _scatter(lanes: int) -> Any:
-    @njit(inline="always")
+    @compiled(inline="always")
     def add(entries: Any, narrow: Any, result: Any, row: int, column: int) -> None:
         data, indices, indptr = entries
         width = result.shape[1]
@@ -41,7 +41,7 @@ _gather_64, _gather_32, _gather_16 = map(_gather, (64, 32, 16))
 _scatter_64, _scatter_32, _scatter_16 = map(_scatter, (64, 32, 16))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def csr_times(entries: Any, narrow: Any, result: Any) -> None:
     """Add the product to `result`."""
     width = result.shape[1]
@@ -54,7 +54,7 @@ def csr_times(entries: Any, narrow: Any, result: Any) -> None:
             _gather_16(entries, narrow, result, row, width - 16)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def csr_transposed_times(entries: Any, narrow: Any, result: Any) -> None:
     """Add the product to `result`."""
     width = result.shape[1]

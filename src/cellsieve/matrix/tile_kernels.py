@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..compute import compiled
 from . import vectors as v
 from .tiles import ROW_BITS
 from .tiles import TILE_LANES as LANES
@@ -26,7 +26,7 @@ def slice_tiles(indptr: Any, genes: Any, data: Any, size: int, n_genes: int) -> 
     return slices, words
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _plan_slices(indptr: Any, genes: Any, size: int, n_genes: int) -> Any:
     """Return the slices, each gene's first word in each tile, and the number of steps."""
     n_tiles, n_slices = -(-(len(indptr) - 1) // size), -(-n_genes // _GENES)
@@ -48,7 +48,7 @@ def _plan_slices(indptr: Any, genes: Any, size: int, n_genes: int) -> Any:
     return slices, next_words, n_steps
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill_steps(indptr: Any, genes: Any, data: Any, size: int, next_words: Any, words: Any) -> None:
     values = words.view(np.float32)
     for row in range(len(indptr) - 1):
@@ -61,7 +61,7 @@ def _fill_steps(indptr: Any, genes: Any, data: Any, size: int, next_words: Any, 
             words[np.uint32(word | _GENES)] |= inside << (word & _GENES) * ROW_BITS
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fullest_first(counts: Any) -> Any:
     """Return the genes by falling count. This counting sort is much quicker than `argsort`."""
     fewer = counts.max() - counts
@@ -72,7 +72,7 @@ def _fullest_first(counts: Any) -> Any:
     return order
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def tiles_times(tiles: Any, size: int, narrow: Any, result: Any) -> None:
     """Add the product to `result`. It and `narrow` are strips × rows × lanes."""
     for strip in range(len(result)):
@@ -80,7 +80,7 @@ def tiles_times(tiles: Any, size: int, narrow: Any, result: Any) -> None:
             _add_to_rows(tiles, tile, result[strip, tile * size :], narrow[strip])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def tiles_transposed_times(tiles: Any, size: int, narrow: Any, result: Any) -> None:
     """Add the product to `result`. It and `narrow` are strips × rows × lanes."""
     for strip in range(len(result)):
@@ -88,7 +88,7 @@ def tiles_transposed_times(tiles: Any, size: int, narrow: Any, result: Any) -> N
             add_to_genes(tiles, tile, narrow[strip, tile * size :], result[strip])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def add_to_genes(tiles: Any, tile: int, of_rows: Any, of_genes: Any) -> None:
     """Add each value times its row's strip to its gene's strip."""
     v.keep_apart()
@@ -114,7 +114,7 @@ def add_to_genes(tiles: Any, tile: int, of_rows: Any, of_genes: Any) -> None:
         start = stop
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _add_to_rows(tiles: Any, tile: int, of_rows: Any, of_genes: Any) -> None:
     """Add each value times its gene's strip to its row's strip."""
     v.keep_apart()
@@ -136,12 +136,12 @@ def _add_to_rows(tiles: Any, tile: int, of_rows: Any, of_genes: Any) -> None:
         start = stop
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _first_step(slices: Any, tile: int) -> Any:
     return np.int64(slices[tile - 1, -_SLICES_AHEAD - 1, _GENES] if tile else 0)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _prefetch(slices: Any, tile: int, number: int, of_genes: Any) -> None:
     """Ask for the strips of a later slice, whose genes the processor cannot foresee."""
     for place in range(_GENES):
@@ -150,7 +150,7 @@ def _prefetch(slices: Any, tile: int, number: int, of_genes: Any) -> None:
             v.prefetch(of_genes, first + lane)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _strip(rows: int, place: int) -> int:
     """Return where the strip of one of a step's rows begins."""
     return (rows >> place * ROW_BITS) % (1 << ROW_BITS) * LANES

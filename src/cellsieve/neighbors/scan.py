@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..compute import compiled
 from ..matrix import vectors as v
 from .scan_layout import LANES
 
@@ -12,7 +12,7 @@ from .scan_layout import LANES
 _QUERIES = 6
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def scan(
     queries: Any,
     rows: Any,
@@ -54,7 +54,7 @@ def scan(
                             bounds[at] = distances[row, 0] - squares[at]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _square(vectors: Any, row: int, length: int) -> Any:
     total = np.float32(0)
     for axis in range(length):
@@ -62,7 +62,7 @@ def _square(vectors: Any, row: int, length: int) -> Any:
     return total
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _replace_worst(distances: Any, slots: Any, row: int, distance: Any, slot: int) -> None:
     at, size = 0, distances.shape[1]
     while 2 * at + 1 < size:
@@ -75,7 +75,7 @@ def _replace_worst(distances: Any, slots: Any, row: int, distance: Any, slot: in
     distances[row, at], slots[row, at] = distance, slot
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _score(queries: Any, tiles: Any, tile: int, bounds: Any, scores: Any) -> Any:
     """`scores = queries @ tiles[tile]`, in registers; return bit masks of those under `bounds`."""
     depth = queries.shape[1]
@@ -98,7 +98,7 @@ def _score(queries: Any, tiles: Any, tile: int, bounds: Any, scores: Any) -> Any
     )
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _keep(total: Any, query: int, bounds: Any, scores: Any) -> Any:
     v.store(scores, query * LANES, total)
     return v.below(total, bounds[query])

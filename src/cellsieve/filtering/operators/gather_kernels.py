@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ...compute import compiled
 from ...matrix import Matrix
 
 
@@ -18,7 +18,7 @@ def add_sparse_product(result: Any, weights: Matrix, values: Matrix) -> None:
     _add_rows(result, *parts[0], *parts[1])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_rows(
     result: Any, weights: Any, cells: Any, row_starts: Any, data: Any, genes: Any, cell_starts: Any
 ) -> None:

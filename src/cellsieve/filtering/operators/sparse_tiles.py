@@ -9,11 +9,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
-from ...compute import check_cancelled, even_blocks
+from ...compute import check_cancelled, compiled, even_blocks
 from ...kernels import Metric
 from ...matrix import TILE_LANES as LANES
 from ...matrix import Tiles, add_to_genes, aligned_zeros
@@ -72,7 +71,7 @@ def sparse_weighted_means(
     return means.reshape(n_strips * LANES, n_genes)[:n_rows], log_totals.ravel()[:n_rows]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _add_run(
     places: Any,
     targets: Any,
@@ -101,7 +100,7 @@ def _add_run(
             add_to_genes(tiles, tile, weights, sums[strip])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _barred(left_out: Any, first: int, near: Any) -> Any:
     """Return what to add to a tile's logs to leave targets out; no rows if it has none of them."""
     barred = np.zeros((0, LANES), near.dtype)
@@ -113,7 +112,7 @@ def _barred(left_out: Any, first: int, near: Any) -> Any:
     return barred
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _logs(pairs: Any, number: int) -> Any:
     """Return the log weights of one target, for all sources of the strip."""
     places, targets, barred, manhattan = pairs
@@ -127,7 +126,7 @@ def _logs(pairs: Any, number: int) -> Any:
     return logs
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill_weights(pairs: Any, references: Any, weights: Any) -> Any:
     """Fill `weights` relative to `references`, and return each source's total.
 
@@ -153,7 +152,7 @@ def _fill_weights(pairs: Any, references: Any, weights: Any) -> Any:
     return totals
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _raise_references(pairs: Any, references: Any, totals: Any, sums: Any) -> None:
     """Make each source's largest log so far its reference, and scale its sums down to match."""
     peaks = references.copy()
@@ -167,7 +166,7 @@ def _raise_references(pairs: Any, references: Any, totals: Any, sums: Any) -> No
             sums[gene, lane] *= shrink[lane]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _divide_and_transpose(sums: Any, totals: Any) -> Any:
     """Return strips × sources × genes, in the memory of `sums`."""
     n_strips, n_genes, _ = sums.shape
