@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ..errors import InputError, check_choice, check_positive, count
 from ..kernels import Decay, Inputs, Kernel, Metric, States, Weights, describe
+from ..matrix import checked_csr
 from ..results import Fingerprint, SiftResult, kernel_names
 from ..store import Cells, Mask, MatrixRef, gene_mask
 
@@ -89,7 +90,11 @@ def checked_weights(kernel: Kernel, inputs: Inputs) -> Weights:
     weights = kernel.weights(inputs)
     if isinstance(weights, Decay):
         return _checked_decay(weights, inputs)
-    if not (isinstance(weights, States | np.ndarray) or sparse.issparse(weights)):
+    if sparse.issparse(weights):
+        return checked_csr(weights, "The kernel")
+    if isinstance(weights, States) and sparse.issparse(weights.membership):
+        return replace(weights, membership=checked_csr(weights.membership, "The table of states"))
+    if not isinstance(weights, States | np.ndarray):
         raise InputError(
             f"{type(kernel).__name__}.weights must return a matrix, States or Decay, "
             f"not {type(weights).__name__}."

@@ -104,8 +104,7 @@ class Inputs:
         table = self._cells.matrix(obsm=key).read(Block(0, self.n_cells))
         self._cells.remember(f"obsm/{key}", table)
         self.annotations[f"obsm/{key}"] = table
-        # SciPy tidies a sparse matrix in place, even to compare it with a number.
-        return table.copy() if sparse.issparse(table) else table
+        return table
 
     def obsp(self, key: str) -> Any:
         """Return an ``obsp`` entry. Do not write to it."""

@@ -37,6 +37,9 @@ from .sources import as_source as as_source
 from .sources import dense as dense
 from .sources import sparse_source as sparse_source
 from .sources import stack_rows as stack_rows
+from .sparse_input import check_indices as check_indices
+from .sparse_input import checked_csr as checked_csr
+from .sparse_input import read_only as read_only
 from .strips import strip_pass as strip_pass
 from .strips import wilcoxon_scores as wilcoxon_scores
 from .tile_kernels import add_to_genes as add_to_genes

@@ -68,8 +68,6 @@ class Expression(Source):
 
     def prepare(self, values: Matrix) -> Matrix:
         """Turn a float32 copy of stored rows into what `read` gives."""
-        if self.is_sparse:
-            values.sum_duplicates()
         if self.normalize and self.genes is not None:
             # Antibodies may be centred already, beside genes that are counts.
             entries = values.data if self.is_sparse else values

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..compute import LARGEST_BLOCK_BYTES, Block, Executor, Threads, row_blocks
-from ..errors import InputError, StoreError
+from ..errors import InputError
+from .sparse_input import canonical, check_indices, check_pointers, check_range, damaged
 
 if TYPE_CHECKING:
     from .context import Context
@@ -23,6 +24,7 @@ Rows: TypeAlias = NDArray[np.integer[Any]]
 # Sizes are those of float32 values and int32 indices, so that blocks do not depend on the dtype.
 _DENSE_ENTRY_BYTES = 4
 _SPARSE_ENTRY_BYTES = 8
+_UNNAMED = "The sparse matrix"
 
 
 class Sliceable(Protocol):
@@ -35,7 +37,10 @@ class Sliceable(Protocol):
 
 
 class Source(ABC):
-    """A matrix read by rows. What it returns may be the user's own memory: never write to it."""
+    """A matrix read by rows. What it returns may be the user's own memory: never write to it.
+
+    Stored sparse rows come checked, with sorted indices and no duplicate entries.
+    """
 
     @property
     @abstractmethod
@@ -90,9 +95,10 @@ class Source(ABC):
 class MemorySource(Source):
     """A dense or sparse matrix held in memory."""
 
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: Matrix, name: str = _UNNAMED) -> None:
         convert = sparse.csr_array if sparse.issparse(matrix) else np.asarray
         self.matrix: Matrix = convert(matrix)
+        self._name = name
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -109,11 +115,15 @@ class MemorySource(Source):
     def read(self, block: Block) -> Matrix:
         if not self.is_sparse:
             return self.matrix[block.rows]
-        matrix = self.matrix
-        return CsrSource(matrix.data, matrix.indices, matrix.indptr, self.shape[1]).read(block)
+        parts = self.matrix.data, self.matrix.indices, self.matrix.indptr
+        return CsrSource(*parts, self.shape[1], self._name).read(block)
 
     def take(self, rows: Rows) -> Matrix:
-        return self.matrix[rows]
+        taken = self.matrix[rows]
+        if self.is_sparse:
+            check_range(taken.indices, self.shape[1], self._name)
+            taken.sum_duplicates()
+        return taken
 
     def row_bytes(self) -> NDArray[np.int64]:
         return _sparse_row_bytes(self.matrix.indptr) if self.is_sparse else super().row_bytes()
@@ -145,6 +155,7 @@ class CsrSource(Source):
     indices: Sliceable
     indptr: Sliceable
     n_columns: int
+    name: str = _UNNAMED
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -159,23 +170,17 @@ class CsrSource(Source):
         entries = slice(int(indptr[0]), int(indptr[-1]))
         data, indices = np.asarray(self.data[entries]), np.asarray(self.indices[entries])
         indptr = indptr - indptr[0]
-        # SciPy trusts these arrays, and would read or write outside its memory.
-        if (
-            np.any(np.diff(indptr) < 0)
-            or not len(data) == len(indices) == indptr[-1]
-            or (len(indices) and not 0 <= indices.min() <= indices.max() < self.n_columns)
-        ):
-            raise _damaged(block)
+        name = f"{self.name}, between rows {block.start:,} and {block.stop:,},"
+        check_pointers(indptr, min(len(data), len(indices)), name)
+        check_range(indices, self.n_columns, name)
         index_type = sparse.get_index_dtype(maxval=max(len(data), self.n_columns))
-        return sparse.csr_array(
-            (data, indices.astype(index_type, copy=False), indptr.astype(index_type)),
-            shape=(len(block), self.n_columns),
-        )
+        parts = data, indices.astype(index_type, copy=False), indptr.astype(index_type)
+        return canonical(sparse.csr_array(parts, shape=(len(block), self.n_columns)))
 
     def row_bytes(self) -> NDArray[np.int64]:
         indptr = self.indptr[:]
         if indptr[-1] == 0 < self.data.shape[0] or np.any(indptr[1:] < indptr[:-1]):
-            raise _damaged(Block(0, self.shape[0]))
+            raise damaged(self.name)
         return _sparse_row_bytes(indptr)
 
     def _rows_in_a_piece(self) -> int:
@@ -209,13 +214,6 @@ class ColumnMajor(Source):
         return stack_rows([self.by_column.read(strip)[:, rows] for strip in strips]).T.tocsr()
 
 
-def _damaged(block: Block) -> StoreError:
-    return StoreError(
-        f"The sparse matrix is damaged between rows {block.start:,} and {block.stop:,}. "
-        "If the data was copied, copy it again."
-    )
-
-
 def _sparse_row_bytes(indptr: Any) -> NDArray[np.int64]:
     return np.asarray(_SPARSE_ENTRY_BYTES * (np.diff(indptr).astype(np.int64) + 1))
 
@@ -242,8 +240,13 @@ def as_source(matrix: Any, name: str = "The matrix") -> Source:
         matrix = matrix[:, None]
     if len(matrix.shape) != 2:
         raise InputError(f"{name} must be a table of cells by features, not {matrix.shape}.")
+    if sparse.issparse(matrix) and matrix.format == "csr":
+        # Its indices are checked as they are read.
+        check_pointers(matrix.indptr, min(len(matrix.data), len(matrix.indices)), name)
+    elif sparse.issparse(matrix):
+        check_indices(matrix, name)
     if isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
-        return MemorySource(matrix)
+        return MemorySource(matrix, name)
     if hasattr(matrix, "group"):
         parts = [matrix.group[part] for part in ("data", "indices", "indptr")]
         return sparse_source(parts, matrix.shape, by_column=matrix.format == "csc")

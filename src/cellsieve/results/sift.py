@@ -164,7 +164,6 @@ class SiftResult(Result):
         """Digest the first rows of an `obsp` entry, alike whether it is dense or sparse."""
         rows = cells.matrix(obsp=name).read(Block(0, min(cells.n_obs, _ROWS_IN_A_DIGEST)))
         weights = sparse.csr_array(rows, dtype=np.float32, copy=True)
-        weights.sum_duplicates()
         weights.eliminate_zeros()
         places = np.concatenate([weights.shape, weights.indptr, weights.indices]).astype(np.int64)
         return zlib.crc32(places.tobytes() + weights.data.tobytes())

@@ -7,10 +7,11 @@ from typing import Any, Literal, TypeAlias
 import joblib
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from ..compute import Location
 from ..errors import InputError, listing, not_found
-from ..matrix import Rows, Source
+from ..matrix import Rows, Source, check_indices
 from .gene_index import GeneIndex
 from .lazy import lazy_keys, open_lazy
 from .missing_values import with_missing_values
@@ -145,6 +146,9 @@ class Cells(ABC):
         """Return a whole `obsp` entry. `matrix(obsp=key)` reads it by rows."""
         return self._read("obsp", key)
 
+    def varm(self, key: str) -> Any:
+        return self._read("varm", key)
+
     def uns(self, key: str) -> Any:
         return self._read("uns", key)
 
@@ -228,7 +232,9 @@ class Cells(ABC):
 
     def _read(self, slot: Slot, key: str) -> Any:
         self._require(slot, key)
-        return self._element(slot, key)
+        if sparse.issparse(value := self._element(slot, key)):
+            check_indices(value, f"{slot}[{key!r}]")
+        return value
 
 
 Data: TypeAlias = AnnData | str | os.PathLike[str] | Cells

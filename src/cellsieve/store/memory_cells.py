@@ -6,7 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..errors import InputError
-from ..matrix import Source, as_source
+from ..matrix import Source, as_source, read_only
 from .cells import Cells, Slot
 from .records import is_record
 
@@ -62,8 +62,10 @@ class MemoryCells(Cells):
 
     def _matrix(self, slot: Slot | None, key: str, name: str) -> Source:
         if slot == "layers" and self.is_raw(key):
-            return as_source(self.adata.raw.X, name)
-        return as_source(self.adata.X if slot is None else self._element(slot, key), name)
+            matrix = self.adata.raw.X
+        else:
+            matrix = self.adata.X if slot is None else self._element(slot, key)
+        return as_source(read_only(matrix), name)
 
     def _record(self, key: str) -> dict[str, Any] | None:
         entry = self.adata.uns[key]

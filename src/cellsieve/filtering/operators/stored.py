@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ...matrix import checked_csr
 from .gather import MatrixOperator
 from .grid import GridOperator
 from .lattice import Lattice
@@ -42,7 +43,7 @@ def pack(value: Any) -> Any:
 def unpack(value: Any) -> Any:
     """Make again what `pack` was given."""
     if sparse.issparse(value):
-        return sparse.csr_array(value)
+        return checked_csr(value, "The kernel of the lazy filter")
     if not isinstance(value, Mapping):
         return value.item() if isinstance(value, np.generic) else value
     if "class" not in value:
