@@ -150,11 +150,41 @@ def test_it_outlasts_changes_that_keep_its_values(adata, name):
     assert_close(table(adata[:, ::-2].copy()), expected(name)[:, ::-2])
 
 
+def renamed(adata):
+    adata.obs_names = "other-" + adata.obs_names
+    return adata
+
+
+@pytest.mark.parametrize("in_store", [False, True])
+@pytest.mark.parametrize("name", ["labels", "bins", "labels to targets", "mixed states"])
+def test_a_kernel_of_states_outlasts_a_subset_of_cells(adata, name, in_store, tmp_path):
+    run(adata, name)
+    rows = np.random.default_rng(0).permutation(adata.n_obs)[:70]
+    data = adata[rows].copy()
+    if in_store:
+        cs.convert(data, data := tmp_path / "subset.zarr")
+    assert_close(table(data), wanted := expected(name)[rows])
+    cs.pca(data, layer="sift", n_comps=2)
+    wanted = wanted[np.isfinite(wanted[:, 0])]
+    variances = np.linalg.eigvalsh(np.cov(wanted.T))[::-1][:2]
+    np.testing.assert_allclose(open_cells(data).uns("X_pca_sift")["variance"], variances, 1e-3)
+
+
+def test_other_kernels_and_repeated_names_do_not(adata):
+    run(adata, "knn")
+    with pytest.raises(cs.InputError, match="added, removed or reordered"):
+        cs.residuals(adata[1:])
+    adata.obs_names = ["a", "b", *adata.obs_names[2:]]
+    adata.obs.index = adata.obs_names.str.replace("b", "a")
+    run(adata, "labels")
+    with pytest.raises(cs.InputError, match="added, removed or reordered"):
+        cs.residuals(adata[2:])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda adata: adata[1:], "added, removed or reordered"),
-        (lambda adata: adata[::-1], "added, removed or reordered"),
+        (lambda adata: renamed(adata[1:].copy()), "added, removed or reordered"),
         (lambda adata: adata[:, :12], "lost or gained genes"),
         (lambda adata: ad.AnnData(adata.X[::-1], adata.obs, adata.var, adata.uns), "X has been"),
     ],

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scanpy as sc
+import zarr
 
 import cellsieve as cs
 from cellsieve.kernels import Knn, Mapping
@@ -127,3 +128,50 @@ def test_a_filter_without_a_seed_records_the_one_it_drew():
     cs.sift(adata, Knn("tied"), rng=None)
     cs.sift(adata, Knn("tied"), rng=adata.uns["sift"]["params"]["rng"], key_added="again")
     np.testing.assert_array_equal(adata.layers["sift"], adata.layers["again"])
+
+
+def lazy_study(*, logs):
+    adata = cs.datasets.example(1200, n_genes=100)
+    adata = adata[np.argsort(adata.obs["donor"].cat.codes.to_numpy(), kind="stable")].copy()
+    adata.X = np.log1p(adata.X.toarray()) if logs else adata.X
+    return adata
+
+
+def unsampled(adata):
+    fingerprint = adata.uns["sift"]["fingerprint"]
+    return ~adata.obs_names.isin(fingerprint["cells"]), ~adata.var_names.isin(fingerprint["genes"])
+
+
+def test_counts_that_have_lost_genes_are_refused_whatever_was_sampled():
+    cs.sift(adata := lazy_study(logs=False), Mapping("phase"), lazy=True)
+    cells, genes = unsampled(adata)
+    for subset in (adata[:, genes], adata[cells, :90]):
+        with pytest.raises(cs.InputError, match="lost or gained genes"):
+            cs.residuals(subset.copy())
+
+
+def test_logs_outlast_a_subset_to_unsampled_genes_unless_they_are_scaled():
+    cs.sift(adata := lazy_study(logs=True), Mapping("phase"), lazy=True)
+    panel = adata[:, unsampled(adata)[1]].copy()
+    means = panel.to_df().groupby(panel.obs["phase"], observed=True).transform("mean")
+    np.testing.assert_allclose(cs.residuals(panel), panel.X - means, atol=1e-4)
+    panel.X = sc.pp.scale(panel.X)
+    with pytest.raises(cs.InputError, match="has been scaled"):
+        cs.residuals(panel)
+
+
+def test_genes_that_were_only_renamed_are_the_same_values(analyzed):
+    adata = analyzed.copy()
+    adata.var_names = "x" + adata.var_names
+    assert cs.evaluate(adata).score == pytest.approx(cs.evaluate(analyzed).score)
+
+
+def test_a_store_sees_any_one_donor_rewritten(tmp_path):
+    adata = lazy_study(logs=True)
+    adata.write_zarr(store := tmp_path / "a.zarr")
+    cs.sift(store, Mapping("phase"), lazy=True)
+    for donor in adata.obs["donor"].cat.categories:
+        factors = np.where(adata.obs["donor"] == donor, 2, 1)[:, None]
+        zarr.open_array(store / "X", mode="r+")[:] = adata.X * factors
+        with pytest.raises(cs.InputError, match="X has been"):
+            cs.residuals(store, genes="DIS1")

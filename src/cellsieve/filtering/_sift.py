@@ -11,10 +11,21 @@ from ..compute import Executor, Seed, require_memory, resolve_device, resolve_ex
 from ..errors import InputError, ResourceError, check_choice
 from ..kernels import Inputs, Kernel, describe
 from ..matrix import Context, Normalize
-from ..store import Data, Mask, MatrixRef, Run, Sink, cell_mask, kernel_key, open_cells, start_run
+from ..store import (
+    Cells,
+    Data,
+    Mask,
+    MatrixRef,
+    Run,
+    Sink,
+    cell_mask,
+    kernel_key,
+    open_cells,
+    start_run,
+)
 from ._residuals import Residuals, Shifted, pseudocount_of
 from .binding import BoundKernel, FilterProblem
-from .lazy import StoredKernel
+from .lazy import StoredKernel, hash_cells
 from .operators.gather import free_mirrors
 from .operators.gpu_tiles import gpu_block_rows
 from .settings import (
@@ -195,7 +206,7 @@ def sift(
         try:
             if lazy:
                 inputs.record(lazy_slot=slot)
-                result: Any = _define(bound, inputs, names, pseudocount=pseudocount)
+                result: Any = _define(bound, inputs, cells, names, pseudocount=pseudocount)
             else:
                 result = _write(bound, inputs, run, pseudocount=pseudocount)
         finally:
@@ -221,14 +232,21 @@ def _require_room(run: Run, what: str, n_bytes: int) -> None:
 
 
 def _define(
-    bound: BoundKernel, inputs: Inputs, genes: NDArray[np.object_], *, pseudocount: bool
+    bound: BoundKernel,
+    inputs: Inputs,
+    cells: Cells,
+    genes: NDArray[np.object_],
+    *,
+    pseudocount: bool,
 ) -> dict[str, Any]:
     """Return what a lazy result stores."""
     if pseudocount:
         residuals, ctx = Residuals.of(bound.sources, bound.means, inputs.source), inputs.context
         blocks = residuals.blocks(ctx.executor)
         inputs.record(pseudocount=pseudocount_of(residuals, blocks, ctx.executor))
-    return StoredKernel(bound.operator, inputs.source, inputs.target, bound.table, genes).record()
+    sides = inputs.source, inputs.target
+    hashes = None if bound.table is None else hash_cells(cells)
+    return StoredKernel(bound.operator, *sides, bound.table, genes, hashes).record()
 
 
 def _write(bound: BoundKernel, inputs: Inputs, run: Run, *, pseudocount: bool) -> Sink:

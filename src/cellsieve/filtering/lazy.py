@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from ..compute import Block
+from ..compute import Block, even_blocks
 from ..errors import InputError, ResourceError
 from ..matrix import Context, Expression, Matrix, Rows, Source, by_rows, cache
 from ..results import SiftResult
@@ -21,23 +22,29 @@ from .operators.stored import pack, unpack
 
 # Each pass would take quadratic time.
 _COSTLY_FORMS = ("tiles", "dense")
+_NAMES_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
 class StoredKernel:
-    """`K` and its cells. A kernel of states has their means in `table`, a column for each gene."""
+    """`K` and its cells. A kernel of states has their means in `table`, a column for each gene.
+
+    With that table a cell needs no other, so `cell_hashes` find its row in any subset or order.
+    """
 
     operator: KernelOperator
     source: NDArray[np.bool_]
     target: NDArray[np.bool_]
     table: NDArray[np.float32] | None
     genes: NDArray[np.object_]
+    cell_hashes: NDArray[np.uint64] | None = None
 
     def record(self) -> dict[str, Any]:
         """Return it as `uns` holds it."""
         table = {} if self.table is None else {"table": self.table, "genes": self.genes}
         masks = {"source_bits": np.packbits(self.source), "target_bits": np.packbits(self.target)}
-        return {"operator": pack(self.operator), **masks, **table}
+        hashes = {} if self.cell_hashes is None else {"cell_hashes": self.cell_hashes}
+        return {"operator": pack(self.operator), **masks, **table, **hashes}
 
     @classmethod
     def of_record(cls, record: Any, n_cells: int) -> Self:
@@ -47,14 +54,42 @@ class StoredKernel:
             for side in ("source", "target")
         )
         genes = np.asarray(record.get("genes", []), object)
-        return cls(unpack(record["operator"]), source, target, record.get("table"), genes)
+        table, hashes = record.get("table"), record.get("cell_hashes")
+        return cls(unpack(record["operator"]), source, target, table, genes, hashes)
+
+    def for_cells(self, cells: Cells) -> Self | None:
+        """Return the rows of `K` for cells that were subset or reordered, if all can be found."""
+        if self.cell_hashes is None or not isinstance(self.operator, StatesOperator):
+            return None
+        known = pd.Index(self.cell_hashes)
+        if not known.is_unique or ((rows := known.get_indexer(hash_cells(cells))) < 0).any():
+            return None
+        source, target = self.source[rows], self.target[rows]
+        given_cell = self.operator.given_cell[(np.cumsum(self.source) - 1)[rows[source]]]
+        operator = replace(self.operator, given_cell=given_cell)
+        return replace(self, operator=operator, source=source, target=target)
+
+
+def hash_cells(cells: Cells) -> NDArray[np.uint64]:
+    """Hash each cell's name, without holding all the names of an atlas."""
+    blocks = even_blocks(cells.n_obs, _NAMES_AT_ONCE) or [Block(0, 0)]
+    names = (cells.obs_names_at(np.arange(block.start, block.stop)) for block in blocks)
+    return np.concatenate(
+        [pd.util.hash_array(np.array(part, object), categorize=False) for part in names]
+    )
 
 
 class LazyResiduals(LazyMatrix):
     """The residuals of a lazy `result` on its input `matrix`, or some `columns` of them."""
 
-    def __init__(self, result: SiftResult, matrix: MatrixRef, columns: Rows | None = None) -> None:
-        self._result, self._matrix, self._picked = result, matrix, columns
+    def __init__(
+        self,
+        result: SiftResult,
+        matrix: MatrixRef,
+        columns: Rows | None = None,
+        moved: StoredKernel | None = None,
+    ) -> None:
+        self._result, self._matrix, self._picked, self._moved = result, matrix, columns, moved
         self._stored = matrix.stored(result.holder)
         self._genes = matrix.gene_columns(result.holder)
         self._columns = matrix.columns(result.holder)
@@ -72,9 +107,15 @@ class LazyResiduals(LazyMatrix):
         # Cells that were only renamed are located where they were.
         which, rows = fingerprint.locate(cells)
         in_place = len(rows) == len(fingerprint.rows) and (fingerprint.rows[which] == rows).all()
+        moved = None
         if cells.n_obs != fingerprint.n_cells or not in_place:
-            raise result.stale("it is lazy, and cells have been added, removed or reordered")
-        return cls(result, result.require_input(cells))
+            if result.form == "states":
+                moved = _stored_kernel(result).for_cells(cells)
+            if moved is None:
+                raise result.stale("it is lazy, and cells have been added, removed or reordered")
+            if not moved.source.any():
+                raise result.stale("none of the cells that it filtered is left")
+        return cls(result, result.require_input(cells), moved=moved)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -93,7 +134,7 @@ class LazyResiduals(LazyMatrix):
     def kernel(self) -> StoredKernel:
         """What the result stored, with a `table` of just these columns."""
         cells = self._result.holder
-        kernel = StoredKernel.of_record(cells.uns(kernel_key(self._result.key)), cells.n_obs)
+        kernel = self._moved or _stored_kernel(self._result)
         if kernel.table is None:
             return kernel
         table = kernel.table
@@ -110,7 +151,7 @@ class LazyResiduals(LazyMatrix):
     def pick(self, columns: Rows) -> "LazyResiduals":
         columns = np.asarray(columns, np.intp)
         picked = columns if self._picked is None else self._picked[columns]
-        return LazyResiduals(self._result, self._matrix, picked)
+        return LazyResiduals(self._result, self._matrix, picked, self._moved)
 
     def row_bytes(self) -> NDArray[np.int64]:
         return np.maximum(super().row_bytes(), int(self._stored.row_bytes().mean()))
@@ -159,6 +200,11 @@ class LazyResiduals(LazyMatrix):
             if self._bound is None:
                 self._bound = self.bind(Context(), copy=False)
             return self._bound
+
+
+def _stored_kernel(result: SiftResult) -> StoredKernel:
+    record = result.holder.uns(kernel_key(result.key))
+    return StoredKernel.of_record(record, int(result.record["n_cells"]))
 
 
 def _itself(source: Source) -> Source:

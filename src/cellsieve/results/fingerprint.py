@@ -6,6 +6,7 @@ at any size. It sees what is done to a whole matrix or column, not an edit of a 
 
 import zlib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self
@@ -20,7 +21,8 @@ from .levels import level_name
 
 _N_CELLS, _N_GENES = 256, 48
 # Scattered rows would touch every chunk of a store, so there the cells are this many runs.
-_N_RUNS = 8
+_N_RUNS = 64
+_READS_AT_ONCE = 8
 _TOLERANCE = 1e-4
 
 
@@ -117,15 +119,16 @@ class Fingerprint:
     def compare(self, cells: Cells, matrix: MatrixRef) -> tuple[Change, bool] | None:
         """Say how `matrix` has changed, and whether it gives the run's values by normalising.
 
-        None says that too few of the sampled cells and genes are left to tell.
+        None says that none of the sampled cells is left to tell by.
         """
         which, rows = self.locate(cells)
         names = _column_names(cells, matrix)
         has_all_genes = _digest_of_names(names) == self.all_genes
         column_of = {str(name): column for column, name in enumerate(names)}
         shared = [at for at, name in enumerate(self.genes) if name in column_of]
-        if not len(rows) or not shared:
-            return None
+        if not len(rows):
+            # A cell's total, and with it every normalised value, depends on all genes.
+            return (Change.NORMALIZATION, False) if matrix.normalize and not has_all_genes else None
         stored, before = _read(cells, matrix, rows), self.values[np.ix_(which, shared)]
         columns = [column_of[self.genes[at]] for at in shared]
         readings = {False: stored}
@@ -133,16 +136,27 @@ class Fingerprint:
             readings[True] = stored.copy()
             log_normalize(readings[True])
         for normalize, values in readings.items():
-            if _close(values[:, columns], before) and (
-                not has_all_genes or _close(np.abs(values).sum(axis=1), self.sums[which])
-            ):
+            has_sums = _close(np.abs(values).sum(axis=1), self.sums[which])
+            # With none of the sampled genes left, the sums show that they were only renamed.
+            if _close(values[:, columns], before) and (has_sums or (shared and not has_all_genes)):
                 return Change.NONE, normalize
+        if not shared:
+            return self._change_in_other_genes(stored, which, bool(matrix.normalize)), False
         # Any normalisation keeps a cell's zeros, and the order of its genes.
         now = stored[:, columns]
         steps = np.diff(np.take_along_axis(now, np.argsort(before, axis=1), axis=1), axis=1)
         is_alike = ((now == 0) == (before == 0)).all() and (steps >= -_TOLERANCE * now.max()).all()
         is_normalization = True in readings and is_alike
         return Change.NORMALIZATION if is_normalization else Change.VALUES, False
+
+    def _change_in_other_genes(self, stored: NDArray[Any], which: Rows, normalized: bool) -> Change:
+        """Judge a subset of genes, none of them sampled, by what no subset can do."""
+        if stored.min(initial=0) < 0 <= self.values.min(initial=0):
+            return Change.VALUES
+        if normalized:
+            return Change.NORMALIZATION
+        has_grown = np.abs(stored).sum(axis=1) > self.sums[which] * (1 + _TOLERANCE)
+        return Change.VALUES if has_grown.any() else Change.NONE
 
     def changed_annotations(self, cells: Cells) -> list[str]:
         """Name the annotations that the run read, and that are gone or hold other values."""
@@ -167,7 +181,9 @@ def _read(
         gaps = np.diff(rows)
         widest = np.sort(np.argsort(gaps, kind="stable")[1 - _N_RUNS :])
         parts = np.split(rows, widest[gaps[widest] > _N_CELLS] + 1)
-    values, genes = stack_rows([stored.take(part) for part in parts]), matrix.gene_columns(cells)
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        values = stack_rows(list((pool.map if parts[1:] else map)(stored.take, parts)))
+    genes = matrix.gene_columns(cells)
     return np.asarray(dense(values if genes is None else values[:, genes])).astype(np.float32)
 
 
