@@ -7,6 +7,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from zarr.codecs import BloscCodec
 
 import cellsieve as cs
@@ -122,3 +123,64 @@ def test_a_chunk_cut_short_gets_one_line(tmp_path, codec):
             path.write_bytes(content[:size])
             with pytest.raises(cs.StoreError, match=r"^Cannot read [^\n]*cut short[^\n]*$"):
                 read_field(store, path)
+
+
+RNG = np.random.default_rng(0)
+MIXED = RNG.integers(3, size=400)
+
+
+def with_column(tmp_path, values, zarr_format, chunk=100):
+    """Write a column as anndata does, which leaves out its chunks of zeros."""
+    write_store(make_adata(400), store := tmp_path / "a.zarr", zarr_format)
+    obs = zarr.open_group(store / "obs", mode="r+", use_consolidated=False)
+    options = {"chunks": (chunk,)} | ({"shards": None} if zarr_format == 3 else {})
+    ad.io.write_elem(obs, "column", values, dataset_kwargs=options)
+    obs.attrs["column-order"] = ["column"]
+    files = [path for path in chunk_files(store / "obs/column") if path.name.isdigit()]
+    return store, {int(p.name): p for p in files if not {"categories", "mask"} & set(p.parts)}
+
+
+def levels(codes):
+    return pd.Categorical.from_codes(codes, list("abcd")[: max(codes) + 1])
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize(
+    ("values", "chunk", "lost"),
+    [
+        (RNG.random(400), 100, [1]),
+        (RNG.random(400), 100, [2, 3]),
+        (levels(MIXED), 100, [0]),
+        (pd.array(MIXED + 1, "Int64"), 100, [1]),
+        (levels(MIXED), 400, [0]),
+        (levels(np.arange(400) // 100), 100, [2]),
+    ],
+    ids=["numbers", "last two", "codes", "nullable", "all codes", "a whole level"],
+)
+def test_a_lost_chunk_of_the_users_column_is_refused(tmp_path, values, chunk, lost, zarr_format):
+    store, files = with_column(tmp_path, values, zarr_format, chunk)
+    assert list(open_cells(store).obs("column")) == list(values)
+    for number in lost:
+        files[number].unlink()
+    for read in (lambda: open_cells(store).obs("column"), lambda: cs.read(store)):
+        with pytest.raises(cs.CellsieveError, match=r"obs/column.* is missing.*copy it again"):
+            read()
+
+
+@pytest.mark.parametrize(
+    ("values", "is_in_doubt"),
+    [
+        (levels(np.arange(400) // 130), False),
+        (levels(np.zeros(400, int)), False),
+        (np.where(np.arange(400) < 230, 0, RNG.random(400)), False),
+        (levels(np.arange(400) // 100 % 2), True),
+        (np.zeros(400), True),
+    ],
+    ids=["sorted", "one level", "a batch of zeros", "equal samples", "all zeros"],
+)
+def test_true_zeros_are_read_and_a_doubt_is_said(tmp_path, values, is_in_doubt):
+    store, files = with_column(tmp_path, values, 3)
+    assert len(files) < 4
+    with cs.Monitor(on_message=(messages := []).append):
+        assert list(open_cells(store).obs("column")) == list(values)
+    assert any("obs/column" in message for message in messages) == is_in_doubt

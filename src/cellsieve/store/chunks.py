@@ -9,13 +9,17 @@ import json
 import math
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from zarr.abc.store import ByteRequest
+from zarr.api.asynchronous import open_array
 from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 from zarr.storage import WrapperStore
 
+from ..compute import notify
 from ..errors import StoreError
+from .column_gaps import judge_gap
 
 #: The attribute of an array or group in and below which every chunk was written.
 COMPLETE = "cellsieve-complete"
@@ -66,6 +70,21 @@ class _Array:
         kind = str(self.document.get("data_type", self.document.get("dtype")))
         is_result = STAMP in self.attributes[0] and kind.startswith(("float", "<f"))
         return is_result or any(COMPLETE in each for each in self.attributes)
+
+    @property
+    def is_codes(self) -> bool:
+        return self.name == "codes" and self._encodings[1:2] == ["categorical"]
+
+    @property
+    def is_column(self) -> bool:
+        """Whether it holds the values of a column of `obs` or `var`."""
+        slots, encodings = self.path.split("/")[::-1], self._encodings
+        depth = 2 if self.is_codes or (self.name == "values" and encodings[1] != "dataframe") else 1
+        return len(self.shape) == 1 and slots[depth : depth + 1] in (["obs"], ["var"])
+
+    @property
+    def _encodings(self) -> list[Any]:
+        return [each.get("encoding-type") for each in [*self.attributes, {}]]
 
     @property
     def is_blosc(self) -> bool:
@@ -136,10 +155,45 @@ class CheckedStore(WrapperStore[Any]):
                 )
         elif n_rows > 1 and _holds_names(array):
             raise ChunkError(lost)
+        elif n_rows > 1 and array.is_column:
+            await self._check_column(array, key, row, lost)
         elif n_rows > 1 and await self._leaves_cells_empty(array, key, row):
             raise ChunkError(
                 f"{lost} If these {n_rows:,} cells really have no values, read the store with "
                 "anndata.read_zarr and pass the AnnData."
+            )
+
+    async def _check_column(self, array: _Array, key: str, chunk: int, lost: str) -> None:
+        async def is_missing(at: int) -> bool:
+            other = re.sub(r"\d+$", str(at), key)
+            return 0 <= at < array.n_chunks[0] and not await self._store.exists(other)
+
+        first, stop = chunk, chunk + 1
+        while await is_missing(first - 1):
+            first -= 1
+        while await is_missing(stop):
+            stop += 1
+        rows = range(first * array.chunks[0], min(stop * array.chunks[0], array.shape[0]))
+        n_levels = None
+        if array.is_codes:
+            levels = f"{array.path.removesuffix('codes')}categories"
+            found = await self._array_of(f"{levels}/values/0") or await self._array_of(
+                f"{levels}/0"
+            )
+            n_levels = None if found is None else found.shape[0]
+        column = await open_array(store=self._store, path=array.path, mode="r")
+        verdict = await judge_gap(column, rows, n_levels)
+        value = "the first level" if array.is_codes else "zero"
+        if verdict == "lost":
+            raise ChunkError(
+                f"{lost} If these {len(rows):,} values are really all {value}, read the store "
+                "with anndata.read_zarr and pass the AnnData."
+            )
+        if verdict == "unknown" and chunk == first:
+            _notify_once(
+                f"{array.path} in {self._store} has no file for rows {rows.start:,} to "
+                f"{rows.stop:,}, so they read as {value}. If that is wrong, the store was copied "
+                "in part: copy it again."
             )
 
     async def _leaves_cells_empty(self, array: _Array, key: str, row: int) -> bool:
@@ -181,6 +235,11 @@ class CheckedStore(WrapperStore[Any]):
     async def _document(self, path: str, name: str) -> Any:
         content = await self.get(f"{path}/{name}".lstrip("/"), default_buffer_prototype())
         return {} if content is None else json.loads(content.to_bytes())
+
+
+@cache
+def _notify_once(message: str) -> None:
+    notify(message)
 
 
 def _holds_names(array: _Array) -> bool:
