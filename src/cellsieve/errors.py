@@ -1,5 +1,6 @@
 """The errors cellsieve raises on purpose. Each message names the cause and the way out."""
 
+import errno
 import math
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -24,6 +25,14 @@ class ResourceError(CellsieveError, RuntimeError):
 
 class Cancelled(CellsieveError):
     """The user stopped the run."""
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Say whether an error, or one that caused it, is of a full disk or quota."""
+    if error is None:
+        return False
+    is_own = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return is_own or is_disk_full(error.__cause__)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

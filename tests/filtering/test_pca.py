@@ -3,6 +3,7 @@
 import anndata as ad
 import numpy as np
 import pytest
+import scanpy as sc
 from click.testing import CliRunner
 from scipy import sparse
 
@@ -138,3 +139,66 @@ def test_many_sparse_genes_with_components_in_rare_ones(kernel):
         np.abs((adata.obsm["found"] * left[:, :N_COMPS]).sum(axis=0) / singular[:N_COMPS]).min()
         > 0.999
     )
+
+
+@pytest.fixture
+def logs():
+    adata = cs.datasets.example(300, n_genes=400)
+    adata.X = np.log1p(adata.X.toarray())
+    del adata.obsm["X_pca"]
+    return adata
+
+
+@pytest.mark.parametrize("in_store", [False, True])
+def test_scanpy_finds_its_own_loadings_and_ratios_and_no_stale_ones(logs, in_store, tmp_path):
+    theirs = sc.pp.pca(logs, n_comps=3, copy=True)
+    sc.pp.pca(logs, n_comps=9, mask_var=np.arange(400) < 50)
+    del logs.obsm["X_pca"]
+    if in_store:
+        cs.convert(logs, logs := tmp_path / "a.zarr")
+    cs.pca(logs, n_comps=3)
+    ours = cs.read(logs)
+    np.testing.assert_allclose(abs(ours.varm["PCs"]), abs(theirs.varm["PCs"]), atol=2e-3)
+    for name in ("variance", "variance_ratio"):
+        np.testing.assert_allclose(ours.uns["pca"][name], theirs.uns["pca"][name], rtol=1e-3)
+    cs.remove(logs, "X_pca")
+    left = cs.read(logs)
+    assert not {"X_pca", "PCs", "pca"} & {*left.obsm, *left.varm, *left.uns}
+
+
+def test_loadings_of_other_genes_leave_no_stale_ones(logs):
+    cs.pca(logs, n_comps=3)
+    logs.raw = logs[:, :50]
+    cs.pca(logs, layer="raw", n_comps=2, key_added="X_pca")
+    assert not logs.varm
+    assert len(logs.uns["pca"]["variance_ratio"]) == 2
+
+
+@pytest.mark.parametrize("kernel", [Mapping("phase"), Knn("pseudotime")])
+def test_the_total_variance_of_a_lazy_filter_is_estimated(logs, kernel):
+    cs.sift(logs, kernel, lazy=True)
+    cs.pca(logs, layer="sift", n_comps=5)
+    record = logs.uns["X_pca_sift"]
+    # Fourteen probes of over 100 directions have a standard error under 4 %.
+    total = cs.residuals(logs).var().sum()
+    np.testing.assert_allclose(record["variance"] / record["variance_ratio"], total, rtol=0.1)
+
+
+@pytest.mark.parametrize("by", ["scanpy", "harmony"])
+@pytest.mark.parametrize("in_store", [False, True])
+def test_components_that_the_user_has_replaced_stay(logs, by, in_store, tmp_path):
+    cs.pca(logs, n_comps=3)
+    if by == "scanpy":
+        sc.pp.pca(logs, n_comps=4)
+    else:
+        logs.obsm["X_pca"] = logs.obsm["X_pca"] * 0.9
+    theirs = logs.copy()
+    if in_store:
+        cs.convert(logs, logs := tmp_path / "a.zarr")
+    with pytest.raises(cs.InputError, match="has been replaced since"):
+        cs.pca(logs, n_comps=2)
+    cs.remove(logs, "X_pca")
+    left = cs.read(logs)
+    np.testing.assert_array_equal(left.obsm["X_pca"], theirs.obsm["X_pca"])
+    assert "X_pca" not in {*left.uns, *left.varm}
+    assert ("PCs" in left.varm) == ("pca" in left.uns) == (by == "scanpy")

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 
 import anndata
@@ -55,7 +56,10 @@ def test_a_store_is_streamed(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["cells.csv", "cells.TSV.gz"])
 def test_a_table_has_one_line_a_cell(adata, tmp_path, name):
     adata.obs_names = ["=1+1", *adata.obs_names[1:]]
-    export(adata, tmp_path / name)
+    with cs.Monitor(on_message=(messages := []).append):
+        export(adata, tmp_path / name)
+    assert "apostrophe" in messages[0]
+    assert "'=1+1'" in messages[0]
     table = pd.read_csv(tmp_path / name, sep="," if "csv" in name else "\t", index_col="cell")
     assert list(table.index) == ["'=1+1", *adata.obs_names[1:]]
     results = [column for column in adata.obs if column.startswith("hidden_")]
@@ -80,6 +84,15 @@ def test_a_file_is_replaced_only_when_asked(adata, tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
     export(adata, tmp_path / name, overwrite=True)
     assert (tmp_path / name).stat().st_size > 1000
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes")
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_a_replaced_file_keeps_its_permissions(tmp_path, mode):
+    (path := tmp_path / "out.h5ad").touch()
+    path.chmod(mode)
+    export(small(), path, overwrite=True)
+    assert path.stat().st_mode & 0o777 == mode
 
 
 def test_a_failure_keeps_the_old_file(tmp_path):

@@ -1,7 +1,6 @@
 """Real `distributed` clusters: started here, joined by address, and disturbed."""
 
 import os
-import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ import cellsieve as cs
 from cellsieve.compute import Location
 from cellsieve.store import metadata, open_cells
 from cellsieve_scale import connect
+from tests.store import victims
 from tests.store.samples import assert_users_data_kept, make_adata, read_store, write_store
 from tests.store.victims import sift_phase
 from tests.waiting import wait_until
@@ -53,7 +53,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cluster, tmp_path, monkeypat
     store = write_store(adata, tmp_path / "a.zarr")
     monkeypatch.setattr(type(cluster), "block_bytes", 12_000)
     victim = next(iter(cluster.on_workers(os.getpid).values()))
-    sift_phase(store, lambda: os.kill(victim, signal.SIGKILL), executor=cluster)
+    sift_phase(store, lambda: os.kill(victim, victims.KILL), executor=cluster)
     cluster.client.wait_for_workers(2, timeout=120)
     assert victim not in cluster.on_workers(os.getpid).values()
 

@@ -11,7 +11,7 @@ import pytest
 
 import cellsieve as cs
 from cellsieve.compute import Location
-from cellsieve.store import open_cells
+from cellsieve.store import StoreLock, open_cells
 from tests.store import victims
 from tests.store.samples import (
     assert_users_data_kept,
@@ -84,7 +84,7 @@ def test_killed_at_every_step_of_the_commit(tmp_path, zarr_format):
         outcomes.append(check_after_crash(store))
         if exit_code == 0:
             break
-        assert exit_code == -signal.SIGKILL
+        assert exit_code == victims.KILLED
     # The journal is the first change: before it the old result stays, after it the new one lands.
     assert len(outcomes) > 10
     assert outcomes == [1] + [2] * (len(outcomes) - 1)
@@ -103,7 +103,7 @@ def test_killed_during_the_commit_on_s3(tmp_path, bucket, method, path):
     first, store = write_store(ORIGINAL, tmp_path / "first.zarr"), f"{bucket}/cells.zarr"
     shift(first, 1)
     Location.of(store).fs.put(first, store, recursive=True)
-    assert victims.run(victims.die_at_request, store, method, path) == -signal.SIGKILL
+    assert victims.run(victims.die_at_request, store, method, path) == victims.KILLED
     assert check_after_crash(store) == 2
     assert ".cellsieve" not in Location.of(store).children()
 
@@ -111,7 +111,7 @@ def test_killed_during_the_commit_on_s3(tmp_path, bucket, method, path):
 @pytest.mark.parametrize("step", [1, 3, 5, 7])
 def test_killed_while_making_a_new_store(store, tmp_path, step):
     out = str(tmp_path / "out.zarr")
-    assert victims.run(victims.die_at_change, store, step, out) == -signal.SIGKILL
+    assert victims.run(victims.die_at_change, store, step, out) == victims.KILLED
     shift(store, 2, out=out)
     np.testing.assert_array_equal(read_store(out).X, ORIGINAL.X.toarray() + 2)
 
@@ -126,7 +126,7 @@ def test_ctrl_c_during_the_commit_finishes_it(store):
 def test_a_name_that_the_user_took_after_a_crash_stays_theirs(store):
     from anndata.io import write_elem
 
-    assert victims.run(victims.die_at_change, store, 2) == -signal.SIGKILL
+    assert victims.run(victims.die_at_change, store, 2) == victims.KILLED
     theirs = np.full(ORIGINAL.shape, 7.0)
     write_elem(Location.of(store).open_group("r+")["layers"], "shift", theirs)
     assert open_cells(store).results() == {}
@@ -135,9 +135,9 @@ def test_a_name_that_the_user_took_after_a_crash_stays_theirs(store):
     assert list(found.obs) == list(ORIGINAL.obs)
 
 
-@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("signal_number", [victims.KILL, signal.SIGINT])
 def test_the_same_command_resumes_from_the_finished_blocks(store, signal_number):
-    assert victims.run(victims.die_in_mid_run, store, signal_number) in (-signal.SIGKILL, 130)
+    assert victims.run(victims.die_in_mid_run, store, signal_number) in (victims.KILLED, 130)
     assert_untouched(store)
     (chunk,) = Path(store).glob(".cellsieve/runs/sift/sinks/*/*/array/c/0/0")
     written = chunk.stat()
@@ -151,7 +151,7 @@ def test_the_same_command_resumes_from_the_finished_blocks(store, signal_number)
 
 @pytest.mark.parametrize("change", ["parameter", "X", "column"])
 def test_a_changed_run_starts_afresh(store, change):
-    victims.run(victims.die_in_mid_run, store, signal.SIGKILL)
+    victims.run(victims.die_in_mid_run, store, victims.KILL)
     assert victims.blocks_done(store)
     adata, root = ORIGINAL.copy(), Location.of(store).open_group("r+")
     if change == "X":
@@ -220,6 +220,47 @@ def test_a_disk_that_fills_up_loses_nothing(small_disk):
     filler.unlink()
     assert any(message.startswith("Resuming") for message in victims.sift_phase(store))
     assert_finished(store)
+
+
+def fill(disk, leaving=0):
+    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - leaving))
+
+
+@pytest.mark.parametrize("blocks_left", [0, 1, 2])
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_remove_frees_a_full_disk(small_disk, blocks_left, zarr_format):
+    store = write_store(ORIGINAL, small_disk / "cells.zarr", zarr_format)
+    shift(store, 1)
+    fill(small_disk, 4096 * blocks_left)
+    cs.remove(store, "shift")
+    assert_users_data_kept(found := read_store(store), ORIGINAL)
+    assert shifts_seen(found, ORIGINAL) == {}
+    assert not Path(store, ".cellsieve").exists()
+
+
+def test_remove_on_a_full_disk_spares_a_store_in_use(small_disk):
+    shift(store := write_store(ORIGINAL, small_disk / "cells.zarr"), 1)
+    with StoreLock(Location.of(store)):
+        fill(small_disk)
+        with pytest.raises(cs.StoreError, match="Another cellsieve run"):
+            cs.remove(store, "shift")
+    assert shifts_seen(read_store(store), ORIGINAL) == whole(1)
+
+
+@pytest.mark.parametrize("room", [0, 8192, 30_000, 100_000, 300_000])
+def test_an_export_to_a_full_disk_says_so_and_leaves_the_old_file(small_disk, room):
+    (path := small_disk / "cells.h5ad").write_text("mine")
+    fill(small_disk, room)
+    assert victims.run(victims.export_unless_full, path) == victims.REFUSED
+    assert sorted(each.name for each in small_disk.iterdir()) == ["cells.h5ad", "filler"]
+    assert path.read_text() == "mine"
+
+
+def test_an_export_clears_what_a_killed_one_left(tmp_path):
+    assert victims.run(victims.die_exporting, tmp_path / "cells.h5ad") == victims.KILLED
+    assert list(tmp_path.rglob("*.h5ad"))
+    cs.export(ORIGINAL, tmp_path / "cells.h5ad")
+    assert [each.name for each in tmp_path.iterdir()] == ["cells.h5ad"]
 
 
 def test_too_little_disk_is_refused_before_the_work(small_disk):

@@ -2,12 +2,12 @@
 
 import itertools
 import shutil
-import signal
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 import cellsieve as cs
 from cellsieve.compute import Location
@@ -126,7 +126,7 @@ def test_killed_while_the_genes_and_a_column_are_renewed(adata, tmp_path):
         assert list(found.obs["mine"]) == mine
         if exit_code == 0:
             break
-        assert exit_code == -signal.SIGKILL
+        assert exit_code == victims.KILLED
     assert step > 6
 
 
@@ -146,3 +146,23 @@ def test_a_rerun_renames_the_embeddings_of_a_released_store(tmp_path):
     cs.sift(study(), Mapping("phase"), out=out, mask_var=["GENE1", "GENE2"])
     found = read_store(out)
     assert (list(found.obsm), found.shape) == (["X_umap_unfiltered"], (270, 2))
+
+
+def test_other_results_stay_behind_unless_the_run_reads_them(tmp_path):
+    adata, design = cs.datasets.example(300, n_genes=100), {"control": "healthy", "groupby": None}
+    cs.hidden(adata, "condition", sample_key="donor", **design)
+    cs.sift(adata, cs.kernels.Mapping("phase"), out=(out := tmp_path / "a.zarr"))
+    assert not [name for name in cs.read(out).obs if name.startswith("hidden")]
+    cs.hidden(out, "condition", sample_key="donor", **design)
+    cs.export(out, tmp_path / "cells.csv")
+    cs.remove(out, "hidden")
+    cs.sift(adata, cs.kernels.Mapping("phase"), keep="hidden_label", out=out)
+    assert [name for name in cs.read(out).obs if name.startswith("hidden")] == ["hidden_label"]
+
+
+def test_remove_keeps_an_x_that_the_user_has_replaced(tmp_path):
+    shift(adata := make_adata(), 1, out=(out := tmp_path / "a.zarr"))
+    ad.io.write_elem(zarr.open_group(out), "X", np.ones(adata.shape))
+    cs.remove(out, "shift")
+    left = cs.read(out)
+    assert (left.X.min(), "shift" in left.uns) == (1, False)

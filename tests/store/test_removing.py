@@ -2,7 +2,6 @@
 
 import itertools
 import shutil
-import signal
 from pathlib import Path
 
 import anndata as ad
@@ -65,7 +64,7 @@ def test_a_copied_record_removes_nothing_and_a_view_leaves_its_parent_whole():
 def test_the_command_removes_a_result_or_a_stopped_run(tmp_path):
     store = write_store(ORIGINAL, tmp_path / "a.zarr")
     shift(store, 1)
-    victims.run(victims.die_in_mid_run, store, signal.SIGKILL)
+    victims.run(victims.die_in_mid_run, store, victims.KILL)
     assert "layers/shift, obs/shift_label" in CliRunner().invoke(command, [store, "shift"]).output
     assert "stopped run" in CliRunner().invoke(command, [store, "sift"]).output
     assert not Path(store, ".cellsieve").exists()

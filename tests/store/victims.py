@@ -10,14 +10,17 @@ from pathlib import Path
 
 import cellsieve as cs
 from cellsieve.results.removing import remove
-from tests.store.samples import shift
+from tests.store.samples import make_adata, shift
 
 # Forked from a server that has imported everything once, each victim starts in milliseconds.
-_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
 _CONTEXT.set_forkserver_preload([__name__, "cellsieve.filtering", "s3fs"])
 
 SMALL_BLOCKS = {"n_workers": 1, "block_bytes": 1200}
 REFUSED = 3
+# On Windows any signal but Ctrl-C ends a process at once, with its number as the exit code.
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
+KILLED = KILL if os.name == "nt" else -KILL
 
 
 def start(function, *args):
@@ -44,7 +47,7 @@ def _changes_what_readers_see(*paths):
     return any(".cellsieve" not in path or path.endswith("commit.json") for path in named)
 
 
-def die_at_change(store, step, out=None, signal_number=signal.SIGKILL):
+def die_at_change(store, step, out=None, signal_number=KILL):
     """Run `shift(store, 2)`, and die just before the `step`-th change that a reader could see."""
     _die_at_change(step, signal_number)
     try:
@@ -54,7 +57,7 @@ def die_at_change(store, step, out=None, signal_number=signal.SIGKILL):
 
 
 def die_removing(store, step):
-    _die_at_change(step, signal.SIGKILL)
+    _die_at_change(step, KILL)
     remove(store, "shift")
 
 
@@ -80,7 +83,7 @@ def die_at_request(store, deadly_method, path):
         if method == deadly_method:
             first = kwargs["Delete"]["Objects"][0] if "Delete" in kwargs else kwargs
             if first["Key"].partition("/")[2].startswith(path):
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), KILL)
         return await call(self, method, *args, **kwargs)
 
     S3FileSystem._call_s3 = on_request
@@ -128,3 +131,15 @@ def shift_unless_busy(store, key):
         shift(store, 1, key=key)
     except cs.StoreError as error:
         sys.exit(REFUSED if "Another cellsieve run" in str(error) else 1)
+
+
+def export_unless_full(path):
+    try:
+        cs.export(make_adata(600, 200), path, overwrite=True)
+    except cs.StoreError as error:
+        sys.exit(REFUSED if "disk is full" in str(error) else 1)
+
+
+def die_exporting(path):
+    with cs.Monitor(lambda _: os.kill(os.getpid(), KILL)):
+        cs.export(make_adata(), path)

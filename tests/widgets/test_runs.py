@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 import cellsieve as cs
 from cellsieve.labeling import relabel
 from cellsieve.reporting import Script
-from cellsieve.store import open_cells
+from cellsieve.store import StoreLock, open_cells
 from cellsieve_widgets import HiddenPanel, SiftPanel
 from tests.widgets.driving import choose, press_run, tick, words_of
 
@@ -139,6 +139,27 @@ def test_a_name_that_was_used_elsewhere_meanwhile_is_not_replaced(adata, tmp_pat
     press_run(panel)
     np.testing.assert_array_equal(cs.read(store).layers["sift"], theirs)
     assert (panel.runs.key, panel.name.read()) == ("sift_2", "sift_3")
+
+
+def test_a_tab_that_finishes_just_before_this_one_takes_the_lock_keeps_its_run(
+    adata, tmp_path, monkeypatch
+):
+    cs.convert(adata, store := tmp_path / "cells.zarr")
+    first, second = SiftPanel(store), SiftPanel(store)
+    first.fill(kernel=cs.kernels.Mapping("donor"))
+    second.fill(kernel=cs.kernels.Mapping("phase"))
+    enter = StoreLock.__enter__
+
+    def after_the_first_tab(lock):
+        monkeypatch.undo()
+        press_run(first)
+        return enter(lock)
+
+    monkeypatch.setattr(StoreLock, "__enter__", after_the_first_tab)
+    press_run(second)
+    uns = cs.read(store).uns
+    ran_on = [uns[key]["params"]["kernel"]["options"]["on"] for key in ("sift", "sift_2")]
+    assert (ran_on, second.runs.key) == (["donor", "phase"], "sift_2")
 
 
 def test_covariates_are_ticked_run_and_put_back_in_the_form(adata):

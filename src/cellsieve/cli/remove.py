@@ -11,7 +11,8 @@ def command(data: str, key: str) -> None:
 
     `cellsieve info` lists the results and their fields.
     """
-    from ..store import open_cells, remove_result
+    from ..results import remove_run
+    from ..store import open_cells
 
-    fields = remove_result(open_cells(data), key)
+    fields = remove_run(open_cells(data), key)
     click.echo(f"Removed {', '.join(fields) or 'what a stopped run had left'} from {data}.")

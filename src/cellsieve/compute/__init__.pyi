@@ -17,6 +17,7 @@ from .executor import announce_writing as announce_writing
 from .executor import before_writing as before_writing
 from .jit import compiled as compiled
 from .location import Location as Location
+from .location import short_id as short_id
 from .monitor import Monitor as Monitor
 from .monitor import Progress as Progress
 from .monitor import check_cancelled as check_cancelled
@@ -30,6 +31,7 @@ from .resources import describe_bytes as describe_bytes
 from .resources import describe_seconds as describe_seconds
 from .resources import machine_memory as machine_memory
 from .resources import require_memory as require_memory
+from .retrying import patiently as patiently
 from .seeds import Seed as Seed
 from .seeds import resolve_seed as resolve_seed
 from .seeds import seeded as seeded

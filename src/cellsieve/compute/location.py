@@ -3,8 +3,9 @@
 import glob
 import json
 import os
+import re
+import secrets
 import shutil
-import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,14 +17,21 @@ import fsspec
 import zarr
 
 from ..errors import StoreError
-from .retrying import retry
+from .retrying import patiently, retry
 
 _REQUESTS_AT_ONCE = 16
+# What Finder and Explorer leave in folders. On exFAT and shares, macOS adds `._name` to each name.
+_SIDE_FILE = re.compile(r"\._.*|\.DS_Store|Thumbs\.db|desktop\.ini", re.DOTALL)
+
+
+def short_id(digest: str | None = None) -> str:
+    """Name a temporary file, at random or by a digest. Windows allows 260 characters a path."""
+    return (digest or secrets.token_hex(6))[:12]
 
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path or a URL, which means the same on every worker."""
+    """An absolute path with forward slashes, or a URL, which means the same on every worker."""
 
     url: str
 
@@ -31,13 +39,15 @@ class Location:
     def of(cls, path: "str | os.PathLike[str] | Location") -> "Location":
         """Read a path or URL as a user gives it."""
         text = str(path).removeprefix("file://")
-        return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
+        if "://" in text:
+            return cls(text.rstrip("/"))
+        return cls(Path(text).expanduser().resolve().as_posix())
 
     def __str__(self) -> str:
         return self.url
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.url}/{name}")
+        return Location(f"{self.url.rstrip('/')}/{name}")
 
     @property
     def parent(self) -> "Location":
@@ -75,6 +85,15 @@ class Location:
         """Threads for many small requests, each of which is a wait in an object store."""
         return ThreadPoolExecutor(1 if self.is_local else _REQUESTS_AT_ONCE)
 
+    def is_within(self, folder: "Location") -> bool:
+        """Say whether this is `folder` or lies below it, however a disk lets either be spelled."""
+        if f"{self}/".startswith(f"{folder}/"):
+            return True
+        if not (self.is_local and folder.is_local):
+            return False
+        path = Path(self.url)
+        return any(each.exists() and each.samefile(folder.url) for each in (path, *path.parents))
+
     def exists(self) -> bool:
         return bool(self.fs.exists(self.url))
 
@@ -82,7 +101,7 @@ class Location:
         return bool(self.fs.isfile(self.url))
 
     def children(self) -> list[str]:
-        """List the names in this folder; none if it is not there."""
+        """List the names in this folder, less the system's side files; none if it is not there."""
         try:
             paths = self.fs.ls(self.url, detail=False)
         except (FileNotFoundError, NotADirectoryError):
@@ -90,7 +109,11 @@ class Location:
         # The S3 console makes a folder as an empty object, which is listed inside itself.
         itself = self.fs._strip_protocol(self.url).rstrip("/")
         inside = {path.rstrip("/") for path in paths} - {itself}
-        return sorted(path.rpartition("/")[2] for path in inside)
+        names = sorted(path.rpartition("/")[2] for path in inside)
+        return [name for name in names if not _SIDE_FILE.fullmatch(name) or self._is_folder(name)]
+
+    def _is_folder(self, name: str) -> bool:
+        return bool(self.fs.isdir((self / name).url))
 
     def files(self) -> list[str]:
         """List every file below this folder, by its path from here."""
@@ -98,7 +121,7 @@ class Location:
         return [path.removeprefix(prefix) for path in self.fs.find(self.url)]
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
-        content: bytes = self.fs.cat_file(self.url, start=start, end=stop)
+        content: bytes = patiently(self.fs.cat_file, self.url, start=start, end=stop)
         return content
 
     def write(self, content: bytes | memoryview) -> None:
@@ -108,10 +131,10 @@ class Location:
             return
         path = Path(self.url)
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        partial = path.with_name(f".{short_id()}.partial")
         try:
             partial.write_bytes(content)
-            partial.replace(path)
+            patiently(partial.replace, path)
         finally:
             partial.unlink(missing_ok=True)
 
@@ -136,7 +159,7 @@ class Location:
             # A cancelled task on a cluster may still be adding files.
             shutil.rmtree(self.url, ignore_errors=True)
         else:
-            Path(self.url).unlink(missing_ok=True)
+            patiently(Path(self.url).unlink, missing_ok=True)
 
     def remove_folder_marker(self) -> None:
         """Delete the empty object by which the S3 console shows this folder, if there is one."""

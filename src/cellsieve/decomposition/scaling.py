@@ -43,6 +43,11 @@ class Scaling:
         return cls(inverse_sd.astype(np.float32), (mean * inverse_sd).astype(np.float32))
 
     @property
+    def total_variance(self) -> float:
+        """The sum of the genes' variances before scaling."""
+        return float(np.sum(self.inverse_sd[self.varying].astype(np.float64) ** -2))
+
+    @property
     def varying(self) -> NDArray[np.intp]:
         """The genes that are not constant. The others scale to zero."""
         return np.flatnonzero(self.inverse_sd)

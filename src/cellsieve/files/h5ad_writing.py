@@ -1,11 +1,9 @@
 """Writing an `.h5ad` file a block of rows at a time."""
 
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -17,6 +15,7 @@ from ..matrix import Matrix
 from ..store import Cells, MemoryCells, nodes, storable
 from .contents import Contents
 from .extracts import Extract, stacked_shape
+from .hdf5_files import write_hdf5
 from .readers.anndata_files import read_anndata
 from .readers.stored import Container
 from .writing import SLOTS, encoding, storable_places, tracked_blocks
@@ -25,7 +24,7 @@ _CHUNK_VALUES = 1 << 16
 
 
 def write_h5ad(cells: Cells, path: Path) -> None:
-    """Write everything that an AnnData or a store holds."""
+    """Write everything that an AnnData or a store holds, to a path that `new_file` gave."""
     if isinstance(cells, MemoryCells):
         contents = Contents.from_anndata(cells.adata)
     else:
@@ -34,10 +33,8 @@ def write_h5ad(cells: Cells, path: Path) -> None:
         contents = read_anndata(Container(cells.location.url, kind), None)
     annotations = {("obs",): contents.obs, ("var",): contents.var} | contents.others
     stored = storable_places([*annotations, *contents.matrices], fold_case=False)
-    with (
-        h5py.File(path, "w") as root,
-        tempfile.TemporaryDirectory(prefix=".cellsieve-", dir=path.parent) as scratch,
-    ):
+
+    def fill(root: Any, check: Callable[[], None]) -> None:
         root.attrs.update(encoding("anndata", "0.1.0"))
         for slot in SLOTS:
             nodes.write_element(root, slot, {})
@@ -45,10 +42,20 @@ def write_h5ad(cells: Cells, path: Path) -> None:
             root.create_group("raw").attrs.update(encoding("raw", "0.1.0"))
         for place, value in annotations.items():
             _write_annotation(root, "/".join(stored[place]), value)
+            check()
         for place, pieces in contents.matrices.items():
             name = "/".join(stored[place])
             write = _write_sparse if pieces[0].is_sparse else _write_dense
-            write(root, name, pieces, tracked_blocks(name, pieces, Location.of(scratch)))
+            blocks = tracked_blocks(name, pieces, Location.of(path.parent))
+            write(root, name, pieces, _checking(blocks, check))
+
+    write_hdf5(path, fill)
+
+
+def _checking(blocks: Iterator[Matrix], check: Callable[[], None]) -> Iterator[Matrix]:
+    for block in blocks:
+        yield block
+        check()
 
 
 def _write_annotation(root: Any, name: str, value: Any) -> None:

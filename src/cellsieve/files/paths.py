@@ -1,12 +1,11 @@
 """Opening local and remote files, and saying in one line why one cannot be read."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from ..errors import CellsieveError, InputError, StoreError
+from ..errors import CellsieveError, InputError, StoreError, is_disk_full
 
 # Parsing a pasted gene list imports this module, so what brings zarr is imported where it is used.
 
@@ -40,7 +39,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"You do not have permission to read {path}.") from error
     except Exception as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             raise
         if isinstance(error, BlockingIOError):
             raise InputError(f"Another program is writing to {path}. Close it first.") from error

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from ..errors import InputError
+from ..compute import notify
+from ..errors import InputError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,8 +21,8 @@ def write_csv(
     """Write a table as CSV in which text stays text.
 
     Text that starts with `=`, `+`, `-` or `@` gets a leading apostrophe, so that a spreadsheet
-    does not run it as a formula. Numbers are unchanged. The index is written unless it only
-    numbers the rows.
+    does not run it as a formula, and a message says so. Numbers are unchanged. The index is
+    written unless it only numbers the rows.
 
     Parameters
     ----------
@@ -34,10 +35,23 @@ def write_csv(
     """
     if any(table.index.names) or table.index.dtype.kind != "i":
         table = table.reset_index(allow_duplicates=True)
-    safe = table.rename(columns=_as_text)
+    guarded: dict[str, None] = {}
+
+    def as_text(value: object) -> object:
+        if not isinstance(value, str) or not _FORMULA.search(value):
+            return value
+        guarded[value] = None
+        return _FORMULA.sub(r"\1'", value)
+
+    safe = table.rename(columns=as_text)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biufM":
-            safe.isetitem(position, table.iloc[:, position].astype(object).map(_as_text))
+            safe.isetitem(position, table.iloc[:, position].astype(object).map(as_text))
+    if guarded:
+        notify(
+            f"Put an apostrophe into text that a spreadsheet would run as a formula: "
+            f"{listing(guarded, 3)}. R and pandas read it as part of the text."
+        )
     if not isinstance(path_or_buffer, str | os.PathLike):
         safe.to_csv(path_or_buffer, index=False, na_rep=missing, lineterminator="\n")
         return
@@ -46,7 +60,3 @@ def write_csv(
         safe.to_csv(path, index=False, na_rep=missing, sep="\t" if ".tsv" in path.suffixes else ",")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-
-
-def _as_text(value: object) -> object:
-    return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value

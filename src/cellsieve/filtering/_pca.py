@@ -19,8 +19,17 @@ from ..compute import (
 )
 from ..errors import InputError, check_whole, count
 from ..matrix import Context, Normalize, Rows, Source, dense
-from ..results import Fingerprint, SiftResult
-from ..store import Cells, Data, Mask, MatrixRef, embedded_genes, open_cells, start_run
+from ..results import Fingerprint, PcaResult, SiftResult
+from ..store import (
+    Cells,
+    Data,
+    Mask,
+    MatrixRef,
+    companion_fields,
+    embedded_genes,
+    open_cells,
+    start_run,
+)
 from .lazy import LazyResiduals
 from .lazy_pca import lazy_pca
 from .reading import filter_columns
@@ -72,7 +81,11 @@ def pca(
         The loadings, zero for unused genes. Where the matrix has other columns than ``var``, they
         are ``uns[key_added]["loadings"]`` instead, for the used genes only.
     ``uns[key_added]``
-        ``params``; each component's ``variance``; and the ``genes``, unless all were used.
+        ``params``; each component's ``variance`` and ``variance_ratio``; and the ``genes``, unless
+        all were used. For a lazy filter the total variance behind the ratio is an estimate.
+    ``varm["PCs"]``, ``uns["pca"]``
+        With the key ``"X_pca"``: the loadings and variances again, for scanpy's plots. Those of
+        an earlier ``X_pca`` are replaced.
 
     Examples
     --------
@@ -91,6 +104,12 @@ def pca(
     stored = matrix.stored(cells)
     columns, names = _columns(cells, matrix, filtered, mask_var)
     key = pca_key(layer, key_added)
+    earlier = PcaResult.all(cells).get(key)
+    if earlier is not None and f"obsm/{key}" in earlier.replaced_fields:
+        raise InputError(
+            f"obsm[{key!r}] has been replaced since pca wrote it, so it is yours and will not be "
+            "overwritten. Pass another key_added, or remove it yourself."
+        )
     in_var = matrix.obsm is None and not cells.is_raw(layer)
     params = {"layer": layer, "n_comps": n_comps, "mask_var": mask_var, "normalize": normalize}
     what = f"A table of {count(cells.n_obs, 'cell')} by {count(n_comps, 'component')}"
@@ -108,24 +127,28 @@ def pca(
         if isinstance(stored, LazyResiduals):
             chosen = stored if columns is None else stored.pick(columns)
             rows, normalized = np.flatnonzero(chosen.kernel.source), False
-            found = lazy_pca(chosen, n_comps, run.context)
+            found, left = lazy_pca(chosen, n_comps, run.context)
+            variance = _variances(found.coordinates)
+            total = float(variance.sum()) + left
         else:
             rows = _filtered_rows(filtered, stored, executor)
             whole = len(rows) == cells.n_obs
             values = matrix.open(
                 cells, run.context, rows=None if whole else rows, leave_out="a subset of the data"
             )
-            normalized = values.normalize
-            found = decomposition.pca(values.select(columns=columns), n_comps, run.context)
+            values, normalized = values.select(columns=columns), values.normalize
+            found = decomposition.pca(values, n_comps, run.context)
+            variance = _variances(found.coordinates)
+            total = decomposition.Scaling.measure(values, run.context).total_variance
         if len(rows) < 2 or not found.loadings.shape[1]:
             raise InputError(f"{matrix} is the same in all cells, so it has no components.")
 
-        squares = np.einsum("ij,ij->j", found.coordinates, found.coordinates, dtype=np.float64)
         coordinates = _spread(found.coordinates, rows, cells.n_obs, np.nan)
-        fields = {f"obsm/{key}": coordinates}
+        fields: dict[str, Any] = {f"obsm/{key}": coordinates}
         read = MatrixRef.of(matrix.layer, matrix.obsm, normalized)
+        shares = {"variance": variance, "variance_ratio": variance / total}
         details: dict[str, Any] = {
-            "variance": squares / (len(rows) - 1),
+            **shares,
             "input_slot": matrix.slot,
             "normalized": normalized,
             "fingerprint": Fingerprint.take(cells, read, rows, fields, stored).record(),
@@ -136,7 +159,23 @@ def pca(
             details["loadings"] = found.loadings
         if names is not None and not (in_var and columns is None):
             details["genes"] = names if columns is None else names[columns]
+        if key == "X_pca":
+            fields |= _for_scanpy(cells, fields, shares)
         run.commit(fields, details)
+
+
+def _variances(coordinates: NDArray[np.float32]) -> NDArray[np.float64]:
+    squares = np.einsum("ij,ij->j", coordinates, coordinates, dtype=np.float64)
+    return np.asarray(squares / max(len(coordinates) - 1, 1))
+
+
+def _for_scanpy(cells: Cells, fields: dict[str, Any], shares: dict[str, Any]) -> dict[str, Any]:
+    """Return copies of the loadings and variances, where scanpy's plots look for them."""
+    copies = {"uns/pca": {name: values.copy() for name, values in shares.items()}}
+    if "varm/X_pca" in fields:
+        copies["varm/PCs"] = fields["varm/X_pca"].copy()
+    free = companion_fields(cells, "pca", "X_pca")
+    return {field: value for field, value in copies.items() if field in free}
 
 
 def pca_key(layer: str | None, key_added: str | None = None) -> str:

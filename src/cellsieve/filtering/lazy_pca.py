@@ -31,10 +31,14 @@ from .operators.states import StatesOperator
 _LANES = 16
 # Each round is a pass over the atlas. This finds more of the variance than scanpy's solver does.
 _MIN_GAIN = 0.02
+_N_PROBES = 14
 
 
-def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Components:
-    """Find centred components of the filtered cells, fewer if the rank is lower."""
+def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> tuple[Components, float]:
+    """Find centred components of the filtered cells, fewer if the rank is lower.
+
+    Also return the variance that they leave: an estimate from random directions (Hutchinson 1990).
+    """
     kernel, values = residuals.kernel, residuals.values(ctx)
     products: _ThroughStates | _ThroughKernel
     if isinstance(kernel.operator, StatesOperator) and kernel.table is not None:
@@ -52,17 +56,24 @@ def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> Compo
         product = products.scatter_times(padded, f"Finding components, round {next(rounds)}")
         return product[:, : vectors.shape[1]].astype(np.float32)
 
-    start = random_start(residuals.shape[1], n_components, np.random.default_rng(ctx.seed), _LANES)
+    rng = np.random.default_rng(ctx.seed)
+    start = random_start(residuals.shape[1], n_components, rng, _LANES)
     if kernel.table is not None and kernel.table.any():
         # Genes that are expressed more vary more, and leaning to them saves about a round.
         levels = np.abs(kernel.table).mean(axis=0)
         start *= 1 + levels[:, None] / levels.mean()
     with ONE_BLAS_THREAD:  # Between passes, idle BLAS threads would spin on the workers' cores.
         _, loadings = leading_eigenvectors(scatter_times, start, n_components, _MIN_GAIN)
-    coordinates = products.times(loadings, "Projecting cells")
+    n_found = loadings.shape[1]
+    probes = rng.choice(np.array([-1, 1], np.float32), (len(loadings), _N_PROBES))
+    probes -= loadings @ (loadings.T @ probes)
+    coordinates = products.times(np.hstack([loadings, probes]), "Projecting cells")
     offset = coordinates.mean(axis=0, dtype=np.float64).astype(np.float32)
     coordinates -= offset
-    return Components(coordinates, loadings, offset)
+    probed = coordinates[:, n_found:]
+    squares = np.einsum("ij,ij->", probed, probed, dtype=np.float64)
+    found = Components(coordinates[:, :n_found].copy(), loadings, offset[:n_found])
+    return found, float(squares / _N_PROBES / max(len(probed) - 1, 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ pages count as the worker's own memory, and Dask would restart the worker for th
 
 import tempfile
 import threading
-import uuid
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..compute import Block, Executor, Location, check_cancelled, describe_bytes
+from ..compute import Block, Executor, Location, check_cancelled, describe_bytes, short_id
 from ..errors import ResourceError, StoreError
 from .sources import Matrix, Source
 
@@ -45,7 +44,7 @@ def _write_block(source: Source, folder: Location, block: Block) -> tuple[Locati
     else:
         content = np.ascontiguousarray(values).reshape(-1)
         sizes = np.full(len(block), values.itemsize * values.shape[1])
-    file = folder / uuid.uuid4().hex
+    file = folder / short_id()
     file.write(content.view(np.uint8).data)
     return file, sizes
 

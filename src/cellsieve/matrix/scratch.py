@@ -1,7 +1,6 @@
 """Temporary arrays that every worker can read."""
 
 import math
-import uuid
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..compute import Location, describe_bytes, require_memory
+from ..compute import Location, describe_bytes, require_memory, short_id
 from ..errors import ResourceError
 from .sources import CsrSource, DenseSource, Matrix, MemorySource, Sliceable, Source
 
@@ -40,7 +39,7 @@ class Scratch:
         """Keep an array, and return a handle that is sliced like it."""
         if self.location is None:
             return array
-        file = self.location / uuid.uuid4().hex
+        file = self.location / short_id()
         file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         return ScratchArray(file, array.shape, array.dtype)
 

@@ -23,9 +23,9 @@ def export(data: Data, path: str | os.PathLike[str], *, overwrite: bool = False)
     path
         The new file. `.h5ad` gets everything, streamed in blocks. `.csv` or `.tsv`, with `.gz` or
         without, gets one line a cell: its name, the columns of the design, and the score,
-        probability, label and state of each run of `hidden`. Seurat's `AddMetaData` takes that.
+        probability, label and state of each run of `hidden`.
     overwrite
-        Whether to replace a file that exists.
+        Whether to replace a file that exists. It keeps its permissions.
 
     Examples
     --------

@@ -18,6 +18,7 @@ from .levels import merged_spellings as merged_spellings
 from .markers import MarkersResult as MarkersResult
 from .pca import PcaResult as PcaResult
 from .removing import remove as remove
+from .removing import remove_run as remove_run
 from .sift import SiftResult as SiftResult
 from .sift import kernel_names as kernel_names
 from .sift import nested_kernels as nested_kernels

@@ -1,12 +1,17 @@
 """A finished run of `pca`."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..store import Cells, MatrixRef
+from ..errors import StoreError
+from ..store import Cells, MatrixRef, Slot
 from .base import Result
+
+_SLOTS: tuple[Slot, ...] = ("obsm", "varm", "uns")
 
 
 class PcaResult(Result):
@@ -21,6 +26,32 @@ class PcaResult(Result):
         if result is None or result.fingerprint is None:
             return None
         return None if result.fingerprint.changed_annotations(cells) else result
+
+    @property
+    def replaced_fields(self) -> list[str]:
+        """Its fields that hold something else by now, as after scanpy's `pca` or Harmony."""
+        cells, key = self.holder, self.key
+        held = {f"{slot}/{name}" for slot in _SLOTS for name in cells.keys(slot)}
+        held.intersection_update(self.fields)
+        is_own = {
+            f"obsm/{key}": lambda: (
+                self.output.stored(cells).shape[1] == self.n_comps
+                and not (self.fingerprint and self.fingerprint.changed_annotations(cells))
+            ),
+            "varm/PCs": lambda: (
+                f"varm/{key}" in held and np.array_equal(cells.varm("PCs"), cells.varm(key))
+            ),
+            "uns/pca": lambda: (
+                isinstance(entry := cells.uns("pca"), Mapping)
+                and entry.keys() == {"variance", "variance_ratio"}
+                and np.array_equal(entry["variance"], self.variance)
+            ),
+        }
+        replaced = []
+        for field in filter(held.__contains__, is_own):
+            with suppress(StoreError):  # What has lost chunks is no reason to refuse its removal.
+                replaced += [] if is_own[field]() else [field]
+        return replaced
 
     @property
     def input(self) -> MatrixRef:

@@ -28,6 +28,10 @@ from .memory_cells import MemoryCells as MemoryCells
 from .missing_values import with_missing_values as with_missing_values
 from .names import storable_names as storable_names
 from .opening import open_cells as open_cells
+from .own_folders import own_folder as own_folder
+from .ownership import KeyTaken as KeyTaken
+from .ownership import companion_fields as companion_fields
+from .ownership import keeping_results as keeping_results
 from .records import plain as plain
 from .records import run_number as run_number
 from .removing import remove_result as remove_result

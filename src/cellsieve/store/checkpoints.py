@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 
-from ..compute import Location, notify
+from ..compute import Location, notify, short_id
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,7 +35,7 @@ class Checkpoints:
         if self._folder is None:
             yield from compute(list(items))
             return
-        folder = self._folder / str(joblib.hash(repr(items)))
+        folder = self._folder / short_id(joblib.hash(repr(items)))
         done = {int(name) for name in folder.children() if name.isdigit()}
         if done:
             notify(f"Resuming: {len(done):,} of {len(items):,} steps are already done.")

@@ -1,7 +1,6 @@
 """The context of work that writes no result. A run has its own, `run.context`."""
 
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from ..compute import Executor, Location, describe_bytes
 from ..errors import ResourceError
 from ..matrix import Context, Scratch
 from .cells import Cells
-from .lock import WORK_FOLDER, StoreBusy, StoreLock
+from .lock import WORK_FOLDER
+from .own_folders import own_folder
 from .visibility import workers_seeing
 
 _WAYS_OUT = "Leave out executor to work on this machine, or set TMPDIR to a folder that they share."
@@ -44,26 +44,12 @@ def _scratch(store: Location | None, executor: Executor, stack: ExitStack) -> Sc
 
 @contextmanager
 def _folder_in(store: Location, executor: Executor) -> Iterator[Location]:
-    """Make a folder in the store. Its own lock tells it from one that a killed process left."""
-    parent = store / WORK_FOLDER / "temporary"
-    for name in parent.children():
-        with suppress(StoreBusy, OSError), _owning(parent / name):
-            pass
-    folder = parent / uuid.uuid4().hex
-    # Workers that each read a copy of the store do not see the lock.
-    with _owning(folder) as lock, workers_seeing(lock.file, executor):
-        yield folder / "scratch"
-
-
-@contextmanager
-def _owning(folder: Location) -> Iterator[StoreLock]:
-    """Lock a temporary folder, and delete it when the block ends."""
     with ExitStack() as stack:
-        for emptied in (folder.parent.parent, folder.parent, folder):
-            stack.callback(emptied.remove_if_empty)
-        lock = stack.enter_context(StoreLock(folder))
-        stack.callback((folder / "scratch").remove)
-        yield lock
+        stack.callback((store / WORK_FOLDER).remove_if_empty)
+        folder, lock = stack.enter_context(own_folder(store / WORK_FOLDER / "temporary"))
+        # Workers that each read a copy of the store do not see the lock.
+        stack.enter_context(workers_seeing(lock.file, executor))
+        yield folder
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import zarr
 
 from ..errors import InputError
 from . import nodes
-from .names import NOT_A_FOLDER, storable_names
+from .names import folder_name, storable_names
 
 
 def ignores_case(group: zarr.Group) -> bool:
@@ -56,7 +56,8 @@ def storable(value: Any, fold_case: bool) -> Any:
     # An index shares its folder with a column of its name, which is safe only if they agree.
     name = table.index.name
     clashes = name in table and table[name].tolist() != table.index.tolist()
-    if clashes or NOT_A_FOLDER.search(str(name)):
+    clashes |= fold_case and any(n != name and n.casefold() == str(name).casefold() for n in table)
+    if clashes or folder_name(str(name), fold_case=fold_case) != str(name):
         table = table.rename_axis(None)
     for name, column in table.items():
         if column.dtype.kind == "O" and column.isna().any():

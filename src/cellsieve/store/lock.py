@@ -5,18 +5,20 @@ file is there. That needs neither `flock`, which network file systems lack, nor 
 """
 
 import os
+import platform
 import random
 import socket
 import threading
 import time
-import uuid
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
-from ..compute import Location
+from ..compute import Location, short_id
 from ..errors import StoreError
 
 #: A plain folder in the store, with no zarr metadata, so that anndata passes over it.
@@ -38,7 +40,7 @@ class StoreLock:
     def __init__(self, store: Location) -> None:
         self._store = store
         self._folder = store / WORK_FOLDER / "locks"
-        self.file = self._folder / f"{uuid.uuid4().hex}.json"
+        self.file = self._folder / f"{short_id()}.json"
         self._holder = {"machine": _machine(), "pid": os.getpid(), "born": _born(os.getpid())}
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="cellsieve-lock", daemon=True)
@@ -53,22 +55,23 @@ class StoreLock:
             except FileNotFoundError as error:  # The last holder was removing the empty folder.
                 skip_reason = error
                 continue
-            if (rival := self._live_rival()) is None:
+            except OSError:
+                self._remove_folders()
+                raise
+            if (rival := self._live_rival(lambda: self.file.fs.modified(self.file.url))) is None:
                 self._heart.start()
                 return self
             self.file.remove()
-            skip_reason = StoreBusy(
-                f"Another cellsieve run (process {rival['pid']} on {rival['machine'][0]}) is "
-                f"writing to {self._store}. Wait for it to end, or pass out= (--out) to write "
-                f"elsewhere. The lock of a run that died on another machine lapses after "
-                f"{_LEASE_SECONDS} s."
-            )
+            skip_reason = self._busy(rival)
         raise skip_reason
 
     def __exit__(self, *_: object) -> None:
         self._released.set()
         self._heart.join()
         self.file.remove()
+        self._remove_folders()
+
+    def _remove_folders(self) -> None:
         self._folder.remove_if_empty()
         self._folder.parent.remove_if_empty()
 
@@ -80,25 +83,35 @@ class StoreLock:
                 "Run the same command again."
             )
 
+    def check_free(self) -> None:
+        """Refuse a store that a live run holds, for a caller that has no room for a lock."""
+        if (rival := self._live_rival(lambda: datetime.now(UTC))) is not None:
+            raise self._busy(rival)
+
+    def _busy(self, rival: dict[str, Any]) -> StoreBusy:
+        return StoreBusy(
+            f"Another cellsieve run (process {rival['pid']} on {rival['machine'][0]}) is "
+            f"writing to {self._store}. Wait for it to end, or pass out= (--out) to write "
+            f"elsewhere. The lock of a run that died on another machine lapses after "
+            f"{_LEASE_SECONDS} s."
+        )
+
     def _beat(self) -> None:
         while not self._released.wait(_HEARTBEAT_SECONDS):
             with suppress(OSError):
                 if self.file.exists():
                     self.file.write_json(self._holder)
 
-    def _live_rival(self) -> dict[str, Any] | None:
-        fs = self.file.fs
+    def _live_rival(self, now: Callable[[], datetime]) -> dict[str, Any] | None:
+        """`now` should be the store's clock, since the machines' clocks may differ."""
         for name in self._folder.children():
             other = self._folder / name
             if other == self.file or not name.endswith(".json"):
                 continue
             with suppress(FileNotFoundError):
                 holder: dict[str, Any] = other.read_json()
-                if holder["machine"] == _machine():
-                    alive = _born(holder["pid"]) == holder["born"]
-                else:
-                    # Both times come from the store's clock, so the machines' clocks may differ.
-                    silence = fs.modified(self.file.url) - fs.modified(other.url)
+                if (alive := _is_alive(holder)) is None:
+                    silence = now() - other.fs.modified(other.url)
                     alive = silence.total_seconds() < _LEASE_SECONDS
                 if alive:
                     return holder
@@ -112,12 +125,26 @@ def _machine() -> list[str]:
     return [socket.gethostname(), str(namespace.readlink()) if namespace.is_symlink() else ""]
 
 
+def _is_alive(holder: dict[str, Any]) -> bool | None:
+    """Say whether a lock's process lives; None if only its heartbeat can tell."""
+    if holder["machine"] == _machine():
+        with suppress(psutil.AccessDenied):
+            born = _born(holder["pid"])
+            # Only on Linux is a process's start sure to be the same whenever it is asked for.
+            if born in (None, holder["born"]) or platform.system() == "Linux":
+                return bool(born == holder["born"])
+    return None
+
+
 def _born(pid: int) -> int | None:
-    """Tell a live process from a later one with its id, by when after boot it began."""
+    """Tell a live process from a later one with its id, by when it began."""
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return None
-        return round(100 * float(process.create_time() - psutil.boot_time()))
+        # Linux counts from its boot time, which moves with the clock. On Windows the boot time
+        # differs between processes.
+        origin = psutil.boot_time() if platform.system() == "Linux" else 0
+        return round(100 * float(process.create_time() - origin))
     except psutil.NoSuchProcess:
         return None

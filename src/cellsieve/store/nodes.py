@@ -6,14 +6,13 @@ metadata document is there: so that is copied last, and deleted first.
 
 import json
 import threading
-import uuid
 from pathlib import Path
 from typing import Any, Literal
 
 import anndata
 import zarr
 
-from ..compute import Location
+from ..compute import Location, patiently, short_id
 from .metadata import older_spelling
 from .zarr_cells import quiet_zarr
 
@@ -75,6 +74,11 @@ def is_node(node: Location) -> bool:
     return any((node / name).exists() for name in _DEFINING_DOCUMENTS)
 
 
+def chunk_files(node: Location) -> list[Location]:
+    """List the files that hold values, in and below a node."""
+    return [node / name for name in node.files() if name.rpartition("/")[2] not in _METADATA]
+
+
 def read_attributes(node: Location) -> dict[str, Any]:
     if (node / "zarr.json").exists():
         return dict((node / "zarr.json").read_json().get("attributes", {}))
@@ -95,7 +99,7 @@ def publish(staged: Location, node: Location) -> None:
     if node.is_local:
         for leftover in Path(staged.url).rglob("*.partial"):  # From workers killed in mid-write.
             leftover.unlink(missing_ok=True)
-        Path(staged.url).rename(node.url)
+        patiently(Path(staged.url).rename, node.url)
         return
     files = staged.files()
     last = [name for name in files if name in _DEFINING_DOCUMENTS]
@@ -119,4 +123,4 @@ def retract(node: Location, trash: Location) -> None:
         node.remove()
     elif node.exists():
         Path(trash.url).mkdir(parents=True, exist_ok=True)
-        Path(node.url).rename((trash / uuid.uuid4().hex).url)
+        patiently(Path(node.url).rename, (trash / short_id()).url)

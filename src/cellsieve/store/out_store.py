@@ -15,6 +15,7 @@ from .copies import COPY, Copies, Renewal, digest, plan_renewal
 from .creating import can_name_store, create_locked, is_unfinished, take_back
 from .elements import write_element
 from .lock import StoreLock
+from .reads import named_in
 from .run import Request
 from .zarr_cells import ZarrCells
 
@@ -24,7 +25,7 @@ _MADE_BY_US = "cellsieve-out"
 
 def check_destination(out: Location, cells: Cells) -> None:
     """Refuse, before anything is written, an `out` that holds something of the user's."""
-    if cells.location is not None and f"{out}/".startswith(f"{cells.location}/"):
+    if cells.location is not None and out.is_within(cells.location):
         raise InputError("out= must be outside the data. Leave it out to write into the data.")
     if not can_name_store(out):
         raise InputError(f"out= must be a zarr folder such as 'result.zarr', not {out}.")
@@ -48,13 +49,11 @@ def out_store(
     cells, key = request.cells, request.key
     check_destination(out, cells)  # Another run may have finished since the first look.
     earlier = None if is_unfinished(out) else ZarrCells(out)
-    # The data may hold a result under this key already, which the new one stands in for.
-    record = cells.own_record(key)
     copies = Copies.of(
         cells,
         genes=genes,
         layer=layer,
-        without={*fields, *(record["fields"] if record else ())},
+        without={*fields, *_fields_of_results(request)},
         is_filtered=request.method == "sift" or bool(earlier and earlier.results("sift")),
         fold_case=out.is_local and (lock.file.parent.parent / "LOCKS").exists(),
     )
@@ -76,3 +75,17 @@ def out_store(
         if lock.file.exists() and not unfinished_keys(out) and not nodes.is_node(out / "uns" / key):
             take_back(out)
         raise
+
+
+def _fields_of_results(request: Request) -> Iterator[str]:
+    """Yield the fields of the data's results that stay behind.
+
+    Without its record a copy would pass for the user's own, and block that key in the new store.
+    Components, and columns that this run reads, are of use there all the same.
+    """
+    named = named_in(request.params)
+    for key, record in request.cells.results().items():
+        for field in map(str, record["fields"]):
+            is_of_use = record["method"] == "pca" or field.partition("/")[2] in named
+            if key == request.key or not is_of_use:
+                yield field

@@ -36,7 +36,7 @@ class Reads:
                 "X is itself the result under this key, which a new one would replace. Pass "
                 "another key_added."
             )
-        named = set(_texts({name: value for name, value in params.items() if name != "key_added"}))
+        named = named_in(params)
         replaced = [field for field in replaced if field.partition("/")[2] in named]
         replaced = [field for field in replaced if not field.startswith("uns/")]
         for field in replaced:
@@ -47,6 +47,11 @@ class Reads:
             yield
         finally:
             _GUARDED.reset(token)
+
+
+def named_in(params: Mapping[str, Any]) -> set[str]:
+    """Return every text among a run's arguments that could name what it reads."""
+    return set(_texts({name: value for name, value in params.items() if name != "key_added"}))
 
 
 def _texts(value: Any) -> Iterator[str]:

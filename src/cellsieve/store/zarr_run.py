@@ -1,6 +1,5 @@
 """A run whose result goes into a zarr store."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import joblib
 
 from .. import __version__
-from ..compute import Location
-from ..errors import InputError, ResourceError
+from ..compute import Location, short_id
+from ..errors import InputError, ResourceError, is_disk_full
 from ..matrix import Scratch
 from . import commit, nodes
 from .checkpoints import Checkpoints
@@ -50,7 +49,7 @@ class ZarrRun(Run):
         # Inputs in memory leave no digest, so nothing shows that they are unchanged.
         resumable = request.cells.location is not None
         # The name holds the digest, so a late task of an older run cannot write into this one.
-        name_digest = str(joblib.hash(repr(inputs) if resumable else self._lock.file.url))
+        name_digest = short_id(joblib.hash(repr(inputs) if resumable else self._lock.file.url))
         sinks = self._folder / "sinks" / name
         for stale in set(sinks.children()) - {name_digest}:
             (sinks / stale).remove()
@@ -90,7 +89,7 @@ class ZarrRun(Run):
             yield
         except BaseException as error:
             resumable = not isinstance(error, InputError)
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 raise ResourceError(
                     f"The disk that holds {self._store} is full. Your data is unchanged. Free "
                     "some space and run the same command to resume, or pass out= (--out) to "

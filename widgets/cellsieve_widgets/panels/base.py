@@ -1,6 +1,7 @@
 """What both panels do: check a form, run it in the background, and show the runs."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import count
 from typing import Any, ClassVar
@@ -12,7 +13,7 @@ import cellsieve as cs
 from cellsieve.compute import Executor, notify
 from cellsieve.errors import InputError, not_found
 from cellsieve.results import HiddenResult
-from cellsieve.store import Cells, Data, open_cells
+from cellsieve.store import Cells, Data, KeyTaken, keeping_results, open_cells
 
 from ..calls import with_masks
 from ..catalog import Catalog, KnownGenes
@@ -134,13 +135,15 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
     def _call(self, arguments: dict[str, Any], is_known: bool) -> str:
         """Run the method, and return the name that its result got."""
         state, key = self.state, str(arguments["key_added"])
-        cells = open_cells(state.data)
-        # Another page or program may have used the name since it was offered.
-        if key in cells.results() and not is_known:
-            taken, key = key, self._free_name(cells)
-            notify(f"A result “{taken}” was saved meanwhile, so this one is “{key}”.")
-        values = with_masks(arguments | {"key_added": key}, state.cells)
-        getattr(cs, self.runs.method)(state.data, **values, executor=state.executor)
+        values = with_masks(arguments, state.cells)
+        try:
+            # Another page or program may use the name until this run holds the lock.
+            with nullcontext() if is_known else keeping_results():
+                getattr(cs, self.runs.method)(state.data, **values, executor=state.executor)
+        except KeyTaken:
+            free = self._free_name(open_cells(state.data))
+            notify(f"A result “{key}” was saved meanwhile, so this one is “{free}”.")
+            return self._call(arguments | {"key_added": free}, is_known=False)
         return key
 
     def _press(self, _button: object) -> None:
