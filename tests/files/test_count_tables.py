@@ -178,3 +178,14 @@ def test_an_unclear_orientation_is_never_guessed(tmp_path):
 def test_a_bad_table_names_the_cause(tmp_path, text, cause):
     with pytest.raises(cs.InputError, match=cause):
         read(tmp_path, text)
+
+
+def test_a_workbooks_text_may_be_thousands_and_its_numbers_are_not(tmp_path):
+    def read(*values):
+        rows = [["gene", "cell1", "cell2"], ["ACTB", *values], ["LYZ", 0, 1]]
+        return cs.read(write_workbook(tmp_path / "a.xlsx", counts=rows)).X.toarray()[:, 0].tolist()
+
+    with pytest.raises(cs.InputError, match=r"line 2: '1.200' could be thousands"):
+        read("1.200", 3)
+    assert read(1.125, 3) == [1.125, 3]
+    assert read("1.250", 1.125) == [1.25, 1.125]

@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import numcodecs
 import numpy as np
 import pytest
 
@@ -98,3 +99,35 @@ def test_a_file_too_large_is_refused_unread(tmp_path):
         file.truncate(2 * 10**9 + 1)
     with pytest.raises(cs.InputError, match=r"up to 2.0 GB.*write_h5ad"):
         cs.read(tmp_path / "atlas.rds")
+
+
+def test_further_layers_and_assays_are_kept_in_their_places_or_named(messages):
+    adata = cs.read(FOLDER / "seurat5_assays.rds")
+    assert_counts(adata)
+    assert_same(adata.layers["decontX"], 2 * COUNTS)
+    assert list(adata.obsm) == ["antibody_capture"]
+    assert_same(adata.obsm["antibody_capture"], np.arange(101, 113).reshape(6, 2))
+    assert list(adata.var_names[adata.var["highly_variable"]]) == ["GAPDH", "LYZ"]
+    assert "left out 'spliced'." in messages[-1]
+
+
+def test_numbers_that_r_turned_to_text_read_as_r_prints_them():
+    obs = cs.read(FOLDER / "deferred.rds").obs[["dose", "donor"]].astype(object)
+    assert obs.where(obs.notna(), None).to_dict("list") == {
+        "dose": [None, "2", "0.3", "2", "2", "1e+05"],
+        "donor": ["1", None, "2", "2", "3", "3"],
+    }
+
+
+def test_zstd(tmp_path):
+    packed = bytes(numcodecs.Zstd().encode((FOLDER / "matrix.rds").read_bytes()))
+    (tmp_path / "a.rds").write_bytes(packed)
+    assert_counts(cs.read(tmp_path / "a.rds"))
+    (tmp_path / "a.rds").write_bytes(packed[:-20])
+    with pytest.raises(cs.InputError, match="cut short"):
+        cs.read(tmp_path / "a.rds")
+
+
+def test_what_only_r_can_read_is_not_called_damaged():
+    with pytest.raises(cs.InputError, match=r"only R can read.*by itself, with saveRDS"):
+        cs.read(FOLDER / "with_function.RData")

@@ -99,7 +99,7 @@ def test_a_gmt_file_reads_the_same_however_it_was_saved(content, tmp_path):
     [
         ("", "no gene sets"),
         ("A\nB\n", "no gene sets"),
-        (GMT + "second\t\tE\n", "line 3, is a second set"),
+        ("a,b,c\n" + "".join(f"s{n // 4},1,G{n}\n" for n in range(12)), "one gene a line"),
         (GMT + "third A B C\n", "line 3, is not a gene set"),
     ],
 )
@@ -107,6 +107,53 @@ def test_a_broken_gmt_file_is_explained(text, message, tmp_path):
     (tmp_path / "sets.gmt").write_text(text)
     with pytest.raises(cs.InputError, match=message):
         cs.genes.read_gmt(tmp_path / "sets.gmt")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("sets.gmx", "first set\tsecond\ncurated\tmine\nA\tC\nB\tD\nC\t\n"),
+        ("sets.gmx", "first set\tsecond\n\t\nA\tC\nB\tD\nC\n"),
+        ("misnamed.gmt", "first set\tsecond\nna\tna\nA\tC\nB\tD\nC\t\n"),
+        ("sets.csv", "My sets,\nsecond,first set\nC,A\nD,B\n,C\n"),
+        ("sets.txt", GMT),
+        ("net.csv", "source,target,weight\n{pairs}"),
+        ("r.csv", "gs_name,gene_symbol,weight\n{numbered}"),
+    ],
+)
+def test_other_layouts_give_the_same_sets(name, text, tmp_path):
+    pairs = [f"{key},{gene},1\n" for key, genes in SETS.items() for gene in genes]
+    numbered = "".join(f"{number},{line}" for number, line in enumerate(pairs))
+    (tmp_path / name).write_text(text.format(pairs="".join(pairs), numbered=numbered))
+    assert cs.genes.read_gmt(tmp_path / name) == SETS
+
+
+@pytest.mark.parametrize("header", ["", "ont\tmember\n"])
+def test_two_columns_need_no_known_headings(header, tmp_path):
+    (tmp_path / "a.tsv").write_text(header + "".join(f"s{n // 4}\tg{n}\n" for n in range(8)))
+    assert cs.genes.read_gmt(tmp_path / "a.tsv") == {"s0": GENES[:4], "s1": GENES[4:8]}
+
+
+def test_a_layout_in_doubt_is_not_guessed(tmp_path):
+    (tmp_path / "sets.csv").write_text("up,down,flat\nA,B,C\nD,E,F\n")
+    with pytest.raises(cs.InputError, match="its lines or its columns"):
+        cs.genes.read_gmt(tmp_path / "sets.csv")
+
+
+def test_sets_of_one_name_are_told_apart(tmp_path, capsys):
+    (tmp_path / "sets.gmt").write_text(GMT + "second\t\tE\n" + GMT)
+    assert cs.genes.read_gmt(tmp_path / "sets.gmt") == SETS | {"second (2)": ["E"]}
+    assert "'second (2)'" in capsys.readouterr().err
+
+
+def test_a_network_is_gene_sets_whose_weights_are_not_used(capsys):
+    net = pd.DataFrame({"source": np.repeat(["a", "b"], 10), "target": GENES[:20], "weight": 1.0})
+    net.loc[19, "weight"] = -1
+    table = cs.genes.enrichment(GENES[8:20], net, background=GENES)
+    assert table[["gene_set", "n_overlap"]].values.tolist() == [["b", 10], ["a", 2]]
+    assert "1 gene with a negative" in capsys.readouterr().err
+    with pytest.raises(cs.InputError, match="'source' and 'target'"):
+        cs.genes.enrichment(GENES[:9], net[["weight"]], background=GENES)
 
 
 def test_signature_activity_is_the_mean_and_its_error_by_sample_and_label(tissue, capsys):

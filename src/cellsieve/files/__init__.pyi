@@ -2,6 +2,8 @@ from .converting import convert as convert
 from .converting import read as read
 from .gene_lists import parse_gene_list as parse_gene_list
 from .gene_lists import read_gene_list as read_gene_list
+from .gene_set_files import read_gene_sets as read_gene_sets
+from .gene_set_files import sets_of_table as sets_of_table
 from .h5ad_writing import write_h5ad as write_h5ad
 from .new_files import new_file as new_file
 from .readers.formats import is_zarr_folder as is_zarr_folder

@@ -15,6 +15,7 @@ _ENDINGS = re.compile(
 # What pipelines call their output, whatever the sample.
 _GENERIC = re.compile(
     r"(^|[_.-])((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5|_mex)?|matrix)$"
+    r"|(^|[_.-])(cell_feature_matrix|exprMat_file)$"
     r"|^(outs|count|filtered|raw|Gene|GeneFull\w*|Solo\.out|counts_(un)?filtered|cells_x_genes)$"
     r"|^(DGE_(un)?filtered|count_matrix|UniqueAndMult-\w+)$"
 )

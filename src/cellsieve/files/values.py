@@ -49,7 +49,8 @@ class NumberParser:
             line, text = min(self._doubts[mark] for mark in open_marks)
             raise InputError(
                 f"{path}, line {line}: {text!r} could be thousands or a fraction. Save the table "
-                "with commas between fields, decimal points and no thousands separators."
+                "with commas between fields, decimal points and no thousands separators; in a "
+                "workbook, format such cells as numbers."
             )
 
 

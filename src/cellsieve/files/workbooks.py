@@ -12,6 +12,7 @@ from ..errors import InputError, listing
 from .paths import open_bytes, reading
 
 WORKBOOK = re.compile(r"\.(xls[xmb]?|ods)$", re.IGNORECASE)
+_GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 # A sheet is unpacked whole, to some twenty times this.
 _MAX_BYTES = 100 * 10**6
 
@@ -37,11 +38,18 @@ def sheet_lines(path: str | os.PathLike[str]) -> list[str]:
             f"{path}: read the sheet {sheets[0].name!r}, and not "
             f"{listing(sheet.name for sheet in sheets[1:])}. To use another, move it to the front."
         )
+    # Text such as 1.200 is in doubt, and between semicolons the readers take it so.
+    in_doubt = any(isinstance(v, str) and _GROUPED.fullmatch(v) for row in rows for v in row)
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_shown, row) for row in rows)
+    writer = csv.writer(text, delimiter=";" if in_doubt else ",", lineterminator="\n")
+    writer.writerows([_shown(value, in_doubt) for value in row] for row in rows)
     return text.getvalue().splitlines(keepends=True)
 
 
-def _shown(value: object) -> object:
-    """A workbook keeps the sample 7 as 7.0."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _shown(value: object, in_doubt: bool) -> object:
+    if not isinstance(value, float):
+        return value
+    if value.is_integer():  # A workbook keeps the sample 7 as 7.0.
+        return int(value)
+    # A fourth decimal shows that a cell that holds a number is a fraction.
+    return f"{value}0" if in_doubt and _GROUPED.fullmatch(str(value)) else value

@@ -97,8 +97,9 @@ def enrichment(
         The whole table from `markers`, or a list of genes. From a table, the `significant` genes
         of each group, level and state are taken.
     gene_sets
-        A GMT file, or a mapping from name to genes. Letter case does not matter, and a table
-        with a `gene_id` takes ids as well as symbols.
+        A file that `read_gmt` reads, a table with one gene a row (such as decoupler's), or a
+        mapping from name to genes. Letter case does not matter, and `markers` with a `gene_id`
+        take ids as well as symbols.
     background
         The genes that could have been markers. A list needs it; for a table it defaults to the
         genes expressed in the compared cells.

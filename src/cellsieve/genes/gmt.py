@@ -1,64 +1,49 @@
-"""Collections of gene sets, from a GMT file or a mapping."""
+"""Collections of gene sets, from a file, a table or a mapping."""
 
 import os
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from ..compute import notify
+import pandas as pd
+
 from ..errors import InputError, listing
-from ..files import is_date, is_number, read_text, split_rows
+from ..files import read_gene_sets, sets_of_table
 
-GeneSets: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]]
-
-_LAYOUT = "Each line needs a set's name, a description and then its genes, with tabs between."
+GeneSets: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
 
 
 def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
-    """Read gene sets from a GMT file, as MSigDB, Enrichr and g:Profiler supply them.
+    """Read gene sets, as MSigDB, Enrichr, g:Profiler, msigdbr and decoupler supply them.
 
     Parameters
     ----------
     path
-        The file, which may be compressed. Each line has a name, a description and the genes.
+        A text file, which may be compressed, or a workbook. It has a set on each line (GMT: a
+        name, a description and the genes), a set in each column (GMX), or a gene on each line,
+        under headings such as `gene_set` and `gene`, or `source` and `target`.
 
     Returns
     -------
     dict
-        Each set's genes by its name, in the file's order.
+        Each set's genes by its name, in the file's order. A second set of the same name is
+        `"name (2)"`.
     """
-    text = read_text(path)
-    # A spreadsheet may have saved it with its own separator.
-    separator = "\t" if "\t" in text else max(";,", key=text.count)
-    sets: dict[str, list[str]] = {}
-    for row in split_rows(text.splitlines(), separator):
-        name, genes = row.fields[0], [_without_weight(gene) for gene in row.fields[2:] if gene]
-        if name.startswith("#") or not (genes or sets):
-            continue
-        if not name or len(row.filled) < 2:
-            raise InputError(f"{path}, line {row.line}, is not a gene set. {_LAYOUT}")
-        genes = list(dict.fromkeys(genes))
-        if sets.setdefault(name, genes) != genes:
-            raise InputError(f"{path}, line {row.line}, is a second set {name!r}. Rename one.")
-    if not sets:
-        raise InputError(f"{path} holds no gene sets. {_LAYOUT}")
-    if dates := sorted(filter(is_date, {gene for genes in sets.values() for gene in genes})):
-        notify(
-            f"In {path}, a spreadsheet has turned gene names such as SEPT2 into dates, which match "
-            f"no gene: {listing(dates, 5)}."
-        )
-    return sets
-
-
-def _without_weight(gene: str) -> str:
-    """Some of Enrichr's libraries write "STAT1,1.0"."""
-    name, comma, weight = gene.partition(",")
-    return name if comma and is_number(weight) else gene
+    return read_gene_sets(path)
 
 
 def as_gene_sets(gene_sets: GeneSets, option: str) -> dict[str, list[str]]:
-    """Take a GMT file or a mapping from name to genes."""
+    """Take a file, a table with one gene a row, or a mapping from name to genes."""
     if isinstance(gene_sets, str | os.PathLike):
         return read_gmt(gene_sets)
+    if isinstance(gene_sets, pd.DataFrame):
+        table = gene_sets.reset_index(drop=not any(gene_sets.index.names), allow_duplicates=True)
+        rows = table.astype(object).where(table.notna(), "").map(str).to_numpy().tolist()
+        if not (sets := sets_of_table(option, list(map(str, table.columns)), rows)):
+            raise InputError(
+                f"As a table, {option} needs a row for each gene, and columns such as 'source' and "
+                f"'target', or 'gene_set' and 'gene'. It has {listing(table.columns)}."
+            )
+        return sets
     if not isinstance(gene_sets, Mapping) or not gene_sets:
         raise InputError(
             f"{option} must be the path of a GMT file, or a mapping from names to genes such as "

@@ -36,6 +36,24 @@ if (packageVersion("SeuratObject") >= "5.0.0") {
   first <- CreateSeuratObject(counts[1:4, 1:3])
   second <- CreateSeuratObject(counts[5:2, 4:6])
   saveRDS(merge(first, second), "seurat5_merged.rds", compress = "xz")
+
+  # As from Read10X's list of feature types, with more versions of the genes.
+  rownames(tags) <- c("CD4-ab", "CD8-ab")
+  x <- CreateSeuratObject(list("Gene Expression" = counts, "Antibody Capture" = tags))
+  x[["decontX"]] <- CreateAssay5Object(counts[5:1, ] * 2)
+  x[["spliced"]] <- CreateAssay5Object(counts[1:4, ])
+  VariableFeatures(x) <- c("LYZ", "GAPDH")
+  saveRDS(x, "seurat5_assays.rds")
+
+  # R turns numbers into text only when they are looked at, and saves them unconverted.
+  x <- CreateSeuratObject(counts)
+  x@meta.data$dose <- as.character(c(NA, 2, 0.1 + 0.2, 2, 2, 1e5))
+  x@meta.data$donor <- as.character(c(1L, NA, 2L, 2L, 3L, 3L))
+  saveRDS(x, "deferred.rds")
+
+  # Like a saved plot, it holds an environment of R's own that only R can rebuild.
+  helper <- paste
+  save(counts, helper, file = "with_function.RData")
 } else {
   x <- annotated(CreateSeuratObject(counts, meta.data = meta))
   x <- SetAssayData(x, "data", log1p(counts))

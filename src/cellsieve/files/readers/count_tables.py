@@ -27,6 +27,7 @@ from ..text import (
     split_rows,
 )
 from ..values import NumberParser, typed
+from .imaging import cosmx_keys
 from .long_tables import long_layout, read_long_table
 from .name_files import SYMBOL_HEADING, warn_of_dates
 from .orientation import genes_are_rows
@@ -79,6 +80,7 @@ def read_count_table(path: str, rows: str | None) -> Contents:
         else:
             labels, matrix = _read_body(plan, lines)
             down, corner = _annotations(plan, labels), plan.headings[plan.labels[0]]
+            rows = "cells" if cosmx_keys(plan.headings) else rows
             across = pd.DataFrame(index=pd.Index([plan.headings[at] for at in plan.numbers]))
     sums = [np.asarray(axis.index.str.fullmatch(_SUMMARY)) for axis in (down, across)]
     if names := [*down.index[sums[0]], *across.index[sums[1]]]:
@@ -108,6 +110,7 @@ def _plan(path: str, header: Row, body: list[Row], separator: str) -> _Plan:
     headings = [""] * (width == len(header.fields) + 1) + header.fields
     labels: list[int] = []
     numbers: list[int] = []
+    keys = cosmx_keys(headings)
     for column, heading in enumerate(headings):
         values = [row.fields[column] for row in body if column < len(row.fields)]
         if not heading and not any(values):
@@ -115,7 +118,7 @@ def _plan(path: str, header: Row, body: list[Row], separator: str) -> _Plan:
         known = [value for value in values if value.casefold() not in MISSING]
         is_text = sum(not _LIKE_A_NUMBER.fullmatch(value) for value in known) > len(known) / 2
         names_lines = not labels and not numbers and (not heading or _CORNER.search(heading))
-        if is_text or names_lines or _ANNOTATION.fullmatch(heading):
+        if is_text or names_lines or heading in keys or _ANNOTATION.fullmatch(heading):
             labels.append(column)
         elif heading:
             numbers.append(column)
@@ -187,6 +190,11 @@ def _annotations(plan: _Plan, labels: list[list[str]]) -> pd.DataFrame:
     is_numbered = table.iloc[:, 0].tolist() in (numbering[:-1], numbering[1:])
     if is_numbered and len(headings) > 1 and not plan.headings[plan.labels[0]]:
         table = table.iloc[:, 1:]
+    if keys := cosmx_keys(table.columns):
+        # A cell's number starts again in each field of view.
+        own = [name for name in table if name not in keys and table[name].is_unique][:1]
+        joined = table.pop(own[0]) if own else table[keys[0]] + "_" + table[keys[1]]
+        return pd.DataFrame({name: typed(table[name]).array for name in table}, joined.tolist())
     symbols = [name for name in table if SYMBOL_HEADING.fullmatch(name) and all(table[name])]
     names = table.pop((symbols or [name for name in table if table[name].is_unique] or [*table])[0])
     return pd.DataFrame({name: typed(table[name]).array for name in table}, index=names.tolist())

@@ -15,11 +15,12 @@ TYPES = re.compile(
     r"(gene|protein) +expression|(antibody|antigen|multiplexing|crispr +guide) +capture|peaks",
     re.IGNORECASE,
 )
-# How BioLegend, BD, CITE-seq-Count and Seurat's users name them. No gene is named so.
+# How BioLegend, BD, CITE-seq-Count, CosMx and Seurat's users name them. No gene is named so.
 _BY_NAME = {
     "Antibody Capture": r"(?i:total-?seq)|\|pAbO$|^(ADT|CITE|adt)[_.:-]|[_.:-](ADT|PROT|adt)$",
     "Multiplexing Capture": r"^(HTO|CMO|(?i:hashtag))([_.: -]?\d|[_.: -][A-Z])|[_.:-]HTO$",
     "CRISPR Guide Capture": r"^(sgRNA|gRNA|GDO)[_.:-]|[_.:-](sgRNA|gRNA)[_.-]?\d*$",
+    "Negative Control Probe": r"^(NegPrb|Negative|SystemControl|FalseCode) ?\d+$",
 }
 
 

@@ -16,6 +16,7 @@ from . import cellranger
 from .anndata_files import read_anndata
 from .count_tables import read_count_table
 from .feature_types import with_feature_types
+from .imaging import COSMX_FILE, finish_cosmx, finish_xenium
 from .loom import is_loom, read_loom
 from .matrix_market import MATRIX_FILE, read_mtx
 from .options import ReadOptions
@@ -29,7 +30,7 @@ _INSIDE = (
     *("filtered_gene_bc_matrices_h5.h5", "filtered_gene_bc_matrices", "filtered"),
     *("Solo.out", "Gene", "GeneFull", "GeneFull_Ex50pAS", "counts_filtered", "DGE_filtered"),
     *("raw_feature_bc_matrix.h5", "raw_feature_bc_matrix", "raw", "counts_unfiltered"),
-    "DGE_unfiltered",
+    *("DGE_unfiltered", "cell_feature_matrix.h5", "cell_feature_matrix"),
 )
 _PER_SAMPLE = "per_sample_outs"
 _R_FILE = re.compile(r"\.(rds|rda|rdata|robj)(\.(gz|bz2|xz))?$", re.IGNORECASE)
@@ -69,14 +70,15 @@ def _read_folder(path: str, options: ReadOptions) -> Contents:
         raise InputError(f"{path} is a conversion that has not finished. Wait, or convert again.")
     if _PER_SAMPLE in names or path.endswith(_PER_SAMPLE):
         return _read_samples(f"{path}/{_PER_SAMPLE}" if _PER_SAMPLE in names else path, options)
-    matrices = [name for name in names if MATRIX_FILE.fullmatch(name)]
+    matrices = [name for name in names if MATRIX_FILE.fullmatch(name) or COSMX_FILE.fullmatch(name)]
     # A matrix and its unpacked copy are one sample, and so are STARsolo's ways of counting it.
     matrices = [name for name in matrices if f"{name}.gz" not in matrices]
     matrices = [name for name in matrices if not name.startswith("UniqueAndMult")] or matrices
     if len(matrices) > 1:
+        pattern = "*exprMat_file*" if COSMX_FILE.fullmatch(matrices[0]) else "*.mtx*"
         raise InputError(
             f"{path} holds {len(matrices)} matrices: {listing(matrices, 3)}. "
-            f"Pass one of them, or all as separate inputs ({path}/*.mtx*)."
+            f"Pass one of them, or all as separate inputs ({path}/{pattern})."
         )
     found = matrices or [name for name in _INSIDE if name in names]
     if not found and re.search(r"gene_bc_matrices(_mex)?$", path) and names:
@@ -116,6 +118,7 @@ def _read_file(path: str, options: ReadOptions) -> Contents:
         contents = read_r_object(path, options)
     elif WORKBOOK.search(path):
         contents = read_count_table(path, options.rows)
+        finish_cosmx(contents, path)
     elif start.startswith(_HDF5) or start[_USER_BLOCK:] == _HDF5:
         container = Container(path, "hdf5")
         with container.open() as root:
@@ -141,6 +144,7 @@ def _read_file(path: str, options: ReadOptions) -> Contents:
         return _cells_of(read_mtx(path, options.genome), path, options)
     else:
         contents = read_count_table(path, options.rows)
+        finish_cosmx(contents, path)
     contents.var = with_feature_types(contents.var, path)
     return _checked(contents, path, options)
 
@@ -148,6 +152,8 @@ def _read_file(path: str, options: ReadOptions) -> Contents:
 def _cells_of(contents: Contents, path: str, options: ReadOptions) -> Contents:
     """Finish a pipeline's matrix, which may list every droplet or spot."""
     contents.var = with_feature_types(contents.var, path)
+    if finish_xenium(contents, path):  # It lists only cells, however few their counts.
+        return _checked(contents, path, options)
     add_positions(contents, path)
     _checked(contents, path, options)
     if options.min_counts is None:

@@ -3,20 +3,26 @@
 import bz2
 import gzip
 import lzma
+import sys
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from rdata.conversion import convert_char
-from rdata.parser import RObject, RObjectType, parse_data
+from rdata.parser import DEFAULT_ALTREP_MAP, RObject, RObjectType, parse_data
 from scipy import sparse
 
 from ...compute import Location, check_cancelled, describe_bytes, notify, require_memory
 from ...errors import InputError, listing
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAX_FILE_BYTES = 2 * 10**9
 EXPORT_HINT = (
@@ -30,6 +36,7 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZ": bz2.open,
     b"\xfd7": lzma.open,
+    b"\x28\xb5": zstd.open,
 }
 _NULL_SLOT = "\x01NULL\x01"
 
@@ -165,12 +172,12 @@ def parse_r_file(path: str) -> RValue:
             f"{path} is {describe_bytes(size)}, and R's files are read whole, up to "
             f"{describe_bytes(MAX_FILE_BYTES)}. {EXPORT_HINT}."
         )
-    content = bytearray()
+    content, is_packed = bytearray(), False
     with file.fs.open(path, "rb") as stream:
         # GEO compresses files that R has compressed already.
         while (unpack := _UNPACKERS.get(stream.read(2))) is not None:
             stream.seek(0)
-            stream = unpack(stream)
+            stream, is_packed = unpack(stream), True
         stream.seek(0)
         while piece := stream.read(_PIECE_BYTES):
             check_cancelled()
@@ -181,15 +188,34 @@ def parse_r_file(path: str) -> RValue:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Unknown file type|Tag not implemented")
-            found = RValue.of(parse_data(content).object)  # type: ignore[arg-type]
-    except (NotImplementedError, KeyError, RecursionError) as error:
+            constructors = {**DEFAULT_ALTREP_MAP, b"deferred_string": _numbers_as_text}
+            parsed = parse_data(content, altrep_constructor_dict=constructors)  # type: ignore[arg-type]
+    except Exception as error:
+        # What has unpacked to its end is whole, so the limit is the parser's.
+        is_limit = isinstance(error, NotImplementedError | KeyError | RecursionError)
+        if isinstance(error, MemoryError) or not (
+            is_packed or is_limit or "RObjectType" in str(error)
+        ):
+            raise
         raise InputError(
-            f"{path} holds a kind of R object that cannot be read without R ({error}). "
-            f"{EXPORT_HINT}."
+            f"{path} holds something that only R can read, such as a plot, a function or a fitted "
+            f"model ({error}). Save the object with the cells by itself, with saveRDS. If it is by "
+            f"itself already: {EXPORT_HINT}."
         ) from error
-    if found is None:
+    if (found := RValue.of(parsed.object)) is None:
         raise InputError(f"{path} holds nothing but NULL.")
     return found
+
+
+def _numbers_as_text(state: RObject) -> Any:
+    """Finish R's deferred `as.character`. rdata writes NA as "nan", and more digits than R's 15."""
+    numbers, options = state.value
+    values = RValue(numbers).numbers()
+    rounded = replace(numbers, value=[float(f"{value:.15g}") for value in values])
+    info, texts = DEFAULT_ALTREP_MAP[b"deferred_string"](replace(state, value=(rounded, options)))
+    for at in np.flatnonzero(np.isnan(values)):
+        texts[at].value = None
+    return info, texts
 
 
 def _pairs(node: RObject | None) -> Iterator[tuple[str, RValue]]:

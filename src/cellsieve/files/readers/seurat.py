@@ -11,8 +11,9 @@ from ...errors import InputError, listing, not_found
 from ..contents import Contents, unique_genes
 from ..extracts import Extract, load
 from ..gene_matching import match_genes
-from .cellranger import add_assay
+from .feature_types import TYPES
 from .options import ReadOptions
+from .r_assays import add_further_assay, are_genes
 from .r_files import RValue, cell_rows
 
 _GENE_ASSAYS = ("RNA", "Spatial", "originalexp", "Xenium", "Vizgen", "Nanostring")
@@ -51,15 +52,21 @@ def read_seurat(path: str, seurat: RValue, options: ReadOptions) -> Contents:
         notify(f"{path}: left out {len(obs) - len(cells):,} cells that {name!r} has no values for.")
     contents = Contents(obs.loc[cells], unique_genes(_gene_table(path, assays[name], genes)))
     contents.add(("X",), matrix)
-    left_out = [f"{name}/{layer}" for layer in layers if layer.split(".")[0] not in kinds]
+    used = {layer for kind in kinds for layer in _of_kind(layers, kind)}
+    for kind, parts in _other_types(layers, used).items():
+        used |= set(parts) if _add_layers(contents, path, kind, parts, genes) else set()
+    left_out = [f"{name}/{layer}" for layer in layers if layer not in used]
     if kinds[1:]:
         data, its_genes, its_cells = _joined(path, _of_kind(layers, "data"), cells, "outer")
         if not (its_cells.equals(cells) and genes.isin(its_genes).all()):
             left_out.append(f"{name}/data")
         elif (data[:, its_genes.get_indexer(genes)] != matrix).nnz:
             contents.add(("layers", "data"), data[:, its_genes.get_indexer(genes)])
-    for other, assay in assays.items():
-        if other != name and not _add_other_assay(contents, path, other, assay):
+    for other in [each for each in assays if each != name]:
+        parts = _of_kind(_layers(assays[other]), "counts")
+        if not (
+            _belongs(assays, other, genes) and _add_layers(contents, path, other, parts, genes)
+        ):
             left_out.append(other)
     for key, reduction in seurat["reductions"].entries().items():
         embedding = reduction["cell.embeddings"]
@@ -147,19 +154,45 @@ def _gene_table(path: str, assay: RValue, genes: pd.Index) -> pd.DataFrame:
     table = meta.table(names, path).reindex(genes)
     if (variable := assay.get("var.features")) and variable.texts():
         table["highly_variable"] = genes.isin(variable.texts())
+    elif "var.features" in table:  # Seurat 5 has a column, with NA for the other genes.
+        table["highly_variable"] = table["var.features"].notna()
+    elif len(flags := table.filter(regex=r"^vf_.*_variable$").columns) == 1:
+        table["highly_variable"] = table[flags[0]].isin([True])
     return table
 
 
-def _add_other_assay(contents: Contents, path: str, name: str, assay: RValue) -> bool:
-    """Keep antibodies, hashtags and guides. Peaks and other versions of the genes are not."""
-    layers = _of_kind(_layers(assay), "counts")
-    is_plain = assay.classes[0] in ("Assay", "Assay5") and name not in (*_GENE_ASSAYS, "SCT")
-    if not (is_plain and layers) or any(layer.value.matrix() is None for layer in layers.values()):
+def _other_types(layers: dict[str, _Layer], used: set[str]) -> dict[str, dict[str, _Layer]]:
+    """Gather layers such as `counts.Antibody Capture.1` by their type of feature."""
+    types: dict[str, dict[str, _Layer]] = {}
+    for name, layer in layers.items():
+        found = TYPES.search(name.replace(".", " "))
+        if found and name.startswith("counts.") and name not in used:
+            types.setdefault(found[0], {})[name] = layer
+    return types
+
+
+def _features(assay: RValue) -> pd.Index:
+    layers = _of_kind(_layers(assay), "counts").values()
+    return pd.Index([feature for layer in layers for feature in layer.features]).unique()
+
+
+def _belongs(assays: dict[str, RValue], name: str, in_x: pd.Index) -> bool:
+    """Peaks and SCT do not go with `X`, nor do any counts of genes if `X` is antibodies."""
+    if assays[name].classes[0] not in ("Assay", "Assay5") or name in (*_GENE_ASSAYS, "SCT"):
+        return False
+    known = [_features(assays[each]) for each in _GENE_ASSAYS if each in assays]
+    return all(are_genes(in_x, g) or not are_genes(_features(assays[name]), g) for g in known[:1])
+
+
+def _add_layers(
+    contents: Contents, path: str, name: str, layers: dict[str, _Layer], genes: pd.Index
+) -> bool:
+    """Keep further counts, if they are in the file and there for all cells."""
+    if not layers or any(layer.value.matrix() is None for layer in layers.values()):
         return False
     if len({tuple(layer.features) for layer in layers.values()}) > 1:
         return False
     matrix, features, cells = _joined(path, layers, contents.obs.index, None)
     if len(cells) < len(contents.obs):
         return False
-    add_assay(contents, path, name, Extract.of(matrix), pd.DataFrame(index=features))
-    return True
+    return add_further_assay(contents, path, name, matrix, pd.DataFrame(index=features), genes)

@@ -6,9 +6,8 @@ from ...compute import notify
 from ...errors import InputError, listing, not_found
 from ...names import fold
 from ..contents import Contents, unique_genes
-from ..extracts import Extract
-from .cellranger import add_assay
 from .options import ReadOptions
+from .r_assays import add_further_assay
 from .r_files import EXPORT_HINT, RValue, cell_rows
 
 _COUNTS = ("counts", "raw_counts", "umi", "X")
@@ -33,7 +32,8 @@ def read_experiment(path: str, experiment: RValue, options: ReadOptions) -> Cont
     if name not in _COUNTS and options.assay is None:
         notify(f"{path} has no assay 'counts', so X is {name!r}.")
     obs = _named(path, experiment["colData"], experiment["colData"].row_names(), matrix.shape[0])
-    contents = Contents(obs, unique_genes(_features(path, experiment, matrix.shape[1])))
+    var = _features(path, experiment, matrix.shape[1])
+    contents = Contents(obs, unique_genes(var))
     contents.add(("X",), matrix)
     left_out = []
     for other, assay in assays.items():
@@ -57,9 +57,9 @@ def read_experiment(path: str, experiment: RValue, options: ReadOptions) -> Cont
             left_out.append(key)
             continue
         rows = cell_rows(path, key, counts)
-        add_assay(
-            contents, path, key, Extract.of(rows), _features(path, value["se"], rows.shape[1])
-        )
+        features = _features(path, value["se"], rows.shape[1])
+        if not add_further_assay(contents, path, key, rows, features, var.index):
+            left_out.append(key)
     if left_out:
         notify(f"{path}: left out {listing(left_out)}.")
     return contents
