@@ -75,7 +75,8 @@ def connect(
                     'script put the work under `if __name__ == "__main__":`.'
                 ) from error
         client = cluster if isinstance(cluster, Client) else started.enter_context(_join(cluster))
-        return DaskExecutor(client, wait=wait, is_local=is_local, on_close=started.pop_all().close)
+        local = cluster if is_local else None
+        return DaskExecutor(client, wait=wait, local=local, on_close=started.pop_all().close)
 
 
 def _local_cluster(

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import cloudpickle
 import dask.config
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, LocalCluster
 
 from cellsieve import __version__
 from cellsieve.compute import (
@@ -41,16 +41,29 @@ _SHORT_PASS_SECONDS = 0.2
 # scheduler can send a task again. Only a few items are out at a time.
 _LARGE_ITEMS_ARE_MEANT = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
 _RESUME = "The same call resumes from what is finished."
+_LOCAL_HINT = (
+    "Its workers keep stopping, most likely for lack of memory. Start it again with a higher "
+    "memory_limit (--memory-limit) or fewer workers, or work without a cluster."
+)
+_REMOTE_HINT = (
+    "Start one with `dask worker ADDRESS`, or pass a longer wait= to connect for a job queue."
+)
 
 
 class DaskExecutor(Executor):
     """An executor on a `distributed` cluster. Get one from `connect`."""
 
     def __init__(
-        self, client: Client, *, wait: float, is_local: bool, on_close: Callable[[], object]
+        self,
+        client: Client,
+        *,
+        wait: float,
+        local: LocalCluster | None,
+        on_close: Callable[[], object],
     ) -> None:
         self.client = client
-        self.is_local = is_local
+        self.is_local = local is not None
+        self._local = local
         self.dashboard_link = client.dashboard_link
         self._wait = wait
         self._on_close = on_close
@@ -121,16 +134,23 @@ class DaskExecutor(Executor):
             while not (workers := self._present(names)):
                 check_cancelled()
                 if time.monotonic() > deadline:
+                    hint = _LOCAL_HINT if self.is_local else _REMOTE_HINT
                     raise ResourceError(
-                        f"The cluster has had no {kind} for {self._wait:g} s. Start one with "
-                        "`dask worker ADDRESS`, or pass a longer wait= to connect for a job "
-                        f"queue. {_RESUME}"
+                        f"The cluster has had no {kind} for {self._wait:g} s. {hint} {_RESUME}"
                     )
+                self._revive()
                 time.sleep(0.2)
         return workers
 
+    def _revive(self) -> None:
+        """Start our own workers again. Dask gives up on one that has died twice in a short time."""
+        local: Any = self._local
+        if local is not None and len(local.workers) < len(local.worker_spec):
+            local.scale(len(local.worker_spec))
+
     def _check_workers(self) -> None:
         self._known, self._known_at = self._await_workers(), time.monotonic()
+        self._revive()
 
         # A local function travels by value, so it also runs where cellsieve is missing.
         def installed_version() -> str:

@@ -186,3 +186,14 @@ def test_bad_input_is_explained(adata, options, message):
     cs.sift(adata, Distance("pseudotime"))
     with pytest.raises(cs.InputError, match=message):
         cs.evaluate(adata, **options)
+
+
+def test_a_sample_of_all_cells_is_read_in_blocks(tmp_path):
+    adata = cs.datasets.example(400, n_genes=100)
+    cs.sift(adata, cs.kernels.Mapping("phase"))
+    cs.convert(adata, store := tmp_path / "a.zarr")
+    seen = []
+    with cs.Monitor(seen.append):
+        found = cs.evaluate(store, executor=cs.Threads(1, block_bytes=4 * 100 * 50))
+    assert min(each.total for each in seen if each.label == "Reading a sample") >= 8
+    assert found.score == pytest.approx(cs.evaluate(adata).score)

@@ -197,3 +197,21 @@ def test_a_scheduler_that_stops_ends_the_pass_with_a_clear_error(jobs):
         pytest.raises(cs.ResourceError, match=r"scheduler stopped|is closed|no worker"),
     ):
         list(executor.map(time.sleep, [0.02] * 50, label="x"))
+
+
+def test_our_own_cluster_starts_again_a_worker_that_dask_has_given_up():
+    with connect(n_workers=1) as executor, pytest.MonkeyPatch.context() as monkeypatch:
+        local = executor.client.cluster
+
+        def give_up():
+            """As Dask does when a worker is not back within 15 s of its death."""
+            local.sync(local.workers.pop(0).close)
+            wait_until(lambda: not local.scheduler.workers, "the worker to go")
+
+        give_up()
+        assert list(executor.map(abs, [-1, -2], label="After")) == [1, 2]
+        give_up()
+        monkeypatch.setattr(local, "scale", lambda _: None)
+        monkeypatch.setattr(executor, "_wait", 0.2)
+        with pytest.raises(cs.ResourceError, match=r"lack of memory.*higher memory_limit"):
+            list(executor.map(abs, [-1], label="Again"))

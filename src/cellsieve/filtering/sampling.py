@@ -1,11 +1,12 @@
 """A sample of the cells that costs little to read, however large the store."""
 
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Executor
+from ..compute import Executor, row_blocks
 from ..matrix import Matrix, Rows, Source, stack_rows
 
 # Scattered rows would touch every chunk of a store, so a sample is this many runs of neighbours.
@@ -36,7 +37,18 @@ def take_rows(source: Source, rows: Rows, executor: Executor) -> Matrix:
     gaps = np.diff(rows)
     widest = np.sort(np.argsort(gaps, kind="stable")[-2 * _RUNS :])
     runs = np.split(rows, widest[gaps[widest] > 1] + 1)
-    return stack_rows(list(executor.map(partial(_take, source), runs, label="Reading a sample")))
+    # A sample of all cells is one run, which a worker may not be able to hold.
+    sizes = source.row_bytes()
+    runs = [run[part.rows] for run in runs for part in row_blocks(len(run), sizes[run], executor)]
+    parts = executor.map(partial(_take, source), runs, label="Reading a sample")
+    if source.is_sparse or not len(rows):
+        return stack_rows(list(parts) or [source.take(rows)])
+    first = next(parts)
+    values, start = np.empty((len(rows), first.shape[1]), first.dtype), 0
+    for part in chain([first], parts):
+        values[start : start + len(part)] = part
+        start += len(part)
+    return values
 
 
 def _take(source: Source, rows: Rows) -> Matrix:

@@ -1,5 +1,6 @@
 """The unfiltered side of an evaluation."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -52,7 +53,7 @@ class Baseline:
         removed: list[str],
         kept: list[str],
         rng: np.random.Generator,
-        after: Values | None = None,
+        after: Callable[[], Values] | None = None,
         *,
         protected: list[str],
     ) -> Evaluator:
@@ -73,7 +74,7 @@ class Baseline:
         )
         if not to_remove:
             assert after is not None
-            to_remove = [subtracted_signal(self.values, after, rng)]
+            to_remove = [subtracted_signal(self.values, after(), rng)]
         signals = to_remove, to_keep, levels
         return Evaluator(self.values, self.genes, *signals, rng, with_rest=not kept)
 

@@ -1,6 +1,7 @@
 """`evaluate`: the verdict on a stored SiFT run."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from ..compute import Block, Executor, resolve_executor, seeded
 from ..errors import InputError
 from ..filtering import draw_rows
-from ..matrix import dense
+from ..matrix import Rows, dense
 from ..results import SiftResult, kernel_names
 from ..store import Cells, Data, MatrixRef, open_cells
 from .baseline import Baseline, centered
@@ -78,13 +79,13 @@ def evaluate(
     chain, before = _chain(cells, result)
     source = _source(result)
     n_sources = cells.n_obs if source is None else int(source.sum())
-    size = sample_size(n_cells, n_sources, result.output.stored(holder).shape[1])
+    n_columns = result.output.stored(holder).shape[1]
+    size = sample_size(n_cells, n_sources, n_columns)
     rows = draw_rows(source, cells.n_obs, size, generator)
-    after = dense(
-        result.output.stored(SampledCells(holder, rows, executor)).read(Block(0, len(rows)))
-    )
-    if not (filtered := np.isfinite(after).all(axis=1)).all():
-        rows, after = rows[filtered], after[filtered]
+    if source is None and result.params["source"] is not None:
+        rows = rows[np.isfinite(_read_output(result, rows, executor)).all(axis=1)]
+    # Read as late as can be, so that it is not held while the signals are found.
+    after = cache(lambda: centered(_read_output(result, rows, executor)))
 
     baseline = Baseline(
         SampledCells(cells, rows, executor),
@@ -93,19 +94,24 @@ def evaluate(
         normalize=before.normalize,
         columns=_filtered_genes(cells, chain),
     )
-    if baseline.values.shape != after.shape:
+    if baseline.values.shape[1] != n_columns:
         raise result.stale(f"{before} has other columns")
-    after = centered(after)
     protected = list(dict.fromkeys(each.keep for each in chain if each.keep is not None))
     for each in chain:
         each.require_annotations(cells, [each.keep] if each.keep else [])
     signals = removed or _own_signals(cells, chain)
-    found = baseline.evaluator(signals, kept, generator, after, protected=protected).judge(after)
+    evaluator = baseline.evaluator(signals, kept, generator, after, protected=protected)
+    found = evaluator.judge(after())
     if not removed and not protected and _combines_columns(result):
         # Several columns are often given in the hope of removing one within the others.
         hint = "Every column went: if one is biology, give it to sift as keep= instead."
         return replace(found, verdict=f"{found.verdict} {hint}")
     return found
+
+
+def _read_output(result: SiftResult, rows: Rows, executor: Executor) -> Any:
+    sample = SampledCells(result.holder, rows, executor)
+    return dense(result.output.stored(sample).read(Block(0, len(rows))))
 
 
 def _chain(cells: Cells, last: SiftResult) -> tuple[list[SiftResult], MatrixRef]:
