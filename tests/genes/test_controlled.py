@@ -143,7 +143,7 @@ def test_the_contrast_between_equal_samples_is_students(paired):
     means = np.random.default_rng(0).normal(size=(8, 5))
     parts = replicates([0] * 4 + [1] * 4, range(8), [0, 1, 2, 3] * 2 if paired else None)
     expected = (stats.ttest_rel if paired else stats.ttest_ind)(means[4:], means[:4])
-    t = parts.arm_contrast() @ means / np.sqrt(parts.arm_variance(means))
+    t = parts.model.contrast @ means / np.sqrt(parts.arm_variance(means))
     np.testing.assert_allclose(t, expected.statistic)
     assert parts.df == expected.df[0]
 

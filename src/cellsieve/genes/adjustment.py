@@ -7,11 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from ..matrix import dense
-from ..stats import Floats, group_sums
+from ..results import Design
+from ..stats import Floats, group_means, group_sums
 from .replicates import Replicates
 
-# With less of its variance inside the samples, a covariate belongs to the samples.
-_MIN_WITHIN = 0.1
 _ROUNDING = 1e-8
 
 
@@ -31,18 +30,20 @@ class Adjustment:
     basis: Floats
 
     @classmethod
-    def of(cls, terms: sparse.csr_array, parts: Replicates, *, has_samples: bool) -> Self:
-        n_cells = terms.shape[0]
+    def of(cls, design: Design) -> Self:
+        parts = Replicates.of(design)
+        of_cells = [name for name in design.covariates if design.is_of_cells(name)]
+        terms = design.allowing_for(of_cells).covariate_matrix
+        others = design.allowing_for(design.covariates.columns.difference(of_cells, sort=False))
         sums = group_sums(terms, parts.part, len(parts.sizes))
-        means, squares = sums / parts.sizes[:, None], dense(terms.T @ terms)
-        spread, axes = np.linalg.eigh(squares - np.outer(*2 * [sums.sum(axis=0)]) / n_cells)
-        varies = spread > _ROUNDING * n_cells
-        whitening = axes[:, varies] / np.sqrt(spread[varies])
-        within, axes = np.linalg.eigh(whitening.T @ (squares - sums.T @ means) @ whitening)
-        axes = whitening @ axes
-        of_cells = within > (_MIN_WITHIN if has_samples else _ROUNDING)
-        parts = replace(parts, covariates=means @ axes[:, ~of_cells] * np.sqrt(n_cells))
-        return cls(parts, terms, means, axes[:, of_cells] / np.sqrt(within[of_cells]))
+        means = sums / parts.sizes[:, None]
+        within, axes = np.linalg.eigh(dense(terms.T @ terms) - sums.T @ means)
+        varies = within > _ROUNDING * len(design)
+        covariates = group_means(others.covariate_matrix, parts.part)
+        basis = axes[:, varies] / np.sqrt(within[varies])
+        # What does not vary within the parts, as a batch that is all of one arm, lies between them.
+        covariates = np.hstack([covariates, means @ axes[:, ~varies]])
+        return cls(replace(parts, covariates=covariates), terms, means, basis)
 
     @property
     def n_slopes(self) -> int:

@@ -19,7 +19,6 @@ from .composition import common_shift, depth_trend, sensitivity
 from .equal_depth import CellDepths, Thinning
 from .moments import EffectScale, Measures, by_term, described
 from .procedure import Procedure, gene_table
-from .replicates import Replicates
 from .reweighting import contrast_weights
 from .tally import CellTally, Sums
 
@@ -51,9 +50,7 @@ class Controlled(Procedure):
         design = cells.design
         self._affected, self._is_called = cells.affected, bool(cells.state)
         self._cells_are_replicates = not design.has_samples
-        self._adjustment = Adjustment.of(
-            design.covariate_matrix, Replicates.of(design), has_samples=design.has_samples
-        )
+        self._adjustment = Adjustment.of(design)
         thinning = Thinning.of(depths, design.is_case, self._adjustment) if depths else None
         self._parts = parts = self._adjustment.parts
 
@@ -67,7 +64,7 @@ class Controlled(Procedure):
         self._noise = np.bincount(parts.part, weights**2)
         # What each contrast finds in the score is how much of a marker's change it would see.
         self._signal = np.bincount(parts.part, weights * score)
-        self._signal_between = parts.arm_contrast() @ (np.bincount(parts.part, score) / parts.sizes)
+        self._signal_between = parts.model.contrast @ (np.bincount(parts.part, score) / parts.sizes)
 
         noise = np.bincount(parts.replicate, self._noise)
         is_case = np.bincount(parts.replicate, parts.is_case) > 0
@@ -120,7 +117,7 @@ class Controlled(Procedure):
 
         # A rare gene's variance grows with its mean, so the larger of two estimates is used: the
         # one pooled over all cells, and the one from the cells that carry the weight.
-        contrast = parts.arm_contrast()
+        contrast = parts.model.contrast
         share = contrast**2 / parts.sizes
         between = np.maximum(share.sum() * variance, left * ((share / parts.sizes) @ scatter))
         imbalance = contrast @ adjustment.offsets

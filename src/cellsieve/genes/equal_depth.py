@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from ..matrix import Depths, Matrix, equalizing_shares, thin
 from ..results import Design
-from ..stats import Floats, Mask, group_means, spans
+from ..stats import Floats, Mask, group_means
 from .adjustment import Adjustment
 from .replicates import Replicates
 
@@ -40,13 +39,7 @@ def arms_differ(design: Design, depths: Depths) -> bool:
     parts = Replicates.of(design)
     means = group_means(log_depths(depths)[:, None], parts.part)
     error = np.sqrt(parts.arm_variance(means)[0])
-    return bool(abs(parts.arm_contrast() @ means[:, 0]) > max(_MIN_DIFFERENCE, 2 * error))
-
-
-def name_numbers(names: pd.Index) -> NDArray[np.uint32]:
-    """Hash names, so that a count is thinned alike in any order of the cells and genes."""
-    parts = (pd.util.hash_array(names[span].to_numpy(object)) for span in spans(len(names)))
-    return np.concatenate([part.astype(np.uint32) for part in parts])
+    return bool(abs(parts.model.contrast @ means[:, 0]) > max(_MIN_DIFFERENCE, 2 * error))
 
 
 @dataclass(frozen=True)
@@ -62,7 +55,7 @@ class Thinning:
         parts, logs = adjustment.parts, adjustment.less_covariates(log_depths(cells.depths))
         keep = equalizing_shares(np.exp(logs), is_case)
         # Those quantiles count cells, but the test weighs a small sample nearly as a large one.
-        gap = parts.arm_contrast() @ (np.bincount(parts.part, logs + np.log(keep)) / parts.sizes)
+        gap = parts.model.contrast @ (np.bincount(parts.part, logs + np.log(keep)) / parts.sizes)
         keep *= np.exp(-gap * is_case)
         return cls(cells, (keep / keep.max()).astype(np.float32))
 
@@ -71,4 +64,4 @@ class Thinning:
 
     def __call__(self, x: Matrix, genes: NDArray[Any]) -> Matrix:
         numbers: NDArray[Any] = self.cells.numbers
-        return thin(x, self.cells.depths, self.keep, numbers, genes, seed=0)
+        return thin(x, self.cells.depths, self.keep, numbers, genes)

@@ -10,9 +10,10 @@ from ..compute import notify
 from ..errors import InputError, count
 from ..matrix import Context, Depths, Expression, Normalize
 from ..results import Change, HiddenResult, find_leakage
+from ..stats import hashed
 from ..store import Cells, Data, MatrixRef, open_cells
 from .comparisons import LabeledCells
-from .equal_depth import CellDepths, arms_differ, name_numbers
+from .equal_depth import CellDepths, arms_differ
 from .filtered import first_input
 from .moments import EffectScale
 
@@ -136,4 +137,4 @@ class Labeled:
         scale = EffectScale.of(cells, values, matrix)
         if scale.log_base is None or not depths.has_counts:
             return values, scale, None
-        return values, scale, CellDepths(depths, name_numbers(cells.obs_names)[rows])
+        return values, scale, CellDepths(depths, hashed(cells.obs_names)[rows])

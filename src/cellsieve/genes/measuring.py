@@ -13,11 +13,10 @@ from scipy import sparse
 
 from ..compute import check_cancelled
 from ..matrix import Matrix, Source, copy_bytes, strip_pass
-from ..stats import Codes, Mask
+from ..stats import Codes, Mask, hashed
 from ..store import MatrixRef, Run
 from .comparisons import LabeledCells
 from .controlled import Controlled
-from .equal_depth import name_numbers
 from .labeled import Labeled
 from .moments import EffectScale, Measures, join_strips
 from .procedure import Procedure
@@ -63,7 +62,7 @@ def measure_genes(
     work = [(position[test.rows], procedure) for test, procedure in ready.items()]
     # The labels may come from other data.
     labeled.cells.remember(checkpoint, work)
-    genes = name_numbers(pd.Index(matrix.genes or labeled.cells.genes(matrix.layer).names))
+    genes = hashed(pd.Index(matrix.genes or labeled.cells.genes(matrix.layer).names))
     given = work, expression, genes, run, checkpoint
     for test, measures in zip(ready, _by_cells(*given) or _by_genes(*given), strict=True):
         found.measures[test] = ready[test].pool(measures, scale)

@@ -9,10 +9,8 @@ from scipy import optimize, sparse, special
 from scipy.sparse.csgraph import connected_components
 
 from ..results import Design
-from ..stats import Codes, Floats, combine_codes, group_sums
+from ..stats import Codes, Floats, LinearModel, combine_codes, group_sums, precisions
 
-# Past about this many cells, a sample's mean is limited by the donor and not by counting.
-_ENOUGH_CELLS = 100
 # With less than this share of the arms' difference left by the covariates, it is theirs.
 _MIN_UNCONFOUNDED = 1e-3
 _RIDGE = 0.1
@@ -58,18 +56,23 @@ class Replicates:
         return int(self.replicate.max()) + 1
 
     @cached_property
+    def model(self) -> LinearModel:
+        """The linear model of the parts. A replicate's weight is shared among its own."""
+        whole = np.bincount(self.replicate, self.sizes)[self.replicate]
+        weights = precisions(whole) * self.sizes / whole
+        return LinearModel(self.is_case.astype(np.float64), self.block, self.covariates, weights)
+
+    @cached_property
     def df(self) -> int:
         """The degrees of freedom left for differences between replicates."""
         membership = sparse.coo_array((np.ones(len(self.block)), (self.block, self.replicate)))
         n_baselines = connected_components(membership @ membership.T, return_labels=False)
-        return self.n_replicates - int(n_baselines) - int(self._terms.shape[1]) - 1
+        return self.n_replicates - int(n_baselines) - self.model.rank - 1
 
     @property
     def is_confounded(self) -> bool:
         """Whether the arm cannot be told from the covariates."""
-        arm, weights = self.is_case[:, None].astype(np.float64), self._weights
-        left, whole = (weights @ each**2 for each in (self._residuals(arm), self._less_block(arm)))
-        return bool(left <= _MIN_UNCONFOUNDED * whole)
+        return self.model.tolerance <= _MIN_UNCONFOUNDED
 
     def balance(self) -> Floats:
         """Weigh each control part, such that the controls have about the cases' covariates.
@@ -77,9 +80,9 @@ class Replicates:
         This is entropy balancing, with a ridge that keeps the weights moderate.
         """
         controls, weights = ~self.is_case, np.ones(len(self.sizes))
-        if not self._terms.shape[1]:
+        if not self.model.rank:
             return weights
-        terms = self._less_block(self.covariates)
+        terms = self.model.within_blocks(self.covariates)
         gaps = terms[controls] - np.average(terms[self.is_case], 0, self.sizes[self.is_case])
         shares = self.sizes[controls] / self.sizes[controls].sum()
 
@@ -96,44 +99,15 @@ class Replicates:
         """Add up rows of parts × genes."""
         return group_sums(values, self.replicate, self.n_replicates)
 
-    def arm_contrast(self) -> Floats:
-        """Give the coefficients that turn the parts' means into case minus control."""
-        arm = self._residuals(self.is_case[:, None].astype(np.float64))[:, 0]
-        weighted = arm * self._weights
-        return np.asarray(weighted / max(float(weighted @ arm), 1e-12))
-
     def arm_variance(self, means: Floats) -> Floats:
-        """Estimate that contrast's variance for each gene from the scatter of the replicates."""
-        contrast, weights = self.arm_contrast(), self._weights
-        residuals = self._residuals(means - np.outer(self.is_case, contrast @ means))
-        totals = np.bincount(self.replicate, weights)
-        scatter = (1 / totals) @ self.by_replicate(weights[:, None] * residuals) ** 2
-        leverage = np.bincount(self.replicate, contrast) ** 2 @ (1 / totals)
+        """Estimate the contrast's variance for each gene from the scatter of the replicates."""
+        model = self.model
+        totals = np.bincount(self.replicate, model.weights)
+        scatter = (1 / totals) @ self.by_replicate(model.roots * model.errors(means)) ** 2
+        leverage = np.bincount(self.replicate, model.contrast) ** 2 @ (1 / totals)
         return np.asarray(scatter * leverage / max(self.df, 1))
 
     def less_baselines(self, means: Floats) -> Floats:
         """Take out what blocks and covariates explain, and leave the arms' difference in."""
-        arms = np.outer(self.is_case, self.arm_contrast() @ means)
-        return arms + self._residuals(means - arms)
-
-    @cached_property
-    def _terms(self) -> Floats:
-        """The covariates within blocks, made orthonormal under the weights."""
-        roots = np.sqrt(self._weights)[:, None]
-        left, lengths, _ = np.linalg.svd(roots * self._less_block(self.covariates), False)
-        return np.asarray(left[:, lengths > 1e-6 * np.sqrt(self._weights.sum())] / roots)
-
-    def _residuals(self, values: Floats) -> Floats:
-        values = self._less_block(values)
-        return np.asarray(values - self._terms @ ((self._terms.T * self._weights) @ values))
-
-    @cached_property
-    def _weights(self) -> Floats:
-        whole = np.bincount(self.replicate, self.sizes)[self.replicate]
-        return np.asarray(self.sizes / (1 + whole / _ENOUGH_CELLS))
-
-    def _less_block(self, values: Floats) -> Floats:
-        weights = self._weights
-        totals = np.bincount(self.block, weights)
-        means = group_sums(values, self.block, len(totals), weights) / totals[:, None]
-        return np.asarray(values - means[self.block])
+        arms = np.outer(self.is_case, self.model.contrast @ means)
+        return np.asarray(arms + self.model.errors(means) / self.model.roots)

@@ -55,7 +55,7 @@ def hidden(
     normalize: Normalize = "auto",
     reduce: Literal["pca", "nmf"] = "pca",
     n_pcs: int | Literal["auto", "de", "ks"] = "auto",
-    classifier: Any = "logistic",
+    classifier: Any = "auto",
     binarize: Literal["calibrated", "kmeans", "gmm"] = "calibrated",
     call: Literal["significant", "always"] = "significant",
     fit: Literal["per_level", "pooled", "per_sample"] = "per_level",
@@ -110,7 +110,9 @@ def hidden(
         How many components to use. `"auto"` chooses from the data. `"de"` and `"ks"` are the
         paper's scans of 2 to 60, for the most marker genes and the best separated scores.
     classifier
-        `"logistic"`, `"svm"` or a scikit-learn classifier, which is copied and not changed.
+        `"auto"` is a shrunken linear discriminant for calibrated labels, and the paper's logistic
+        regression for the others. Or `"logistic"`, `"svm"` or a scikit-learn classifier, which is
+        copied and not changed.
     binarize
         `"calibrated"` scores held-out samples, and gives each cell a probability.
         `"kmeans"` and `"gmm"` are the paper's, and split the case cells in two.
@@ -127,7 +129,8 @@ def hidden(
     out
         Write the result, with the cells' annotations, to this new zarr store.
     rng
-        The seed or generator. The same seed gives the same labels on any executor.
+        The seed or generator of the test's permutations, and of a classifier. The default's
+        scores do not depend on it.
     device
         Where the passes over expression run.
     executor

@@ -142,7 +142,7 @@ def _recounted(
         if (key := (row["group"], row["level"])) in changed:
             samples = samples_of[key]
             row.update({name: value for name, value in figures[key].items() if name in row})
-            row.update(labeled_share(samples), threshold=threshold, is_lower_bound=False)
+            row.update(labeled_share(samples), threshold=threshold, overlaps=False)
             row.update(called=True, relabeled=True, n_affected=int(samples["n_affected"].sum()))
             row.update(n_case=int(samples["n_cells"].sum()), n_case_samples=len(samples))
             row["verdict"] = verdicts.relabeled(row, n_tests)

@@ -4,60 +4,28 @@ Such RNA moves every gene in proportion to how much more of it the other cells h
 this cell type hardly expresses among them. A response of the cells themselves does not.
 """
 
-from typing import NamedTuple, Self
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ..compute import row_blocks
-from ..matrix import Context, Depths, Matrix, Source, stack_rows
-from ..stats import Codes, Floats, group_sums
-from .units import UnitModel, Units
+from ..matrix import Context, Depths, Rows, Source, stack_rows
+from ..results import Design
+from ..stats import Codes, Floats, group_sums, ranks_within
+from .units import Units
 
 _N_CELLS = 3000
 # Foreign genes are this many times higher in the other cells, and there must be this many.
-_FOREIGN_FOLD, _MIN_FOREIGN_GENES = 3, 10
+_FOREIGN_FOLD, _MIN_FOREIGN_GENES = 3, 12
 # Only squared z-scores beyond this count as a difference.
 _NOISE = 9
-_PRIOR_SAMPLES = 4
 
 
-class Difference(NamedTuple):
-    """Each gene's share of the counts, and how the case cells differ from the controls in it."""
-
-    controls: Floats
-    overall: Floats
-    difference: Floats
-    variance: Floats
-
-    @classmethod
-    def of(
-        cls, shares: Matrix, units: Units, model: UnitModel, weights: Floats | None = None
-    ) -> Self:
-        """Compare the units of these cells, each of which may count only in part."""
-        unit = units.of_cell + 1
-        sizes = np.bincount(unit, weights, len(units) + 1)[1:].clip(1e-6)
-        means, squares = (
-            group_sums(each, unit, len(units) + 1, weights)[1:] / sizes[:, None]
-            for each in (shares, shares**2)
-        )
-        model = model.with_sizes(sizes)
-        difference = model.contrast @ means
-        controls = np.average(means[~units.is_case], axis=0, weights=sizes[~units.is_case])
-        overall = np.average(means, axis=0, weights=sizes)
-        of_cells = (np.average(squares, axis=0, weights=sizes) - overall**2).clip(0)
-        variance = of_cells * (model.contrast**2 / sizes).sum() + 1e-18
-        if (dof := model.dof - 1) > 0:
-            residuals = model.project(means) - np.outer(model.arm, difference)
-            ratio = (residuals**2).sum(axis=0) / dof / (model.arm @ model.arm) / variance
-            typical = np.median(ratio[overall > 0])
-            variance *= ((dof * ratio + _PRIOR_SAMPLES * typical) / (dof + _PRIOR_SAMPLES)).clip(1)
-        return cls(controls, overall, difference, variance)
-
-
-def count_shares(logs: Matrix, depths: Depths) -> sparse.csr_array:
-    """Turn log-normalised rows into each gene's share of its cell's counts."""
+def _read_shares(genes: Source, depths: Depths, rows: Rows, ctx: Context) -> sparse.csr_array:
+    """Give each gene's share of the counts in some rows of logs."""
+    blocks = row_blocks(len(rows), genes.row_bytes()[rows], ctx.executor)
+    parts = ctx.executor.map(genes.take, [rows[b.rows] for b in blocks], label="Reading cells")
+    logs, depths = stack_rows(list(parts)), depths[rows]
     shares = sparse.csr_array(logs, dtype=np.float32, copy=True)
     lengths = np.diff(shares.indptr)
     whole = np.nan_to_num(1 / (depths.unit * depths.total.clip(1)))
@@ -78,9 +46,7 @@ def ambient_profiles(
     if not depths.has_counts or len(np.unique(group[controls])) < 2:
         return {}
     rows = controls[:: -(-len(controls) // _N_CELLS)]
-    blocks = row_blocks(len(rows), genes.row_bytes()[rows], ctx.executor)
-    parts = ctx.executor.map(genes.take, [rows[b.rows] for b in blocks], label="Reading cells")
-    shares = count_shares(stack_rows(list(parts)), depths[rows])
+    shares = _read_shares(genes, depths, rows, ctx)
     totals = np.nan_to_num(depths.total[rows])
     counts = group_sums(shares, group[rows], group.max() + 1, totals)
     sizes = np.bincount(group[rows], totals, len(counts))
@@ -91,24 +57,40 @@ def ambient_profiles(
     }
 
 
-def ambient_share(shares: Matrix, units: Units, model: UnitModel, others: Floats) -> float:
-    """Give the part of the difference between the arms that the other cells' RNA explains."""
-    own, overall, difference, variance = Difference.of(shares, units, model)
-    gap, seen = others - own, overall > 0
-    foreign = seen & (others > _FOREIGN_FOLD * np.minimum(own, own + difference))
-    if foreign.sum() < _MIN_FOREIGN_GENES:
+def ambient_share(
+    genes: Source, depths: Depths, design: Design, others: Floats, ctx: Context
+) -> float:
+    """Give the part of the difference between the arms that the other cells' RNA explains.
+
+    Its amount is the least that any third of the foreign genes shows, since a response raises
+    only some of them.
+    """
+    sample = design.replicates if design.has_samples else design.is_case.astype(np.intp)
+    rows = np.flatnonzero(ranks_within(sample, design.draws) <= 2 * _N_CELLS // (sample.max() + 1))
+    shares, units = _read_shares(genes, depths, rows, ctx), Units.of(design.subset(rows))
+    model, means = units.model, units.means(shares)
+    overall, difference = np.average(means, 0, units.sizes), model.contrast @ means
+    of_cells = (np.average(units.means(shares**2), 0, units.sizes) - overall**2).clip(0)
+    between = model.between(means / np.sqrt(of_cells + 1e-18), units.sizes, null=False)
+    between = (between + np.median(between[overall > 0])) / 2
+    variance = of_cells * (model.contrast**2 @ (between + 1 / units.sizes[:, None])) + 1e-18
+
+    controls = overall - difference * np.average(model.term, weights=units.sizes)
+    gap = others - controls
+    is_foreign = (gap > 0) & (others > _FOREIGN_FOLD * np.minimum(controls, controls + difference))
+    # The genes that would show it best, of those that would show at all.
+    reach = np.where(is_foreign & (overall > 0), gap / np.sqrt(variance), 0)
+    foreign = np.argsort(-reach, kind="stable")[: np.count_nonzero(reach > 3)]
+    if len(foreign) < _MIN_FOREIGN_GENES:
         return 0.0
-    # A median, so that a few foreign genes that truly respond do not set the amount.
-    foreign &= gap > 0
-    if not foreign.any():
-        return 0.0
-    weights = gap[foreign] / np.sqrt(variance[foreign])
-    weights = np.minimum(weights, np.sort(weights)[-min(_MIN_FOREIGN_GENES, len(weights))])
-    amount = np.quantile(
-        difference[foreign] / gap[foreign], 0.5, weights=weights, method="inverted_cdf"
+    thirds = np.array_split(foreign, 3)
+    amounts = np.array([difference[each].sum() / gap[each].sum() for each in thirds])
+    errors = np.array([np.sqrt(variance[each].sum()) / gap[each].sum() for each in thirds])
+    amount = np.sign(amounts[0]) * np.min(np.sign(amounts[0]) * amounts + (0, 2, 2) * errors).clip(
+        0
     )
     before, after = (
-        (each[seen] ** 2 / variance[seen] - _NOISE).clip(0).sum()
+        (each[overall > 0] ** 2 / variance[overall > 0] - _NOISE).clip(0).sum()
         for each in (difference, difference - amount * gap)
     )
     return float(np.clip((before - after) / (before + 10 * _NOISE), 0, 1))

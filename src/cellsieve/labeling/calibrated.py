@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..compute import ONE_BLAS_THREAD
 from ..matrix import Context, MemorySource, Source
 from ..results import Design
 from ..stats import Floats
-from .candidates import Candidates
 from .fit import ALL_ALIKE, CaseResult, FitInput, FitResult, Scan
-from .held_out import assign_folds, classifier_scores, held_out_scores
 from .mixture import fit_mixture, share_interval
+from .model import Learnt
 from .params import HiddenParams
 from .published import coordinates, scan_components
+from .scoring import assign_folds, classifier_scores
 from .shape import effect_shape
 from .states import States, choose_states, lost_share
+from .testing import test_cases
 
 # Past this, float32 scores are too close to 1 to keep their order.
 _LARGEST_LOGIT = 12.0
@@ -30,40 +30,49 @@ def fit_calibrated(data: FitInput, params: HiddenParams, ctx: Context) -> FitRes
     """Learn the states from all case cells, then test and label each case set."""
     embedding, scan = _embedding(data, params, ctx)
     n_pcs = params.fixed_pcs or scan.chosen or None
-    if (candidates := Candidates.find(data, embedding, n_pcs, params, ctx)) is None:
+    n_components = n_pcs if embedding is None else None
+    if (learnt := Learnt.of(data, embedding, n_components, params, ctx)) is None:
         return ALL_ALIKE
-    learner, design = candidates.learner, candidates.design
-    compared = learner.cells.compared
-    with ONE_BLAS_THREAD:
-        test, features = candidates.overall
-    folds = assign_folds(design, np.random.default_rng(ctx.seed))
-    scores = held_out_scores(candidates, test.evidence(features), folds, ctx)
-    if params.classifier != "logistic":
-        scores = classifier_scores(candidates, scores, folds, params.classifier, ctx)
-    with ONE_BLAS_THREAD:
-        states, evidence = choose_states(scores, design, compared, test)
-        losses = test.evidence({kind: features[kind] for kind in ("tail", "far")}, sign=-1)
-        margins = np.column_stack([each.scores - each.cut for each in states.mixtures])
-        to_score = _score_scale(margins.max(axis=1), design)
-        probabilities, results = states.probabilities.sum(axis=1), []
-        for index in range(len(data.tested)):
-            rows = data.rows_for(index)
-            own, own_design, cut = states, design.subset(rows), 0.0
-            if not rows.all():
-                # The levels of a pooled fit share the scores, and each has its own mixture.
-                own, cut = _refitted(margins[rows].max(axis=1), own_design, compared[rows])
-                is_own = data.part == index
-                probabilities[is_own] = own.probabilities[own_design.is_case, 0]
-            result = candidates.test(data, index, params, probabilities)
-            result = _with_shares(result, own, own_design, float(to_score(np.array(cut))))
-            if rows.all():
-                lost = lost_share(states.mixtures[0], evidence, candidates, losses)
-                result = replace(result, lost_fraction=lost)
-            results.append(result)
+    design = learnt.cells.design
+    states, lost = _states(learnt, params, ctx)
+    margins = np.column_stack([each.scores - each.cut for each in states.mixtures])
+    to_score = _score_scale(margins.max(axis=1), design)
+    probabilities, results = states.probabilities.sum(axis=1), []
+    for index in range(len(data.tested)):
+        rows = data.rows_for(index)
+        own, own_design, cut = states, design, 0.0
+        if not rows.all():
+            # The levels of a pooled fit share the scores, and each has its own mixture.
+            own_design = design.subset(rows)
+            own, cut = _refitted(margins[rows].max(axis=1), own_design)
+            probabilities[data.part == index] = own.probabilities[own_design.is_case, 0]
+        result = test_cases(learnt, data, index, params, ctx)
+        result = _with_shares(result, own, own_design, float(to_score(np.array(cut))))
+        results.append(replace(result, lost_fraction=lost) if rows.all() else result)
     if not scan.criterion:
-        scan = Scan(learner.n_components, "signal" if learner.scan else "", learner.scan)
+        explained = learnt.candidates.components.explained
+        is_chosen = embedding is None and n_pcs is None
+        width = len(explained) if embedding is None else embedding.shape[1]
+        scan = Scan(width, "variance", dict(enumerate(explained.tolist(), 1)) if is_chosen else {})
     by_state = to_score(margins) if margins.shape[1] > 1 else np.empty((0, 0))
     return FitResult(to_score(margins.max(axis=1)), scan, tuple(results), probabilities, by_state)
+
+
+def _states(learnt: Learnt, params: HiddenParams, ctx: Context) -> tuple[States, float]:
+    """Choose the states on the learning cells, and fit them to all. Also give the lost share."""
+    design, features = learnt.cells.design, learnt.features
+    fold, test = assign_folds(design), learnt.association
+    scores, first = choose_states(
+        learnt.refined(fold), learnt.candidates, test, fold[features.rows]
+    )
+    values = learnt.extended(scores, fold, ctx)
+    if params.classifier != "auto":
+        # It sees the components, and the held-out scores, which bring what lies beyond those.
+        x = np.hstack([learnt.cells.scores(learnt.candidates.components.weights, ctx), values])
+        values = classifier_scores(x, design, features.rows, fold, params.classifier, ctx.seed)
+    lost = lost_share(first, learnt.candidates.scores, test, features.design)
+    is_fitted = params.classifier == "auto" and len(features) == len(design)
+    return States.of(values, design, first if is_fitted else None), lost
 
 
 def _embedding(data: FitInput, params: HiddenParams, ctx: Context) -> tuple[Source | None, Scan]:
@@ -80,8 +89,8 @@ def _embedding(data: FitInput, params: HiddenParams, ctx: Context) -> tuple[Sour
     return MemorySource(embedding[:, : scan.chosen or None]), scan
 
 
-def _refitted(margins: Floats, design: Design, compared: Any) -> tuple[States, float]:
-    mixture = fit_mixture(margins, design, compared)
+def _refitted(margins: Floats, design: Design) -> tuple[States, float]:
+    mixture = fit_mixture(margins, design)
     n_above = int((mixture.scores > mixture.cut)[design.is_case].sum())
     ordered = np.sort(margins[design.is_case])[::-1]
     edges = np.concatenate([ordered[:1] + 1, ordered, ordered[-1:] - 1e-3])
@@ -116,7 +125,7 @@ def _with_shares(
         fraction=fraction,
         fraction_low=low,
         fraction_high=high,
-        is_lower_bound=bool(chances @ (1 - chances) > _OVERLAP * chances.sum() and fraction < 0.99),
+        overlaps=bool(chances @ (1 - chances) > _OVERLAP * chances.sum() and fraction < 0.99),
         shape=shape,
         shape_p_value=shape_p_value,
         state_fractions=[

@@ -1,134 +1,96 @@
-"""Scores learnt without the labels, and the test of the arms on them. Both strategies use it."""
+"""Step 2: candidate states, found without the labels.
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+They start as varimax factors of three sets of components: of all genes; of the variable genes,
+where a small study's states lie; and of the cells that the first set explains worst, among which a
+rare state is common. The axes on which samples differ most start a few more. Each is then replaced
+by the discriminant of its own upper tail, in steps like those of FastICA (Hyvärinen 1999).
+"""
+
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import ndtri
 
-from ..compute import ONE_BLAS_THREAD
-from ..matrix import Context, Source, Thinned
-from ..results import Design
-from ..stats import Floats
-from .admixture import is_admixture
-from .ambient import ambient_share, count_shares
-from .comparisons import Rows
-from .confounding import bearable
-from .directions import Learner
-from .effect import effect_test
-from .features import gene_features, score_features
-from .fit import CaseResult, FitInput
-from .params import HiddenParams
-from .rotation import RotationTest
-from .training import TrainingCells
-from .units import UnitModel, Units
+from ..decomposition import varimax
+from ..matrix import times, transposed_times
+from . import priors
+from .discriminant import Components, principal_axes, soft_tail
+from .features import Features
+from .within import Narrow
 
-# No adjustment for several comparisons calls cells at a larger p.
-_WORTH_EXPLAINING = 0.05
+# Cells are called outliers among others of like depth, in this many groups.
+_DEPTH_GROUPS = 20
+# With fewer, their components are those of single cells.
+_MIN_OUTLIERS = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Every cell's score on each candidate state: a tail of a component, sharpened."""
+    """Gene weights, and the learning cells' scores on them, with the longer tail upwards."""
 
-    learner: Learner
-    #: With the covariates that the fit can bear.
-    design: Design
-    scores: NDArray[np.float32]
-    seed: int
+    components: Components
+    weights: Narrow
+    scores: Narrow
+    #: The scores, less each sample's mean.
+    residuals: Narrow
 
     @classmethod
-    def find(
-        cls,
-        data: FitInput,
-        embedding: Source | None,
-        n_pcs: int | None,
-        params: HiddenParams,
-        ctx: Context,
-    ) -> Self | None:
-        """Learn from `embedding`, or else from the genes. None says that nothing varies."""
-        design = bearable(data.design, insist=params.named_covariates)
-        if embedding is None:
-            assert data.depths is not None
-            source, per_cell = data.equalized(design, ctx.seed), float(data.depths.n_genes.mean())
-        else:
-            source, per_cell = embedding, None
-        cells = TrainingCells.draw(source, design, ctx, genes_per_cell=per_cell)
-        if not len(cells.columns):
-            return None
-        with ONE_BLAS_THREAD:
-            learner = Learner(cells, design, n_pcs, ctx.seed)
-            states = learner.unlabeled_states()
-        return cls(learner, design, learner.extend(states, ctx), ctx.seed)
+    def find(cls, features: Features, n_components: int | None) -> Self:
+        n_cells = len(features)
+        if n_components is None:
+            n_components = round(priors.COMPONENTS_PER_DOUBLING * np.log2(n_cells))
+            n_components = min(n_components, n_cells // 4)
+        components = Components.of(features, n_components)
+        starts = [features.scale * _rotated(components.axes)]
+        if features.variability is not None:
+            scale = np.sqrt(features.variability) * features.scale
+            count = min(priors.VARIABLE_COMPONENTS, n_components)
+            starts.append(scale * _rotated(principal_axes(features.scatter_times, scale, count)[1]))
+        if len(components.variances) == n_components and priors.OUTLIERS * n_cells >= _MIN_OUTLIERS:
+            starts.append(features.scale * _rotated(_outlier_axes(components)))
+        if features.units.model.dof > 0:
+            starts.append(features.scale * _sample_axes(components))
+        weights = np.hstack(starts)
+        tails = features.within.centered(features.scores(weights))
+        tails *= np.sign(np.einsum("ik,ik,ik->k", tails, tails, tails))
+        cut = np.float32(-ndtri(min(priors.TAIL_CELLS / np.sqrt(n_cells), 0.2)))
+        for _ in range(priors.ROUNDS):
+            top = soft_tail(tails / (tails.std(axis=0) + 1e-30), cut)
+            top = features.within.centered(top)
+            top /= np.linalg.norm(top, axis=0) + 1e-30
+            weights, scores = components.discriminant(top[..., None], np.zeros(n_cells, np.intp))
+            tails = features.within.centered(scores)
+        return cls(components, weights, scores, tails)
 
-    @cached_property
-    def overall(self) -> tuple[RotationTest, dict[str, Floats]]:
-        """The test of all case cells, and its features of each candidate."""
-        rows = np.flatnonzero(self.learner.cells.compared)
-        return self._rotation_test(rows, self.design.subset(rows))
 
-    def test(
-        self, data: FitInput, index: int, params: HiddenParams, chances: Floats | None = None
-    ) -> CaseResult:
-        """Test one case set against its controls, if the plan asks for that.
+def _rotated(axes: Narrow) -> Narrow:
+    return axes @ varimax(axes) if axes.size else axes
 
-        `chances` say how likely each cell is affected, where the strategy knows that.
-        """
-        if not data.tested[index]:
-            return CaseResult()
-        chosen = data.rows_for(index)
-        rows = np.flatnonzero(chosen & self.learner.cells.compared)
-        with ONE_BLAS_THREAD:
-            if chosen.all():
-                design, test = self.design, self.overall[0]
-            else:
-                design = bearable(data.design.subset(rows), insist=params.named_covariates)
-                test = self._rotation_test(rows, design)[0]
-            found = effect_test(test, design.has_samples, np.random.default_rng(self.seed))
-        ambient = 0.0
-        if not found.p_value > _WORTH_EXPLAINING:
-            ambient = self._ambient_share(data, rows, test.model, chances)
-        return CaseResult(
-            p_value=found.p_value,
-            test=found.test,
-            note=found.note,
-            adjusted_for=list(design.covariates),
-            ambient_share=ambient,
-            has_other_types=data.ambient is not None,
-        )
 
-    def _rotation_test(self, rows: Rows, design: Design) -> tuple[RotationTest, dict[str, Floats]]:
-        units = Units.of(design, np.random.default_rng(self.seed))
-        of_scores = score_features(self.scores, rows, units, design.has_samples)
-        model = UnitModel(
-            units, units.precisions(np.hstack([of_scores["mean"], of_scores["tail"]]))
-        )
-        features = dict(of_scores)
-        if self.learner.has_genes:
-            means = self.learner.gene_means(self._of_training_cells(units, rows))
-            features |= gene_features(means, model, self.learner.covariance_along)
-        return RotationTest(model, features), of_scores
+def _sample_axes(components: Components) -> Narrow:
+    """Give the pseudobulk's principal axes, damped along the components that cells vary on too."""
+    features, axes, variances = components.features, components.axes, components.variances
+    levels = features.units.model.residuals(features.levels) * features.spread.T
+    levels = levels.astype(np.float32)
+    found = principal_axes(lambda v: levels.T @ (levels @ v), features.scale, priors.SAMPLE_AXES)[1]
+    return np.asarray(found - axes * (1 - variances[-1] / variances) @ (axes.T @ found))
 
-    def _of_training_cells(self, units: Units, rows: Rows) -> Units:
-        of_cell = np.full(len(self.design), -1)
-        of_cell[rows] = units.of_cell
-        return replace(units, of_cell=of_cell[self.learner.cells.rows])
 
-    def _ambient_share(
-        self, data: FitInput, rows: Rows, model: UnitModel, chances: Floats | None
-    ) -> float:
-        cells = self.learner.cells
-        if not isinstance(cells.source, Thinned):  # There are no counts.
-            return 0.0
-        depths = cells.source.depths[cells.rows].thinned(cells.source.keep[cells.rows])
-        shares = count_shares(cells.unscaled, depths)
-        units = self._of_training_cells(model.units, rows)
-        if data.ambient is not None:
-            return ambient_share(shares, units, model, data.ambient)
-        if chances is None:
-            return 0.0
-        totals = np.nan_to_num(depths.total).astype(np.float64)
-        return float(
-            is_admixture(shares[:, cells.columns], totals, chances[cells.rows], units, model)
-        )
+def _outlier_axes(components: Components) -> Narrow:
+    features, axes = components.features, components.axes
+    left = features.squared_lengths() - components.residuals**2 @ components.variances
+    by_depth = np.lexsort((features.design.draws, features.roots))
+    for cells in np.array_split(by_depth, _DEPTH_GROUPS):
+        left[cells] = (left[cells] - np.median(left[cells])) / (left[cells].std() + 1e-30)
+    y, terms, fitted = features.take(np.flatnonzero(left >= np.quantile(left, 1 - priors.OUTLIERS)))
+
+    def scatter_times(vectors: Narrow) -> Narrow:
+        """Their scatter of z, beyond the components."""
+        weights = features.scale * (vectors - axes @ (axes.T @ vectors))
+        scores = times(y, weights) - terms @ (fitted @ weights)
+        sums = features.scale * (transposed_times(y, scores) - fitted.T @ (terms.T @ scores))
+        return np.asarray(sums - axes @ (axes.T @ sums))
+
+    is_used = (features.scale > 0).astype(np.float32)
+    return principal_axes(scatter_times, is_used, priors.OUTLIER_COMPONENTS)[1]

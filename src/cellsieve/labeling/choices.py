@@ -10,7 +10,11 @@ CHOICES: dict[str, dict[str, str]] = {
         "de": "The paper’s scan: most marker genes",
         "ks": "The paper’s scan: best separated scores",
     },
-    "classifier": {"logistic": "Logistic regression", "svm": "Support vector machine"},
+    "classifier": {
+        "auto": "The method’s own",
+        "logistic": "Logistic regression",
+        "svm": "Support vector machine",
+    },
     "binarize": {
         "calibrated": "Estimate the affected share",
         "kmeans": "The paper’s k-means",

@@ -12,6 +12,8 @@ from .choices import CHOICES
 
 Scorer = Callable[[NDArray[Any]], NDArray[np.float64]]
 
+#: The names under which the method as published runs its logistic regression.
+LOGISTIC = ("auto", "logistic")
 # liblinear copies its input at 16 bytes a value, and 60 weights need no more cells than this.
 _MAX_SVM_CELLS = 200_000
 
@@ -25,7 +27,7 @@ def check_classifier(classifier: Any) -> None:
     graded = hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")
     if not (graded and hasattr(classifier, "fit") and hasattr(classifier, "get_params")):
         raise InputError(
-            "classifier must be 'logistic', 'svm' or a scikit-learn classifier with "
+            "classifier must be 'auto', 'logistic', 'svm' or a scikit-learn classifier with "
             f"predict_proba or decision_function, not {classifier!r}."
         )
 
@@ -39,7 +41,7 @@ def fit_scorer(
     seed: int = 0,
 ) -> Scorer:
     """Train a fresh copy of `classifier`, and return the function that scores cells with it."""
-    if classifier == "logistic":
+    if classifier in LOGISTIC:
         return fit_logistic(x, is_case, weights=weights).scores
 
     from sklearn.utils.validation import has_fit_parameter

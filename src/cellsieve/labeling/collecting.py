@@ -13,7 +13,7 @@ from .comparisons import CaseSet, FitPlan
 from .confirming import Confirmation
 from .control_scores import ControlScores
 from .fit import CaseResult, FitResult
-from .states import MAX_STATES
+from .priors import MAX_STATES
 
 Key: TypeAlias = tuple[str, str]
 

@@ -1,15 +1,16 @@
 """Which covariates a comparison can allow for, and which other columns follow its condition."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import stats
 
 from ..errors import InputError
 from ..results import Design, as_list, covariate_kinds, read_covariates
-from ..stats import one_hot
+from ..stats import LinearModel, ranks_within
 from ..store import Cells
 from .units import Units
 
@@ -23,6 +24,8 @@ _MAX_LEVELS = 500
 # With cells as replicates, only columns of this few labels are looked at, beside technical ones.
 _MAX_LEVELS_SCANNED = 12
 _SCAN_LEVEL = 0.01
+# With cells as replicates, these are enough to show how a column follows the condition.
+_CELLS_AN_ARM = 2500
 
 
 def covariate_names(cells: Cells, covariates: Covariates, in_design: Sequence[Any]) -> list[str]:
@@ -56,7 +59,7 @@ def users_columns(cells: Cells, in_design: Sequence[Any]) -> list[str]:
     ]
 
 
-def bearable(design: Design, *, insist: bool) -> Design:
+def estimable_covariates(design: Design, *, insist: bool) -> Design:
     """Keep the covariates that can be told from the condition, and that leave enough samples.
 
     Those that follow the condition most come first. Unless the user `insist`s, one that hardly
@@ -71,16 +74,15 @@ def bearable(design: Design, *, insist: bool) -> Design:
     if not names:
         return design.allowing_for([])
     of_cells = [name for name in names if design.has_samples and design.is_of_cells(name)]
-    arms = _Arms(design)
-    terms = {name: arms.terms(name) for name in names if name not in of_cells}
-    alone = {name: arms.fit([each]) for name, each in terms.items()}
+    alone = {name: _model(design, [name]) for name in names if name not in of_cells}
     taken: list[str] = []
     rank = 0
-    for name in sorted(terms, key=lambda name: alone[name][0]):
-        left, new_rank = arms.fit([terms[each] for each in (*taken, name)])
-        least = 1 if insist else 2 if 1 - alone[name][0] >= _STRONG else max(3, arms.dof / 2)
-        if left >= _MIN_LEFT and new_rank > rank and arms.dof - new_rank >= least:
-            taken, rank = [*taken, name], new_rank
+    for name in sorted(alone, key=lambda name: alone[name].tolerance):
+        model = _model(design, [*taken, name]) if taken else alone[name]
+        is_strong = 1 - alone[name].tolerance >= _STRONG
+        least = 1 if insist else 2 if is_strong else max(3, (model.dof + model.rank - 1) / 2)
+        if model.tolerance >= _MIN_LEFT and model.rank > rank and model.dof - 1 >= least:
+            taken, rank = [*taken, name], model.rank
     return design.allowing_for(name for name in names if name in taken or name in of_cells)
 
 
@@ -106,44 +108,27 @@ def suspects(cells: Cells, design: Design, used: Any, in_design: Sequence[Any]) 
 
 def confounders(design: Design) -> dict[str, bool]:
     """Name the covariates that follow the condition, and say if they cannot be told from it."""
-    found, arms = {}, _Arms(design)
+    found = {}
     for name in design.covariates:
-        left, rank = arms.fit([arms.terms(name)])
+        model = _model(design, [name])
         # With a label for each sample, any column would explain everything.
-        if not 0 < rank <= arms.dof:
+        if not (model.rank and model.dof):
             continue
-        chance = stats.beta.cdf(left, (arms.dof + 1 - rank) / 2, rank / 2)
+        left = model.tolerance
+        chance = stats.beta.cdf(left, model.dof / 2, model.rank / 2)
         least = 0.05 if design.has_samples or covariate_kinds(name) else 0.5
         if left < _MIN_LEFT or (chance < _SCAN_LEVEL and 1 - left >= least):
             found[name] = bool(left < _MIN_LEFT)
     return found
 
 
-class _Arms:
-    """The replicates' arms, as the response of a regression within pairs and strata."""
-
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        if design.has_samples:
-            units = Units.of(design.allowing_for([]), np.random.default_rng(0))
-            self._units: Units | None = units
-            self._arm, block = units.is_case.astype(np.float64), units.block
-        else:
-            self._units, self._arm, block = None, design.is_case.astype(np.float64), design.strata
-        self._blocks = one_hot(block)
-        #: What is left to judge the condition by.
-        self.dof = len(block) - self._blocks.shape[1] - 1
-
-    def terms(self, name: str) -> sparse.csr_array:
-        terms = self._design.allowing_for([name]).covariate_matrix
-        return terms if self._units is None else sparse.csr_array(self._units.means(terms))
-
-    def fit(self, terms: list[sparse.csr_array]) -> tuple[float, int]:
-        """Give the share of the condition that these terms leave, and their rank."""
-        x = sparse.hstack([sparse.csr_array(self._arm[:, None]), *terms], format="csr")
-        sums = (self._blocks.T @ x).toarray()
-        gram = (x.T @ x).toarray() - sums.T @ (sums / self._blocks.sum(axis=0)[:, None])
-        sizes, axes = np.linalg.eigh(gram[1:, 1:])
-        real = sizes > 1e-8 * x.shape[0]
-        explained = ((gram[0, 1:] @ axes[:, real]) ** 2 / sizes[real]).sum()
-        return max(1 - float(explained / max(gram[0, 0], 1e-12)), 0), int(real.sum())
+def _model(design: Design, names: Sequence[str]) -> LinearModel:
+    """Give the linear model of the replicates with these covariates, in which each counts once."""
+    design = design.allowing_for(names)
+    if design.has_samples:
+        units = Units.of(design.allowing_for([]))
+        terms = units.means(design.covariate_matrix)
+        return replace(units.model, covariates=terms, weights=np.ones(len(units)))
+    design = design.subset(ranks_within(design.is_case.astype(int), design.draws) < _CELLS_AN_ARM)
+    terms = design.covariate_matrix.toarray()
+    return LinearModel(design.term, design.strata, terms, np.ones(len(design)))

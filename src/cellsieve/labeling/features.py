@@ -1,88 +1,256 @@
-"""Reduce scores to one row of features a unit, without looking at the condition."""
+"""Step 1: the features, which are genes on one scale, centred within samples.
 
-from collections.abc import Callable
+    y_ig = r_i·log(1 + c_ig / (r_i²·PSEUDOCOUNT))      z_ig = e_ig / √(v_g + floor)
+
+c are counts, thinned so that the arms have the same depths, and r_i² is the cell's depth over the
+median. For low counts this is a Pearson residual (Lause et al. 2021), and for high ones a log. e is
+what samples and covariates leave of y, and v its variance. Values without counts are y as they are.
+z is never formed: every use of it is a product of y with a narrow matrix, over row blocks.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
+from scipy import sparse
 from scipy.special import expit
 
-from ..stats import Codes, Floats, group_means
-from .comparisons import Rows
-from .units import UnitModel, Units
+from ..compute import Block, Threads
+from ..matrix import (
+    Context,
+    Depths,
+    Matrix,
+    MemorySource,
+    Rows,
+    Source,
+    Thinned,
+    cache,
+    dense,
+    held,
+    map_rows,
+    stack_rows,
+    sum_blocks,
+    times,
+    transposed_times,
+)
+from ..results import Design
+from ..stats import Floats, combine_codes, one_hot, ranks_within
+from . import priors
+from .units import Units
+from .within import Narrow, WithinSamples
 
-_SPREAD_CUT, _FAR_CUT = 1.25, 6
-_COLUMNS_AT_ONCE = 8
-_CELLS_FOR_QUANTILES = 20_000
-_N_GENE_AXES, _N_GENES = 8, 100
+_LABEL = "Learning states"
+# The trend of variance in the mean is read from this many groups of genes, of at least this size.
+_TREND_GROUPS, _TREND_GENES = 40, 50
 
 
-def score_features(
-    scores: NDArray[Any], rows: Rows, units: Units, has_samples: bool
-) -> dict[str, Floats]:
-    """Give units × scores of each kind, in standard deviations of a cell, from these `rows`.
+def stabilized(
+    genes: Source, depths: Depths | None, design: Design, keep: Any
+) -> tuple[Source, Any]:
+    """Give y and r, for log-normalised `genes` that keep these shares of their counts."""
+    if depths is None or not depths.has_counts:
+        return genes, np.ones(len(design), np.float32)
+    depths = depths.filled()
+    sizes = depths.size_factors * keep
+    sizes /= np.median(sizes)
+    roots = np.sqrt(sizes, dtype=np.float32)
+    return Thinned(
+        genes, depths, keep, design.draws, 1 / (priors.PSEUDOCOUNT * sizes), roots
+    ), roots
 
-    `"mean"` is the unit's level. `"tail"` is the share of its cells well above that level, and
-    `"far"` the share so far above that they are another state, however few.
-    """
-    used = units.of_cell >= 0
-    columns = range(0, scores.shape[1], _COLUMNS_AT_ONCE)
-    parts = [
-        _features(
-            scores[rows[used], at : at + _COLUMNS_AT_ONCE], units.of_cell[used], units, has_samples
+
+def learning_rows(design: Design) -> Rows:
+    """Choose the cells to learn from. An arm with too many gives up its largest samples' first."""
+    chosen = np.ones(len(design), dtype=bool)
+    for arm in design.is_case, ~design.is_case:
+        n_others = int((~arm).sum())
+        most = max(priors.MAX_IMBALANCE * n_others, priors.MIN_CAPPED)
+        most = min(most, max(priors.MAX_CELLS // 2, priors.MAX_CELLS - n_others))
+        if arm.sum() > most:
+            kind = combine_codes(design.strata, design.donors if design.has_samples else arm)[arm]
+            turn = ranks_within(kind, design.draws[arm]) + design.draws[arm] / 2**32
+            chosen[arm] = (turn <= np.partition(turn, most - 1)[most - 1]) | (turn < 1)
+    return np.flatnonzero(chosen)
+
+
+@dataclass(frozen=True, eq=False)
+class _Chosen(Source):
+    """Some rows of a source, sparse if most of their values are zero."""
+
+    whole: Source
+    rows: Rows
+    makes_sparse: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.whole.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.makes_sparse or self.whole.is_sparse
+
+    def row_bytes(self) -> NDArray[np.int64]:
+        return self.whole.row_bytes()[self.rows]
+
+    def read(self, block: Block) -> Matrix:
+        values = self.whole.take(self.rows[block.rows]).astype(np.float32, copy=False)
+        return sparse.csr_array(values) if self.makes_sparse else values
+
+
+class Features:
+    """z for the `rows` of a fit that it learns from. Gene weights always apply to y."""
+
+    def __init__(
+        self, values: Source, roots: NDArray[Any], design: Design, rows: Rows, ctx: Context
+    ) -> None:
+        self.rows, self.design, self.roots = rows, design.subset(rows), roots[rows]
+        self.within = WithinSamples(self.design, self.roots)
+        self._ctx = ctx = replace(ctx, device="cpu")
+        probe = values.take(rows[:100])
+        is_mostly_zero = not values.is_sparse and 2 * np.count_nonzero(probe) < probe.size
+        self._y = _kept(_Chosen(values, rows, is_mostly_zero), ctx)
+        self._for_products = held(self._y, ctx)
+        self._sums, (squares, n_detected) = self._moments(self.within.terms)
+        self._coefficients = self.within.coefficients(self._sums)
+        scatter = squares - np.einsum("tg,tg->g", self._sums, self._coefficients)
+        # A smaller variance is the rounding of float32.
+        is_used = (scatter > 1e-5 * squares) & (n_detected >= priors.MIN_DETECTED)
+        self.variance = np.where(is_used, scatter, 0) / self.within.dof
+        varies = self.variance[self.variance > 0]
+        floor = priors.VARIANCE_FLOOR * varies.mean() if len(varies) else np.inf
+        #: Genes × 1: z = e·scale.
+        self.scale = ((self.variance > 0) / np.sqrt(self.variance + floor)).astype("f4")[:, None]
+        #: Genes × 1: √v, or 1 for a constant gene.
+        self.spread = np.sqrt(np.where(self.variance > 0, self.variance, 1), dtype="f4")[:, None]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units.of(self.design)
+
+    @cached_property
+    def levels(self) -> Floats:
+        """The `pseudobulk` of the `units`."""
+        return self.pseudobulk(self.units)
+
+    @cached_property
+    def variability(self) -> Narrow | None:
+        """Genes × 1: soft membership of the variable genes; None if too few show a trend."""
+        genes = np.flatnonzero(self.variance)
+        if len(genes) < 2 * _TREND_GENES:
+            return None
+        means = self._sums[: self.within.n_samples, genes].sum(axis=0) / len(self)
+        # Centred values have no trend.
+        abundance = np.log(means) if means.min() > 0 else np.zeros(len(genes))
+        dispersion = np.log(self.variance[genes]) - abundance
+        n_groups = min(len(genes) // _TREND_GENES, _TREND_GROUPS) if abundance.any() else 1
+        groups = np.array_split(np.argsort(abundance, kind="stable"), n_groups)
+        places = [np.median(abundance[group]) for group in groups]
+
+        def trend(values: Floats, quantile: float) -> Any:
+            return np.interp(abundance, places, [np.quantile(values[g], quantile) for g in groups])
+
+        excess = dispersion - trend(dispersion, 0.5)
+        z = excess / (trend(excess, 0.5) - trend(excess, 0.16)).clip(1e-3)
+        membership = np.zeros_like(self.scale)
+        membership[genes, 0] = expit(2 * (z - priors.VARIABLE_Z))
+        return membership
+
+    def scores(self, weights: Any) -> Narrow:
+        """Give cells × columns: weighted sums of each cell's genes, less depth and covariates."""
+        weights, width = np.asarray(weights, np.float32), weights.shape[1]
+        raw = map_rows(self._for_products, _times, self._ctx, weights, width=width, label=_LABEL)
+        return self.within.adjusted(raw)
+
+    def gene_sums(self, contrasts: Narrow) -> Narrow:
+        """Give genes × columns: the transpose of `scores`."""
+        by_cell = MemorySource(self.within.adjusted_transposed(contrasts))
+        sums = sum_blocks(self._for_products, _transposed_times, self._ctx, by_cell, label=_LABEL)
+        return sums[0].astype(np.float32)
+
+    def scatter_times(self, weights: Narrow) -> Narrow:
+        """Give eᵀe·weights, in one pass."""
+        fitted = self._coefficients @ weights
+        terms = MemorySource(self.within.terms)
+        shared = weights, terms, fitted
+        sums = sum_blocks(self._for_products, _scatter_times, self._ctx, *shared, label=_LABEL)
+        return sums[0].astype(np.float32)
+
+    def squared_lengths(self) -> Floats:
+        """Give each cell's Σ z²."""
+        weights, terms = self.scale[:, 0] ** 2, MemorySource(self.within.terms)
+        shared = weights, terms, self._coefficients
+        found = map_rows(self._y, _squared_lengths, self._ctx, *shared, width=1, label=_LABEL)
+        return found[:, 0].astype(np.float64)
+
+    def take(self, cells: Rows) -> tuple[Matrix, Matrix, Narrow]:
+        """Give y, T and B of some cells, whose e is y − T·B."""
+        blocks = self._y.blocks(self._ctx.executor)
+        parts = np.split(cells, np.searchsorted(cells, [block.start for block in blocks[1:]]))
+        y = stack_rows(list(self._ctx.executor.map(self._y.take, parts, label=_LABEL)))
+        return y, self.within.terms[cells], self._coefficients
+
+    def pseudobulk(self, units: Units) -> Floats:
+        """Give units × genes: the level m of each, in standard deviations of a cell."""
+        members = sparse.csr_array(one_hot(units.of_cell)[:, -len(units) :] * self.roots[:, None])
+        slopes = self._coefficients[self.within.n_samples :]
+        explained = (members.T @ self.within.terms[:, self.within.n_samples :]) @ slopes
+        sums = self._moments(members.astype(np.float32))[0] - explained
+        return np.asarray(sums / (members.T @ self.roots)[:, None] / self.spread.T)
+
+    def _moments(self, terms: sparse.csr_array) -> tuple[Floats, Floats]:
+        """Give `terms.T @ y`, and each gene's sum of squares and number of cells."""
+        blocks = self._y.blocks(self._ctx.executor)
+        sums, squares = (
+            np.zeros((terms.shape[1], self._y.shape[1])),
+            np.zeros((2, self._y.shape[1])),
         )
-        for at in columns
-    ]
-    return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+        items = ((block, terms[block.rows]) for block in blocks)
+        task = partial(_block_moments, self._y)
+        for at, own, own_squares in self._ctx.executor.map(
+            task, items, label=_LABEL, total=len(blocks)
+        ):
+            sums[at] += own
+            squares += own_squares
+        return sums, squares
 
 
-def gene_features(
-    means: Floats, model: UnitModel, covariance_along: Callable[[Floats], Floats]
-) -> dict[str, Floats]:
-    """Pick the genes on which units × genes vary most, and the axes that best tell units apart."""
-    residuals = model.project(means)
-    sizes, left = np.linalg.eigh(residuals @ residuals.T)
-    if not len(kept := np.flatnonzero(sizes > 1e-9 * sizes[-1] + 1e-12)[-_N_GENE_AXES:]):
-        return {}
-    genes = np.argsort(-np.einsum("ug,ug->g", residuals, residuals), kind="stable")[:_N_GENES]
-    axes = residuals.T @ left[:, kept] / np.sqrt(sizes[kept])
-    within = covariance_along(axes) + 0.01 * np.eye(len(kept))
-    between = (residuals @ axes).T @ (residuals @ axes)
-    canonical = axes @ linalg.eigh(between, within)[1][:, ::-1]
-    return {"gene axes": means @ canonical, "genes": means[:, genes]}
+def _kept(source: Source, ctx: Context) -> Source:
+    """Copy what is read many times: to memory if it is used here and fits, or else to scratch."""
+    if (
+        isinstance(ctx.executor, Threads)
+        and source.row_bytes().sum() <= ctx.executor.task_bytes // 4
+    ):
+        ctx = replace(ctx, scratch=replace(ctx.scratch, location=None))
+    return cache(source, ctx)
 
 
-def _features(x: NDArray[Any], unit: Codes, units: Units, has_samples: bool) -> dict[str, Floats]:
-    sizes = units.sizes[:, None]
-    means = group_means(x, unit)
-    if has_samples:
-        # A tail is read from its own sample's level, so that a donor's shift cannot fill it.
-        gain = np.sqrt(sizes / (sizes - 1).clip(1)).astype(np.float32)
-        x = (x - means.astype(np.float32)[unit]) * gain[unit]
-    else:
-        x = x - x.mean(axis=0, dtype=np.float64).astype(np.float32)
-    spread = x.std(axis=0, dtype=np.float64) + 1e-3 * means.std(axis=0) + 1e-30
-    x /= spread.astype(np.float32)
-    low, middle = np.quantile(x[:: -(-len(x) // _CELLS_FOR_QUANTILES)], [0.16, 0.5], axis=0)
-    far = 2 * (
-        (x - middle.astype(np.float32)) / (middle - low).clip(0.02).astype(np.float32) - _FAR_CUT
-    )
+def _times(block: Matrix, weights: Any) -> tuple[Any]:
+    return (times(block, weights),)
 
-    def shares(tail: NDArray[Any]) -> tuple[Floats, Floats, Floats]:
-        own = group_means(tail, unit)
-        overall, sd = np.average(own, axis=0, weights=units.sizes), tail.std(axis=0) + 0.01
-        # A sample of one cell has no tail of its own.
-        own = np.where((sizes == 1) & has_samples, overall, own)
-        return own, overall + 1e-3, sd
 
-    # The share in a tail varies by a factor between donors. Its log is too low in small samples.
-    own, overall, sd = shares(expit(3 * (x - _SPREAD_CUT)))
-    error = sd / (1.3 * overall)
-    tail = np.log(own + 0.3 * overall) / error + error / (2 * sizes + 2 * error**2)
-    own, overall, sd = shares(expit(far))
-    return {
-        "mean": means / spread,
-        "tail": tail,
-        "far": 2 * np.sqrt(overall * (own + 0.1 * overall)) / sd,
-    }
+def _transposed_times(block: Matrix, contrasts: Any) -> tuple[Any]:
+    return (transposed_times(block, contrasts),)
+
+
+def _scatter_times(block: Matrix, weights: Any, terms: Any, fitted: Any) -> tuple[Any]:
+    return (transposed_times(block, times(block, weights) - terms @ fitted),)
+
+
+def _squared_lengths(block: Matrix, weights: Any, terms: Any, coefficients: Any) -> tuple[Any]:
+    at = np.unique(terms.indices)
+    terms, own = terms[:, at], coefficients[at]
+    crossed = 2 * times(block, (own * weights).T) - terms @ ((own * weights) @ own.T)
+    return ((block**2 @ weights - (terms * crossed).sum(axis=1))[:, None],)
+
+
+def _block_moments(y: Source, item: tuple[Block, sparse.csr_array]) -> tuple[Rows, Floats, Floats]:
+    """A block holds few of a large study's samples, so only their rows are sent back."""
+    block, terms = item
+    values, at = y.read(block).astype(np.float64), np.unique(terms.indices)
+    by_gene = np.array([(values**2).sum(axis=0), (values != 0).sum(axis=0)])
+    return at, dense(sparse.csr_array(terms[:, at].T) @ values), by_gene

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..matrix import Depths, Source, Thinned, equalizing_shares
+from ..matrix import Depths, Expression, Regrouped, Source, Thinned, equalizing_shares
 from ..results import Design
 from ..stats import Floats
 
@@ -24,7 +24,7 @@ class FitInput:
     part: NDArray[np.int32]
     #: Whether each case set is tested.
     tested: tuple[bool, ...]
-    genes: Source | None
+    genes: Expression | Regrouped | None
     depths: Depths | None
     #: The user's own embedding.
     representation: Source | None
@@ -38,21 +38,26 @@ class FitInput:
             controls &= np.isin(stratum, stratum[cases])
         return np.asarray(cases | controls)
 
-    def equalized(self, design: Design, seed: int) -> Source:
-        """Give the genes with the arms, as `design` matches them, thinned to one depth."""
+    def equalized(self, design: Design) -> Source:
+        """Give the genes with the arms thinned to one depth."""
         assert self.genes is not None
         if self.depths is None or not self.depths.has_counts:
             return self.genes
+        return Thinned(self.genes, self.depths, self.kept_shares(design), design.draws)
+
+    def kept_shares(self, design: Design) -> Floats:
+        """Give the share of each cell's counts that levels the arms, as `design` matches them."""
+        if self.depths is None or not self.depths.has_counts:
+            return np.ones(len(design))
         is_large = np.bincount(self.part + 1)[self.part + 1] >= _MIN_CELLS_FOR_DEPTH
         arm = np.where(self.part < 0, -1, np.where(is_large, self.part, -2))
-        logs = np.log(self.depths.size_factors, dtype=np.float64)[:, None]
-        logs[~np.isfinite(logs)] = np.median(logs[np.isfinite(logs)])
+        logs = np.log(self.depths.filled().size_factors, dtype=np.float64)[:, None]
         # Depth that pairs, strata or covariates explain is taken out with them, and not twice.
         # But a straight line in each cell's own total is no cure for depth.
         amounts = design.covariates.select_dtypes(exclude="category")
         names = design.covariates.columns.difference(list(filter(design.is_of_cells, amounts)))
         matched = np.exp(design.allowing_for(names).adjust(logs, within_pairs=True)[:, 0])
-        return Thinned(self.genes, self.depths, equalizing_shares(matched, arm), seed)
+        return equalizing_shares(matched, arm)
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ class CaseResult:
     fraction: float = np.nan
     fraction_low: float = np.nan
     fraction_high: float = np.nan
-    is_lower_bound: bool = False
+    overlaps: bool = False
     shape: str = ""
     shape_p_value: float = np.nan
     #: For each state, its share of the case cells with the ends of its interval.

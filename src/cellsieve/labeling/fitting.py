@@ -1,13 +1,14 @@
 """Run the fits: a small one is a single task, and a large one is spread over the workers."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Executor, Threads, require_memory
+from ..compute import ONE_BLAS_THREAD, Executor, Threads, require_memory
 from ..matrix import Context, Depths, Expression, Regrouped
 from ..results import Design
 from ..store import Checkpoints
@@ -19,7 +20,7 @@ from .published import fit_published
 
 # A cell's float32 embedding, a float64 copy's worth of working space, and its design.
 _BYTES_PER_COORDINATE = 16
-_MIN_SPREAD_CELLS = 100_000
+_MIN_SPREAD_CELLS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,9 @@ def _fit(
         None if each is None else each.select(rows=rows) for each in (expression, representation)
     )
     strategy = fit_calibrated if params.is_calibrated else fit_published
-    return strategy(replace(data, genes=genes, representation=given), params, ctx)
+    # Sums on one BLAS thread are the same on every executor.
+    with ONE_BLAS_THREAD if params.is_calibrated else nullcontext():
+        return strategy(replace(data, genes=genes, representation=given), params, ctx)
 
 
 def _count_spread(
@@ -108,10 +111,10 @@ def _count_spread(
     cells_left = sum(plan.n_cells for plan in plans)
     for index, plan in enumerate(plans):
         is_bottleneck = can_share and plan.n_cells * executor.n_workers > 1.25 * cells_left
-        # The default learns on one core, so only a fit that is mostly passes gains from spreading.
+        is_bottleneck |= can_share and len(plans) == 1
+        # The default makes dozens of passes, which only a large fit gains from spreading.
         is_bottleneck &= not params.is_calibrated or plan.n_cells > _MIN_SPREAD_CELLS
-        is_too_large = _working_bytes(plan, params) > executor.task_bytes // 2
-        if not (is_bottleneck or is_too_large or (can_share and len(plans) == 1)):
+        if not (is_bottleneck or _working_bytes(plan, params) > executor.task_bytes // 2):
             return index
         cells_left -= plan.n_cells
     return len(plans)

@@ -12,6 +12,9 @@ from .eligibility import Eligibility
 from .fitting import Inputs
 from .params import HiddenParams
 
+# In a panel of fewer genes or antibodies, real cells can have as few counts as a droplet.
+_MIN_GENES_OF_DROPLETS = 1000
+
 
 def load_inputs(
     cells: Cells,
@@ -52,12 +55,13 @@ def load_inputs(
             )
         expression, normalized = regrouped(values.select(columns=genes)), values.normalize
         if params.use_rep is None:
-            sizes = np.where(np.isfinite(depths.total), depths.total, depths.n_genes)
-            sample = design.codes("level") if design.sample is None else design.sample
-            eligibility.leave_out_rows(
-                rows[empty_droplets(sizes, sample[rows])], "the few counts of an empty droplet"
-            )
             n_vars = int(cells.genes(matrix.layer).is_gene.sum())
+            if n_vars >= _MIN_GENES_OF_DROPLETS:
+                sizes = np.where(np.isfinite(depths.total), depths.total, depths.n_genes)
+                sample = design.codes("level") if design.sample is None else design.sample
+                eligibility.leave_out_rows(
+                    rows[empty_droplets(sizes, sample[rows])], "the few counts of an empty droplet"
+                )
             eligibility.leave_out_nearly_empty(rows, depths.n_genes, n_vars)
             is_control = (eligibility.mask & ~design.is_case)[rows]
             profiles = ambient_profiles(

@@ -1,8 +1,10 @@
-"""From a held-out score to each cell's chance of being affected.
+"""Step 5: from a held-out score x to each cell's probability of being affected.
 
-A case cell scores as a control does, or comes from a normal state above them; either way it is
-moved by its sample's offset. The share of the state is the same in all samples, varies, or is zero
-in some. Offsets, shares and states lie on grids, and the answer is the posterior mean over them.
+    f_s(x) = (1 − π_s)·f₀(x − δ_s) + π_s·f₁(x − δ_s)      P(affected | x) = π_s·f₁ / f_s
+
+f₀ is the controls' density, f₁ a normal state above it, and δ_s the offset of case sample s. The
+share π_s is the same in all samples, or varies between them. Offsets, shares and states lie on
+grids, and the probability is the posterior mean over them: Efron's (2008) two-groups model.
 """
 
 from dataclasses import dataclass
@@ -16,28 +18,16 @@ from scipy.special import logsumexp, ndtri
 
 from ..results import Design
 from ..stats import Codes, Floats, dense_codes, squared_margin
+from . import priors
 
 # Scores are in standard deviations of the controls, and on a log scale above the knee.
 _KNEE = 4
 _STEP = 0.2
 _GRID = np.arange(-5, 14 + _STEP / 2, _STEP)
-_ANGLES = np.linspace(0, np.pi / 2, 33)
+_ANGLES = np.concatenate([[0, 0.0125, 0.025, 0.035], np.linspace(0, np.pi / 2, 33)[1:]])
 _SHARES = np.sin(_ANGLES) ** 2
-# Offsets, in their standard deviations, follow Student's t: few samples do not show their spread.
-_OFFSETS, _OFFSET_DOF = np.linspace(-3.6, 3.6, 9), 4
-_MIN_OFFSET_VARIANCE = 0.005
-# Affected cells are taken to score above this. Below it they cannot be told from controls.
-_LOWEST, _LOWEST_IF_FAR = 1, 5
-# Cells count for less, since no model is exact: all together, for at most this many.
-_MAX_EFFECTIVE_CELLS = 3000
-_MIN_LABELED_CHANCE = 0.35
-_STATES = np.array(
-    [
-        (mean, sd)
-        for mean in np.geomspace(0.7, 13, 15)
-        for sd in (0.9, 1.1 + 0.1 * mean, 1.2 + 0.25 * mean)
-    ]
-)
+# In standard deviations of the offsets.
+_OFFSETS = np.linspace(-3.6, 3.6, 9)
 # More samples than this are taken together, a few at a time.
 _MAX_SAMPLES = 400
 _Z = float(ndtri(0.975))
@@ -71,13 +61,8 @@ class _Posterior:
     variances: tuple[float, float]
 
 
-def fit_mixture(
-    score: NDArray[Any], design: Design, compared: NDArray[np.bool_], *, is_far: bool = False
-) -> Mixture:
-    """Fit the cells that are `compared`, and apply the result to all.
-
-    `is_far` says that the samples agree only on cells far beyond the controls.
-    """
+def fit_mixture(score: NDArray[Any], design: Design, compared: Any = True) -> Mixture:
+    """Fit the cells that are `compared`, and apply the result to all."""
     is_case = design.is_case
     cases, controls = is_case & compared, ~is_case & compared
     measured = _standardized(score, design, controls)
@@ -90,8 +75,8 @@ def fit_mixture(
     weights = design.matched_weights[controls] + 1e-12
     n_controls = float(weights.sum() ** 2 / (weights @ weights))
     null = _density(_histograms(place[controls], sample[controls], 1, weights)[0], n_controls)
-    counts /= 1 + counts.sum() * (0.5 / n_controls + 1 / _MAX_EFFECTIVE_CELLS)
-    fit = _posterior(counts, null, offset_sd, _LOWEST_IF_FAR if is_far else _LOWEST)
+    counts /= 1 + counts.sum() * (0.5 / n_controls + 1 / priors.MAX_EFFECTIVE_CELLS)
+    fit = _posterior(counts, null, offset_sd)
 
     below = place[is_case].astype(np.intp)
     lower, upper = (fit.chance[sample[is_case], below + step] for step in (0, 1))
@@ -128,10 +113,9 @@ def share_interval(
     margin = np.sqrt(squared + _Z**2 * state)
     ends = np.arcsin(np.sqrt(share)) + np.array([-margin, margin])
     low, high = np.sin(ends.clip(0, np.pi / 2)) ** 2
-    # Where the states overlap, the share rests on the state's shape, and is more likely too low.
-    doubt = float(np.mean(chances * (1 - chances)))
-    low = share - np.hypot(share - low, 0.4 * doubt)
-    return share, max(float(low), 0), min(float(high + 1.25 * doubt), 1)
+    # Where the states overlap, affected cells that score as controls do cannot be counted.
+    unseen = priors.UNSEEN * np.mean(chances * (1 - chances))
+    return share, float(low), min(float(high + unseen), 1)
 
 
 def _standardized(score: NDArray[Any], design: Design, controls: Any) -> Floats:
@@ -152,7 +136,7 @@ def _less_control_offsets(scores: Floats, design: Design, controls: Any) -> tupl
     center = weights @ levels / weights.sum()
     n_samples = np.count_nonzero(sizes)
     n_terms = sum(not design.is_of_cells(name) for name in design.covariates)
-    between = _MIN_OFFSET_VARIANCE
+    between = priors.MIN_OFFSET_VARIANCE
     if (dof := n_samples - len(design.stratum_sizes) - n_terms) > 0:
         squares = (levels - center) ** 2 * n_samples / dof - 0.9 / sizes.clip(1)
         between = max(float(weights @ squares / weights.sum()), between)
@@ -176,12 +160,12 @@ def _histograms(place: Floats, row: Codes, n_rows: int, weights: Floats) -> Floa
 
 
 def _density(histogram: Floats, n_cells: float) -> Floats:
-    """Smooth the controls, more widely in the tails, and let a few cells be anywhere."""
+    """Give a kernel density that widens in the tails, with a heavy-tailed outlier component."""
     widths = 0.7 * n_cells**-0.2 * np.sqrt(1 + (_GRID / 1.5) ** 2)
     kernels = np.exp(-(((_GRID - _GRID[:, None]) / widths[:, None]) ** 2) / 2)
     smooth = histogram / histogram.sum() @ (kernels / kernels.sum(axis=1, keepdims=True))
     wide = (1 + _GRID**2 / 3) ** -2
-    stray = min(0.002 + 5 / n_cells, 0.2)
+    stray = min(priors.OUTLYING_CELLS / n_cells, 0.2)
     return np.asarray((1 - stray) * smooth + stray * wide / wide.sum())
 
 
@@ -192,21 +176,24 @@ def _share_priors(has_several: bool) -> tuple[Floats, Floats]:
     of_share = np.log(np.where(_SHARES[1:] < 1, 1, 4) / (len(same) + 3))
     if not has_several:
         return same, of_share
-    varying = np.exp(-((_ANGLES[1:, None] - _ANGLES) ** 2) / (2 * 0.12**2))
+    varying = np.exp(-((_ANGLES[1:, None] - _ANGLES) ** 2) / (2 * priors.SHARE_SD**2))
     varying /= varying.sum(axis=1, keepdims=True)
     in_some = [share * varying + (1 - share) * (_SHARES == 0) for share in (0.25, 0.5, 0.75)]
-    of_kind = np.log([0.56, 0.2, 0.08, 0.08, 0.08])
-    return np.vstack([same, varying, *in_some]), np.add.outer(of_kind, of_share).ravel()
+    return np.vstack([same, varying]), np.tile(of_share - np.log(2), 2)
 
 
-def _posterior(counts: Floats, null: Floats, offset_sd: float, lowest: float) -> _Posterior:
+def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
     knots = _OFFSETS if offset_sd else np.zeros(1)
-    log_offsets = special.log_softmax(-(_OFFSET_DOF + 1) / 2 * np.log1p(knots**2 / _OFFSET_DOF))
+    log_offsets = special.log_softmax(
+        -(priors.OFFSET_DOF + 1) / 2 * np.log1p(knots**2 / priors.OFFSET_DOF)
+    )
     at = _GRID - offset_sd * knots[:, None]
     nulls = np.interp(at, _GRID, null)
     nulls /= nulls.sum(axis=1, keepdims=True)
-    means, sds = _STATES.T[:, :, None, None]
-    states = np.exp(-(((at - means) / sds) ** 2) / 2) * special.expit(3 * (at - lowest)) + 1e-12
+    means, sds = priors.STATES.T[:, :, None, None]
+    states = (
+        np.exp(-(((at - means) / sds) ** 2) / 2) * special.expit(3 * (at - priors.LOWEST)) + 1e-12
+    )
     states /= states.sum(axis=2, keepdims=True)
     # States × shares × offsets × bins.
     shares = _SHARES[:, None, None].astype(np.float32)
@@ -217,17 +204,15 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float, lowest: float) ->
     peaks = joint.max(axis=(1, 2, 3))
     likelihood = np.exp(joint - peaks[:, None, None, None])
 
-    priors, log_priors = _share_priors(len(counts) > 1)
+    shares_of, log_priors = _share_priors(len(counts) > 1)
     by_share = likelihood.sum(axis=3)
-    marginal = by_share @ priors.T + 1e-200
-    # A state that hardly differs from the controls would explain any small drift.
-    near = (2.5 - _STATES[:, :1]).clip(0) + np.log(len(_STATES))
-    fits = np.log(marginal).sum(axis=0) + log_priors - near
+    marginal = by_share @ shares_of.T + 1e-200
+    fits = np.log(marginal).sum(axis=0) + log_priors - np.log(len(priors.STATES))
     weights = special.softmax(fits)
     without = logsumexp(joint[:, 0, 0], axis=1) - peaks
     gain = float(logsumexp(fits) - without.sum())
 
-    posterior = likelihood * ((weights / marginal) @ priors)[..., None]
+    posterior = likelihood * ((weights / marginal) @ shares_of)[..., None]
     posterior /= posterior.sum(axis=(1, 2, 3), keepdims=True).clip(1e-300)
     chance = posterior.reshape(len(counts), -1) @ (affected / mixed).reshape(-1, len(_GRID))
     # The chance never falls as the score rises.
@@ -237,7 +222,7 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float, lowest: float) ->
     offsets = offset_sd * posterior.sum(axis=(1, 2)) @ knots
 
     sizes = counts.sum(axis=1) / counts.sum()
-    share = np.tensordot(sizes, (by_share * _SHARES) @ priors.T / marginal, 1)
+    share = np.tensordot(sizes, (by_share * _SHARES) @ shares_of.T / marginal, 1)
     angle = np.arcsin(np.sqrt(share.clip(0, 1)))
     of_state = (weights * angle).sum(axis=1) / weights.sum(axis=1).clip(1e-300)
     within = float((weights * (angle - of_state[:, None]) ** 2).sum())
@@ -249,6 +234,6 @@ def _cut(chance: Floats, probability: Floats) -> float:
     """Find where the chance passes half the best expected F1, the cut that attains it."""
     hits = np.cumsum(np.sort(probability)[::-1])
     best = (2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()
-    wanted = max(best / 2, _MIN_LABELED_CHANCE)
+    wanted = max(best / 2, priors.MIN_PROBABILITY)
     at = float(np.interp(wanted, chance + 1e-9 * _GRID, _GRID))
     return at if at <= _KNEE else float(_KNEE * np.exp(at / _KNEE - 1))

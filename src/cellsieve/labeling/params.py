@@ -21,7 +21,7 @@ class HiddenParams:
     use_rep: str | None = None
     reduce: str = "pca"
     n_pcs: int | str = "auto"
-    classifier: Any = "logistic"
+    classifier: Any = "auto"
     binarize: str = "calibrated"
     call: str = "significant"
     fit: str = "per_level"

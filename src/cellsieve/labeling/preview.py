@@ -9,13 +9,14 @@ import numpy as np
 
 from ..errors import count, listing
 from ..results import DESIGN_OPTIONS, Comparison, Design
+from ..stats import LinearModel
 from ..store import Cells
+from .association import untestable, weakness
 from .comparisons import MIN_CELLS
-from .confounding import bearable, confounders, suspects
-from .effect import untestable, weakness
+from .confounding import confounders, estimable_covariates, suspects
 from .params import HiddenParams
 from .study import Study, design_columns
-from .units import UnitModel, Units
+from .units import Units
 from .verdicts import cautions
 
 #: The arguments of `hidden` that a preview depends on.
@@ -43,7 +44,7 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
     study.require_a_fit(comparisons, [each.skip_reason for each in comparisons])
     fitted = [each for each in comparisons if not each.skip_reason]
 
-    causes = (_untestable(design.subset(each.rows)) for each in fitted)
+    causes = (untestable(_model(design.subset(each.rows))) for each in fitted)
     if (cause := next(causes)) and all(causes):
         return DesignPreview(design, cause)
 
@@ -52,12 +53,12 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
     confounded: dict[str, bool] = {}
     limits = []
     for rows in islice(_rows_by_level(fitted), _MAX_LEVELS):
-        if _untestable(own := design.subset(rows)):
+        if untestable(model := _model(own := design.subset(rows))):
             continue
-        taken = list(bearable(own, insist=params.named_covariates).covariates)
+        taken = list(estimable_covariates(own, insist=params.named_covariates).covariates)
         adjusted |= dict.fromkeys(taken)
         confounded |= confounders(replace(design, covariates=columns).subset(rows))
-        limits.append(weakness(_units(own)))
+        limits.append(weakness(model))
     notes = [
         f"The run will allow for {listing(adjusted)}." * bool(adjusted),
         _skipped(comparisons),
@@ -67,13 +68,8 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
     return DesignPreview(design, "", list(filter(None, warnings)), list(filter(None, notes)))
 
 
-def _units(design: Design) -> Units:
-    return Units.of(design.allowing_for([]), np.random.default_rng(0))
-
-
-def _untestable(design: Design) -> str:
-    units = _units(design)
-    return untestable(units, UnitModel(units, np.ones(len(units))).dof)
+def _model(design: Design) -> LinearModel:
+    return Units.of(design.allowing_for([])).model
 
 
 def _rows_by_level(comparisons: list[Comparison]) -> Iterator[Any]:

@@ -13,11 +13,12 @@ from ..decomposition import embed
 from ..matrix import Context, Matrix, MemorySource, Source, dense, map_rows, wilcoxon_scores
 from ..stats import Logistic, count_discoveries, fit_logistic
 from .binarize import split_threshold
-from .candidates import Candidates
-from .classifiers import fit_scorer
-from .confounding import bearable
+from .classifiers import LOGISTIC, fit_scorer
+from .confounding import estimable_covariates
 from .fit import ALL_ALIKE, FitInput, FitResult, Scan
+from .model import Learnt
 from .params import MAX_SCANNED, HiddenParams
+from .testing import test_cases
 
 _MIN_SCANNED = 2
 
@@ -28,7 +29,7 @@ def fit_published(data: FitInput, params: HiddenParams, ctx: Context) -> FitResu
     if not np.ptp(embedding, axis=0).any():
         return ALL_ALIKE
     given = None if data.representation is None else MemorySource(embedding)
-    if (candidates := Candidates.find(data, given, None, params, ctx)) is None:
+    if (learnt := Learnt.of(data, given, None, params, ctx)) is None:
         return ALL_ALIKE
     scan, is_case = scan_components(embedding, data, params, ctx), data.design.is_case
     scores = in_sample_scores(_adjusted(embedding[:, : scan.chosen], data, params), is_case, params)
@@ -37,7 +38,7 @@ def fit_published(data: FitInput, params: HiddenParams, ctx: Context) -> FitResu
         check_cancelled()
         cases, controls = scores[data.part == index], scores[data.rows_for(index) & ~is_case]
         threshold = split_threshold(params.binarize, cases, controls, params.seed)
-        tested = candidates.test(data, index, params)
+        tested = test_cases(learnt, data, index, params, ctx)
         results.append(replace(tested, threshold=threshold, fraction=np.mean(cases > threshold)))
     return FitResult(scores, scan, tuple(results))
 
@@ -52,9 +53,9 @@ def coordinates(
         first = partial(_leading, width)
         return map_rows(given, first, on_cpu, width=width, label="Reading the embedding")
     assert data.genes is not None
-    genes = data.genes
+    genes: Source = data.genes
     if equalized:
-        genes = data.equalized(bearable(data.design, insist=params.named_covariates), ctx.seed)
+        genes = data.equalized(estimable_covariates(data.design, insist=params.named_covariates))
     return embed(genes, most, ctx, reduce=params.reduce).coordinates
 
 
@@ -151,7 +152,7 @@ def _nested_models(
 def _nested_scores(
     embedding: NDArray[Any], is_case: NDArray[np.bool_], params: HiddenParams
 ) -> Iterator[tuple[int, NDArray[np.float64]]]:
-    if params.classifier == "logistic":
+    if params.classifier in LOGISTIC:
         for size, model in _nested_models(embedding, is_case):
             yield size, model.scores(embedding[:, :size])
         return
@@ -163,7 +164,11 @@ def _nested_scores(
 def _adjusted(embedding: NDArray[Any], data: FitInput, params: HiddenParams) -> NDArray[Any]:
     """The paper has no covariates, so only those that the user names are taken out."""
     design = data.design
-    design = bearable(design, insist=True) if params.named_covariates else design.allowing_for([])
+    design = (
+        estimable_covariates(design, insist=True)
+        if params.named_covariates
+        else design.allowing_for([])
+    )
     if design.stratum is None and not design.covariates.size:
         return embedding
     return design.adjust(embedding)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError, count
 from ..results import DESIGN_OPTIONS, Comparison, Design, read_covariates
+from ..stats import hashed
 from ..store import Cells, MatrixRef, Run, cell_mask
 from .collecting import FitCollector, Key
 from .comparisons import FitPlan, list_comparisons, plan_fits
@@ -18,6 +19,9 @@ from .eligibility import Eligibility, annotated_cells, known_case_levels
 from .fitting import Inputs, run_fits
 from .loading import load_inputs
 from .params import HiddenParams
+
+# Among more cells no draw matters, and their names would take much memory.
+_MAX_NAMES = 1_000_000
 
 
 def design_columns(arguments: dict[str, Any]) -> list[Any]:
@@ -39,7 +43,8 @@ class Study:
         """Read the design that the arguments of `hidden` name, and refuse one with an empty arm."""
         design = Design.read(cells.obs, **{name: arguments[name] for name in DESIGN_OPTIONS})
         names = covariate_names(cells, arguments["covariates"], design_columns(arguments))
-        design = replace(design, covariates=read_covariates(cells.obs, names))
+        hashes = hashed(cells.obs_names) if len(design) <= _MAX_NAMES else None
+        design = replace(design, covariates=read_covariates(cells.obs, names), hashes=hashes)
         chosen = cell_mask(cells, arguments["mask_obs"], "mask_obs")
         eligibility = annotated_cells(design.table, chosen, arguments)
         known = known_case_levels(design.table, arguments["known_case"], params)

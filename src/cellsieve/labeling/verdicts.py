@@ -6,7 +6,6 @@ from typing import Any
 
 from ..errors import count, listing
 from ..results import ALPHA
-from .admixture import DOUBLET_RATIO
 from .fit import CaseResult
 
 _SHAPES = {
@@ -19,6 +18,8 @@ AMBIENT = "ambient RNA"
 SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
 # Controls have the state too if this many of them pass the threshold, beside the cases.
 _MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
+# Droplets with this many times the counts of the others may hold two cells.
+_DOUBLET_RATIO = 1.35
 _MAX_NAMES = 4
 _NEARLY_ALL = 0.9
 
@@ -42,7 +43,7 @@ def verdict(
     elif not is_shown:
         finding = f"No effect was shown ({evidence}), so no cell is called affected."
     elif not row["called"] and test.ambient_share >= MOSTLY_AMBIENT:
-        finding = _only_foreign(evidence, test.has_other_types)
+        finding = _only_foreign(evidence)
         confounded = {name: each for name, each in confounded.items() if name != AMBIENT}
     elif not row["called"] and not math.isnan(row["lost_fraction"]):
         finding = (
@@ -65,17 +66,11 @@ def verdict(
     return " ".join(filter(None, [finding, adjusted, *cautions(confounded), test.note]))
 
 
-def _only_foreign(evidence: str, has_other_types: bool) -> str:
-    if has_other_types:
-        return (
-            f"The arms differ ({evidence}), but in how much RNA of other cell types they hold, as "
-            "from ambient RNA or doublets. No cell is called affected. Remove that RNA, with a "
-            "tool such as SoupX or CellBender, and run again."
-        )
+def _only_foreign(evidence: str) -> str:
     return (
-        f"The arms differ ({evidence}), but as they would with more ambient RNA or doublets in the "
-        "cases: the scarcest genes rise together, and none is turned down. No cell is called "
-        "affected. To be sure, run again with the other cell types in the data."
+        f"The arms differ ({evidence}), but in how much RNA of other cell types they hold, as "
+        "from ambient RNA or doublets. No cell is called affected. Remove that RNA, with a "
+        "tool such as SoupX or CellBender, and run again."
     )
 
 
@@ -92,9 +87,9 @@ def _affected(row: Mapping[str, Any], evidence: str) -> str:
             f"Such cells are not new but more common: {percent(in_controls)} of the controls score "
             f"as high, against {percent(labeled)} of the cases."
         )
-    elif not (row["shape"] == "two states" and row["is_lower_bound"]):
+    elif not (row["shape"] == "two states" and row["overlaps"]):
         sentences.append(_SHAPES.get(row["shape"], ""))
-    if row["is_lower_bound"] and not math.isnan(row["fdr"]):
+    if row["overlaps"] and not math.isnan(row["fdr"]):
         sentences.append(
             f"Their scores overlap the controls', so some are missed, and {percent(row['fdr'])} of "
             "the labels are expected to be false."
@@ -115,7 +110,7 @@ def cautions(confounded: Mapping[str, bool]) -> list[str]:
 
 def like_doublets(count_ratio: float) -> str:
     """Give a further sentence where the affected cells are much larger than the others."""
-    if not count_ratio >= DOUBLET_RATIO:
+    if not count_ratio >= _DOUBLET_RATIO:
         return ""
     return f" The affected cells hold {count_ratio:.1f} times the counts, as doublets would too."
 

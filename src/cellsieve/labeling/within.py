@@ -1,4 +1,9 @@
-"""Take what samples and covariates explain out of the training cells."""
+"""Split columns of cells into each sample's level, the covariates' part and a residual.
+
+    y_i = r_i·(m_sample(i) + x_i·γ) + e_i
+
+r is the root of the cell's relative depth, and x are the covariates that vary within samples.
+"""
 
 from typing import Any
 
@@ -7,42 +12,60 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..results import Design
-from ..stats import group_sums, one_hot
-from .comparisons import Rows
+from ..stats import Mask, dense_codes, one_hot
 
-# A sample's mean is averaged with that of all cells, which counts as this many of them.
-PRIOR_CELLS = 10
+Narrow = NDArray[np.float32]
+
+# A smaller sample shows no spread about its own mean, so such samples are centred as one.
+_MIN_CELLS = 3
 
 
 class WithinSamples:
-    """Takes each sample's level, and the covariates of cells, out of training cells × columns."""
+    """The least-squares fit of that equation, for any columns."""
 
-    def __init__(self, design: Design, rows: Rows) -> None:
-        self._sample = design.replicates[rows] if design.has_samples else np.zeros_like(rows)
-        self._sizes = np.bincount(self._sample)
-        #: All cells of the fit × the terms of those covariates.
-        self.all_terms = _terms_of_cells(design)
-        self.terms = self.all_terms[rows]
-        centered = self._centered(self.terms.toarray())
-        self._fit = centered @ np.linalg.pinv(self.terms.T @ centered, 1e-10)
+    def __init__(self, design: Design, roots: NDArray[Any]) -> None:
+        sample = design.replicates if design.has_samples else np.zeros(len(design), np.intp)
+        self.sample = dense_codes(np.where(np.bincount(sample)[sample] < _MIN_CELLS, -1, sample))
+        self.n_samples = int(self.sample.max()) + 1
+        members = one_hot(self.sample)
+        self._members = members.T.astype(np.float32)
+        terms = sparse.hstack([members, _terms_of_cells(design)], format="csr")
+        #: Cells × the samples and then the covariates, times r.
+        self.terms = sparse.csr_array(terms * roots[:, None], dtype=np.float32)
+        gram = sparse.csr_array(self.terms.T.astype(np.float64) @ self.terms)
+        samples, covariates = slice(self.n_samples), slice(self.n_samples, None)
+        self._totals = gram.diagonal()[samples, None]
+        crossed = gram[samples, covariates].toarray()
+        self._covariate_means = crossed / self._totals
+        within = gram[covariates, covariates].toarray() - crossed.T @ self._covariate_means
+        sizes, axes = np.linalg.eigh(within)
+        is_real = sizes > 1e-8 * len(sample)
+        self._inverse = axes[:, is_real] / sizes[is_real] @ axes[:, is_real].T
+        self.dof = max(len(sample) - self.n_samples - int(is_real.sum()), 1)
 
-    def __call__(self, x: NDArray[Any]) -> NDArray[np.float32]:
-        return np.asarray(self._centered(self.adjusted(x)), np.float32)
+    def coefficients(self, sums: Any) -> Narrow:
+        """Give the rows m and then γ, from `terms.T @ y`."""
+        of_samples, of_covariates = sums[: self.n_samples], sums[self.n_samples :]
+        slopes = self._inverse @ (of_covariates - self._covariate_means.T @ of_samples)
+        levels = of_samples / self._totals - self._covariate_means @ slopes
+        return np.vstack([levels, slopes], dtype=np.float32)
 
-    def slopes(self, x: Any) -> Any:
-        """Give the effect of each term on each column."""
-        return (x.T @ self._fit).T
+    def centered(self, x: Narrow, among: Mask | None = None) -> Narrow:
+        """Subtract each sample's plain mean, of all its cells or only of some."""
+        members = self._members if among is None else self._members * among
+        means = members @ x / members.sum(axis=1).clip(1)[:, None]
+        return np.asarray(x - means[self.sample])
 
-    def adjusted(self, x: NDArray[Any]) -> Any:
-        """Take out only the covariates."""
-        return x - self.terms @ self.slopes(x) if self._fit.size else x
+    def adjusted(self, y: Narrow) -> Narrow:
+        """Give m + e, which is free of depth and covariates."""
+        coefficients = self.coefficients(self.terms.T @ y)
+        return np.asarray(y - self.terms @ coefficients + coefficients[self.sample])
 
-    def _centered(self, x: NDArray[Any]) -> Any:
-        sums = group_sums(x, self._sample, len(self._sizes))
-        mean = sums.sum(axis=0) / len(x)
-        levels = (sums - np.outer(self._sizes, mean)) / (self._sizes + PRIOR_CELLS)[:, None]
-        levels += mean - self._sizes @ levels / len(x)
-        return x - levels.astype(x.dtype)[self._sample]
+    def adjusted_transposed(self, contrast: Narrow) -> Narrow:
+        """Give the weights of y that amount to these weights of `adjusted(y)`."""
+        sums = -(self.terms.T @ contrast)
+        sums[: self.n_samples] += self._members @ contrast
+        return np.asarray(contrast + self.terms @ self.coefficients(sums))
 
 
 def _terms_of_cells(design: Design) -> sparse.csr_array:

@@ -59,6 +59,12 @@ class Depths:
         unit: Any = self.unit / keep if self.is_normalized else np.ones(len(keep))
         return Depths(self.n_genes, self.total * keep, unit, self.log_base)
 
+    def filled(self) -> "Depths":
+        """Give the typical cell's figures to the few whose counts cannot be told."""
+        known = np.isfinite(self.total) & (self.total > 0)
+        figures = self.total, self.unit, self.log_base
+        return Depths(self.n_genes, *(np.where(known, x, np.median(x[known])) for x in figures))
+
     @property
     def has_counts(self) -> bool:
         """Whether the counts are known, so that cells can be thinned."""
@@ -76,13 +82,13 @@ class Depths:
 
 
 def thin(
-    values: Matrix, depths: Depths, keep: NDArray[Any], cells: Rows, genes: Rows, seed: int
+    values: Matrix, depths: Depths, keep: NDArray[Any], cells: Rows, genes: Rows, unit: Any = None
 ) -> Matrix:
     """Keep each count of log-normalised cells × genes with its cell's probability `keep`.
 
-    The result is normalised if `values` were, and in their layout. A draw depends only on
-    `seed` and on the numbers that `cells` and `genes` give its row and column, so any cutting into
-    blocks gives the same result.
+    The result is normalised if `values` were, or else has each cell's new `unit`, and is in their
+    layout. A draw depends only on the numbers that `cells` and `genes` give its row and column, so
+    any cutting into blocks gives the same result.
     """
     from .depth_kernels import thin_entries
 
@@ -90,8 +96,8 @@ def thin(
     keep = np.where(np.isfinite(depths.total), keep, 1).astype(np.float64)
     indptr, cells, genes = (part.astype(np.int64) for part in (rows.indptr, cells, genes))
     indices = rows.indices.astype(np.int32, copy=False)
-    units = depths.unit, depths.thinned(keep).unit
-    thin_entries(rows.data, indices, indptr, cells, genes, *units, depths.log_base, keep, seed)
+    units = depths.unit, np.asarray(depths.thinned(keep).unit if unit is None else unit, np.float64)
+    thin_entries(rows.data, indices, indptr, cells, genes, *units, depths.log_base, keep)
     rows.eliminate_zeros()
     return rows.asformat(values.format) if sparse.issparse(values) else rows.toarray()
 
@@ -111,12 +117,15 @@ def equalizing_shares(total: NDArray[Any], arm: NDArray[Any]) -> NDArray[np.floa
 
 @dataclass(frozen=True, eq=False)
 class Thinned(Source):
-    """Log-normalised cells, thinned as they are read."""
+    """Log-normalised cells, thinned as they are read. The arrays have one value a cell."""
 
     whole: Source
     depths: Depths
     keep: NDArray[np.float64]
-    seed: int
+    draws: NDArray[np.uint32]
+    #: With these, a count `c` is read as `factor * log1p(c * unit)`.
+    unit: NDArray[Any] | None = None
+    factor: NDArray[np.float32] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -136,5 +145,10 @@ class Thinned(Source):
         return self._thinned(self.whole.take(rows), rows)
 
     def _thinned(self, values: Matrix, rows: Rows) -> Matrix:
-        genes = np.arange(self.shape[1])
-        return thin(values, self.depths[rows], self.keep[rows], rows, genes, self.seed)
+        genes, unit = np.arange(self.shape[1]), None if self.unit is None else self.unit[rows]
+        values = thin(values, self.depths[rows], self.keep[rows], self.draws[rows], genes, unit)
+        if self.factor is not None and self.is_sparse:
+            values.data *= np.repeat(self.factor[rows], np.diff(values.indptr))
+        elif self.factor is not None:
+            values *= self.factor[rows, None]
+        return values

@@ -57,16 +57,15 @@ def thin_entries(
     new_unit: Any,
     log_base: Any,
     keep: Any,
-    seed: int,
 ) -> None:
     """Thin CSR rows of logs binomially, in place."""
     golden = np.uint64(0x9E3779B97F4A7C15)
     before, after = np.empty(_N_SMALL), np.empty(_N_SMALL)
     for row in range(len(keep)):
         share = keep[row]
-        if share >= 1:
+        if share >= 1 and not abs(new_unit[row] - unit[row]) > 0:
             continue
-        start = np.uint64(_uniform((np.uint64(seed) * golden) ^ np.uint64(cells[row])) * 2.0**53)
+        start = np.uint64(_uniform(np.uint64(cells[row])) * 2.0**53)
         for small in range(_N_SMALL):
             before[small] = math.log1p(small * unit[row]) / log_base[row]
             after[small] = math.log1p(small * new_unit[row]) / log_base[row]
@@ -80,7 +79,9 @@ def thin_entries(
             count = int(exact + 0.02)
             part = exact - count
             kept = 1.0 if part > 0.02 and _uniform(state) < share * part else 0.0
-            if count > _MAX_EXACT:
+            if share >= 1:
+                kept = exact
+            elif count > _MAX_EXACT:
                 radius = math.sqrt(-2 * math.log(1 - _uniform(state + golden)))
                 normal = radius * math.cos(2 * math.pi * _uniform(state + golden + golden))
                 kept += max(
@@ -90,7 +91,7 @@ def thin_entries(
                 for _ in range(count):
                     state += golden
                     kept += _uniform(state) < share
-            if kept < _N_SMALL:
+            if kept < _N_SMALL and kept == int(kept):
                 data[entry] = after[int(kept)]
             else:
                 data[entry] = math.log1p(kept * new_unit[row]) / log_base[row]

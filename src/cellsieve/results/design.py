@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..errors import InputError, count
-from ..stats import Codes, Floats, Mask, dense_codes, explained_share, group_sums, one_hot
+from ..errors import InputError
+from ..stats import Codes, Floats, Mask, dense_codes, explained_share, group_sums, hashed, one_hot
 from .levels import as_levels, matching_levels
 
 ONE_GROUP = "all"
@@ -59,6 +59,10 @@ class Design:
     table
         The names behind a whole study: `is_control` and the categoricals `group`, `level`,
         `sample`, `pair` and `stratum`. A blank or unused annotation is missing.
+    amount
+        A number to test in place of the arms.
+    hashes
+        Of the cells' names, which then decide every draw in place of their positions.
     """
 
     is_case: Mask
@@ -67,6 +71,8 @@ class Design:
     stratum: Codes | None = None
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
     table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    amount: Floats | None = None
+    hashes: NDArray[np.uint32] | None = None
 
     @classmethod
     def read(
@@ -133,15 +139,17 @@ class Design:
             table[name] = table[name].where(chosen).cat.remove_unused_categories()
         table["is_control"] &= chosen
         kept = Design.of_table(table, has_samples=self.has_samples)
-        return replace(kept, covariates=self.covariates)
+        return replace(kept, covariates=self.covariates, amount=self.amount, hashes=self.hashes)
 
     def subset(self, rows: Any) -> "Design":
         """Give the design of some cells, without their names."""
-        sample, pair, stratum = (
-            None if each is None else each[rows] for each in (self.sample, self.pair, self.stratum)
+        arrays = self.sample, self.pair, self.stratum, self.amount, self.hashes
+        sample, pair, stratum, amount, hashes = (
+            None if each is None else each[rows] for each in arrays
         )
         covariates = self.covariates.iloc[rows] if self.covariates.size else self.covariates
-        return Design(self.is_case[rows], sample, *_if_used(pair, stratum), covariates)
+        kept = Design(self.is_case[rows], sample, *_if_used(pair, stratum), covariates)
+        return replace(kept, amount=amount, hashes=hashes)
 
     def comparison(self, group: str, level: str) -> Comparison:
         """Pair a case level of a group with the controls of its own strata."""
@@ -173,20 +181,6 @@ class Design:
         groups = self.table["group"].where(self.table["is_control"])
         return dict(groups.groupby(groups, observed=True).indices)
 
-    def check_comparable(self) -> None:
-        """Refuse a design with an empty arm, or with case cells that have no controls."""
-        n_case = int(self.is_case.sum())
-        if not 0 < n_case < len(self):
-            raise InputError(
-                f"A comparison needs cells in both arms, not {count(n_case, 'case cell')} "
-                f"and {count(len(self) - n_case, 'control cell')}."
-            )
-        if n_alone := int(self.stratum_sizes[self.stratum_sizes[:, 0] == 0, 1].sum()):
-            raise InputError(
-                f"No control cell shares a stratum with {count(n_alone, 'case cell')}. "
-                "Leave them out, or use wider strata."
-            )
-
     def allowing_for(self, names: Iterable[str]) -> "Design":
         """Give the same design with only these of its covariates."""
         return replace(self, covariates=self.covariates[list(names)])
@@ -212,6 +206,16 @@ class Design:
                 scores = ((column - column.mean()) / spread).fillna(0).to_numpy(np.float64)
                 terms.append(sparse.csr_array(scores[:, None]))
         return sparse.csr_array(sparse.hstack(terms))
+
+    @property
+    def term(self) -> Floats:
+        """What is tested."""
+        return self.is_case.astype(np.float64) if self.amount is None else self.amount
+
+    @cached_property
+    def draws(self) -> NDArray[np.uint32]:
+        """A number for each cell, by which it is thinned, bundled and dealt into folds."""
+        return hashed(pd.RangeIndex(len(self))) if self.hashes is None else self.hashes
 
     @property
     def has_samples(self) -> bool:

@@ -205,4 +205,5 @@ def _summary(record: Mapping[str, Any]) -> pd.DataFrame:
     table = pd.DataFrame(record["summary"]).reset_index(drop=True)
     if "relabeled" not in table:  # Format version 1 said so only in words.
         table["relabeled"] = table["verdict"].str.contains("the threshold that you chose")
-    return table.astype({"relabeled": bool})
+    # Its name up to format version 2.
+    return table.rename(columns={"is_lower_bound": "overlaps"}).astype({"relabeled": bool})

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -62,9 +63,15 @@ def combine_codes(*columns: Codes | NDArray[np.bool_]) -> Codes:
     return combined.astype(np.int32)
 
 
-def shuffled_ranks(group: Codes, rng: np.random.Generator) -> Codes:
-    """Number the rows of each group 0, 1, 2, ... in random order."""
-    order = np.argsort(group + rng.random(len(group)))
+def hashed(names: pd.Index) -> NDArray[np.uint32]:
+    """Give each name a number that stands in for a random draw, the same in any order."""
+    parts = (pd.util.hash_array(names[span].to_numpy()) for span in spans(len(names)))
+    return np.concatenate([np.empty(0, np.uint32), *(part.astype(np.uint32) for part in parts)])
+
+
+def ranks_within(group: Codes, keys: NDArray[Any]) -> Codes:
+    """Number the rows of each group 0, 1, 2, ... in the order of their keys."""
+    order = np.lexsort((keys, group))
     sizes = np.bincount(group)
     ranks = np.empty(len(group), dtype=np.intp)
     ranks[order] = np.arange(len(group)) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -7,8 +7,9 @@ from .groups import Floats
 
 _GENES_FOR_A_TERM = 40
 _HIGHEST_DEGREE = 4
-# A prior is never trusted as more than this many samples.
-_MAX_PRIOR_DF = 200
+# A prior is never trusted as more than this many samples: genes such as LYZ vary far more between
+# donors than any trend says, and few samples do not show how many do.
+_MAX_PRIOR_DF = 4
 
 
 def moderate(ratio: Floats, df: float, abundance: Floats) -> tuple[Floats, float]:

@@ -13,7 +13,7 @@ from .. import __version__
 from ..errors import StoreError
 from .names import storable_names
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_FIELD = "cellsieve_version"
 
 

@@ -23,6 +23,7 @@ CRITERIA = {
     "aic": "Gain in AIC",
     "ks": "KS distance",
     "de": "Genes that differ",
+    "variance": "Share of the variance",
     "signal": "Variance beyond the noise",
 }
 

@@ -1,0 +1,194 @@
+"""Step 3: does anything go with the condition? One Bayes factor over samples, and its p-value.
+
+Each sample is reduced to features that ignore the labels: the share of its cells in each tail of
+each candidate, and the pseudobulk of the genes that vary most between samples. For a feature with
+the standardised residuals f, and a term with the residuals u of unit length,
+
+    log B = −½·(dof + d₀)·log(1 − cos²·g / (1 + g)) − ½·log(1 + g)      cos = u·f / √(f·f + d₀)
+
+This is Zellner's g-prior on the effect, with a variance moderated as in Smyth (2004). The statistic
+is the prior-weighted mean of B, and its null distribution comes from resampling u.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ..stats import (
+    Floats,
+    LinearModel,
+    directions,
+    n_permutations,
+    permutation_rank,
+    precisions,
+    rotation_p_value,
+)
+from . import priors
+from .discriminant import soft_tail
+from .units import Units
+from .within import Narrow
+
+_LEVEL = 0.05
+_SMALLEST_P = 1e-30
+_CELLS_FOR_QUANTILES = 20_000
+_MAX_PEAKS = 32
+_HINT = (
+    "If its cells can be taken as replicates, pass sample_key=None (--cells-as-replicates); "
+    'to label cells without a test, pass call="always" (--call always).'
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A p-value (NaN if the design allows none), the test's name, and a sentence on its limits."""
+
+    p_value: float
+    test: str
+    note: str = ""
+
+
+class Association:
+    """The test of these units, from their `pseudobulk` and the cells' `residuals` on candidates."""
+
+    def __init__(
+        self, units: Units, pseudobulk: Floats, residuals: Narrow, *, has_samples: bool
+    ) -> None:
+        self.units, self.model, self._has_samples = units, units.model, has_samples
+        self._term = directions(self.model, self.model.term[None])[0]
+        n_genes = int(np.clip(priors.GENES_PER_DOF * self.model.dof, *priors.N_GENES))
+        squares = (self.model.residuals(pseudobulk) ** 2).sum(axis=0)
+        pseudobulk = pseudobulk[:, np.argsort(-squares, kind="stable")[:n_genes]]
+        self._scales = _relative_variances(units, pseudobulk) if has_samples else 1
+        genes = self._moderated(pseudobulk, priors.GENE_DOF)
+        self._tails = np.dstack([self._tail_features(sign * residuals) for sign in (1, -1)])
+        upper, lower = (each.reshape(len(units), -1) for each in np.split(self._tails, 2, axis=2))
+        kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes])]
+        counts = [each.shape[1] for each in kinds]
+        self._features = np.hstack(kinds)
+        self._prior_dof = np.repeat([priors.TAIL_DOF, priors.TAIL_DOF, priors.GENE_DOF], counts)
+        self._log_weights = np.repeat(np.log(np.divide(priors.WEIGHTS, counts)), counts)
+
+    def test(self, rng: np.random.Generator) -> Evidence:
+        """Permute the term, and rotate it where permutation has reached its floor."""
+        if cause := untestable(self.model):
+            return Evidence(np.nan, "none", cause)
+        name = f"permutation of {'samples' if self._has_samples else 'cells'}"
+        n_extreme, n_tried, is_exact = permutation_rank(self.model, self.statistic, rng)
+        p_value = n_extreme / n_tried
+        if _is_lone(self.model):
+            # Rotation would call any outlying sample, and real donors do lie out.
+            note = "One arm is a single sample, so this shows only whether that sample is unusual."
+            return Evidence(p_value, name, note)
+        # The term may tie with its mirror image, and random draws may repeat them both.
+        if n_extreme <= (floor := 2 if is_exact else 5):
+            rotated = rotation_p_value(self.model, self.statistic, self._peaks(), rng)
+            p_value = min(floor / n_tried, rotated)
+            name = name.replace("permutation", "rotation") if p_value == rotated else name
+        note = weakness(self.model) if p_value > _LEVEL else ""
+        return Evidence(max(p_value, _SMALLEST_P), name, note)
+
+    def statistic(self, terms: Floats) -> Floats:
+        """Give the log Bayes factor of each row of directions."""
+        logs = self._log_factors(terms @ self._features, self._prior_dof)
+        logs += self._log_weights
+        peak = logs.max(axis=1, keepdims=True)
+        return np.asarray(peak[:, 0] + np.log(np.exp(logs - peak).sum(axis=1)))
+
+    def evidence(
+        self, residuals: Narrow | None = None, *, among: Any = None, sign: int = 1
+    ) -> Floats:
+        """Give each score's log Bayes factor for an upper tail that is gained, or with −1 lost.
+
+        By default the scores are the candidates, and then their opposites.
+        """
+        if residuals is not None and among is not None:  # The other cells are in no tail.
+            residuals = residuals * among[:, None]
+        tails = self._tails if residuals is None else self._tail_features(residuals)
+        logs = self._log_factors(np.tensordot(sign * self._term, tails, 1), priors.TAIL_DOF)
+        return np.asarray(logsumexp(logs, axis=0) - np.log(len(logs)))
+
+    def _tail_features(self, residuals: Narrow) -> Floats:
+        shares = tail_shares(residuals, self.units)
+        return self._moderated(shares.reshape(len(shares), -1), priors.TAIL_DOF).reshape(
+            shares.shape
+        )
+
+    def _moderated(self, values: Floats, prior_dof: float) -> Floats:
+        """Give f / √(f·f + d₀). Every unit gets a variance of 1, or small ones would stand out."""
+        model, sizes = self.model, self.units.sizes
+        between = model.between(values, sizes, self._scales).mean() * self._scales
+        residuals = model.weighted(precisions(sizes, between)).residuals(values)
+        residuals = model.residuals(residuals / model.roots)
+        return np.asarray(residuals / np.sqrt((residuals**2).sum(axis=0) + prior_dof))
+
+    def _log_factors(self, cosines: Floats, prior_dof: Any) -> Floats:
+        logs = np.maximum(cosines, 0)
+        logs *= logs
+        logs *= -priors.EFFECT / (1 + priors.EFFECT)
+        logs += 1
+        np.log(logs, out=logs)
+        logs *= -(self.model.dof + prior_dof) / 2
+        return np.asarray(logs - np.log1p(priors.EFFECT) / 2)
+
+    def _peaks(self) -> Floats:
+        """The features about whose directions the statistic is highest."""
+        reach = self._log_factors(np.linalg.norm(self._features, axis=0), self._prior_dof)
+        best = np.argsort(-reach - self._log_weights, kind="stable")[:_MAX_PEAKS]
+        return self._features[:, best].T
+
+
+def tail_shares(residuals: Narrow, units: Units) -> Floats:
+    """Give units × tails × scores: the log of each unit's share, in standard deviations of a cell.
+
+    The log is linear below a fifth of a cell, so that it is nearly unbiased in small samples.
+    """
+    some = residuals[:: -(-len(residuals) // _CELLS_FOR_QUANTILES)]
+    low, middle = np.quantile(some, [0.16, 0.5], axis=0).astype(np.float32)
+    x = (residuals - middle) / (np.maximum(middle - low, 0.02 * some.std(axis=0)) + 1e-30)
+    sizes, found = units.sizes[:, None], []
+    for cut in priors.TAILS:
+        tail = soft_tail(x, cut)
+        counts = units.sums(tail)
+        expected = sizes * (counts.sum(axis=0) + 1) / sizes.sum()
+        base = 1.3 * expected + 0.2
+        log = np.log1p((counts - expected) / base) * base / sizes
+        found.append(log / np.sqrt(tail.var(axis=0) + 1 / len(tail)))
+    return np.stack(found, axis=1)
+
+
+def _relative_variances(units: Units, pseudobulk: Floats) -> Any:
+    """Give each sample's own τ² over their mean, as limma's array weights (Ritchie et al. 2006).
+
+    Permutation fails without them where a few cases vary more than many controls.
+    """
+    sizes, model = units.sizes, units.model
+    # Within pairs it holds, and a pair's variance may well be its effect.
+    if np.bincount(model.block).max() <= 2:
+        return 1
+    for _ in range(3):
+        squares = (model.residuals(pseudobulk) ** 2).mean(axis=1) / model.weights
+        between = (squares / (1 - model.leverages).clip(0.05) - 1 / sizes).clip(0)
+        between += 0.1 * np.median(between) + 0.05 / sizes
+        model = model.weighted(precisions(sizes, between))
+    return between / between.mean()
+
+
+def untestable(model: LinearModel) -> str:
+    """Say why these units allow no test; nothing if they allow one."""
+    if model.dof >= 2 and not (_is_lone(model) and n_permutations(model) < 1 / _LEVEL):
+        return ""
+    cause = "With one sample in an arm, an effect cannot be told from a difference of samples."
+    return f"{cause} {_HINT}"
+
+
+def weakness(model: LinearModel) -> str:
+    """Say so if these units are too few to show an ordinary effect."""
+    is_weak = n_permutations(model) < 2 / _LEVEL
+    return "With so few replicates, only a strong effect can be shown." if is_weak else ""
+
+
+def _is_lone(model: LinearModel) -> bool:
+    """Whether all units but one have the same value of the term."""
+    return bool(np.unique(model.term, return_counts=True)[1].max() >= len(model.term) - 1)

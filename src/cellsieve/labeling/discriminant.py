@@ -1,0 +1,112 @@
+"""The linear score that best tells a contrast of cells, which steps 2 and 4 both use.
+
+    d_g = t_g·P(gene g is part of the state | t_g)      t_g = Σ_i c_i·z_ig, standardised
+
+The score is the least-squares fit of the contrast c on z·d and the principal components: Fisher's
+discriminant, with the genes reduced to one column by pre-validation (Tibshirani and Efron 2002).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from ..decomposition import leading_eigenvectors, random_start
+from ..stats import Codes
+from . import priors
+from .features import Features
+from .within import Narrow
+
+# Components need only span the leading axes, so their iteration stops early.
+_MIN_GAIN = 0.01
+
+
+def principal_axes(multiply: Any, scale: Narrow, count: int) -> tuple[Narrow, Narrow]:
+    """Give the leading eigenvalues and vectors of scale·S·scale, where `multiply` applies S."""
+    # A fixed start, so that the seed decides nothing.
+    start = random_start(len(scale), count, np.random.default_rng(0)) * (scale > 0)
+    sizes, axes = leading_eigenvectors(
+        lambda v: scale * multiply(scale * v), start, count, _MIN_GAIN
+    )
+    return sizes.astype(np.float32), axes
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """Principal components of the features, which so cannot recognise a donor."""
+
+    features: Features
+    variances: Narrow
+    #: Genes × components, of z.
+    axes: Narrow
+
+    @classmethod
+    def of(cls, features: Features, count: int) -> Self:
+        sizes, axes = principal_axes(features.scatter_times, features.scale, count)
+        return cls(features, np.asarray(sizes / len(features)), axes)
+
+    @property
+    def explained(self) -> Narrow:
+        """The share of the variance in the first 1, 2, ... components."""
+        features = self.features
+        return np.asarray(np.cumsum(self.variances) / (features.variance @ features.scale**2))
+
+    @cached_property
+    def weights(self) -> Narrow:
+        """The gene weights that give each component a variance of 1 within samples."""
+        return np.asarray(self.features.scale * self.axes / np.sqrt(self.variances))
+
+    @cached_property
+    def scores(self) -> Narrow:
+        return self.features.scores(self.weights)
+
+    @cached_property
+    def residuals(self) -> Narrow:
+        return self.features.within.centered(self.scores)
+
+    def discriminant(
+        self, contrasts: Narrow, fold: Codes, between: tuple[Any, Any] = (0, 0)
+    ) -> tuple[Narrow, Narrow]:
+        """Give gene weights and scores for cells × columns × folds of contrasts of unit length.
+
+        A contrast is zero on its own fold, unless there is only one. `between` is the variance that
+        samples add to the contrast of each component, and of each gene.
+        """
+        features, (n_cells, _, n_folds) = self.features, contrasts.shape
+        flat = contrasts.reshape(n_cells, -1)
+        on_components = self.scores.T @ flat
+        if n_folds > 1:
+            squares = on_components**2 / (1 + between[0])
+            on_components *= squares / (squares + priors.SHRINK)
+        t = features.gene_sums(flat) / features.spread
+        included = expit(t**2 / (2 + 2 * between[1]) - priors.GENE_LOG_ODDS)
+        weights = (t * included * features.scale**2 * features.spread).astype(np.float32)
+        scores = features.scores(weights)
+        # What the genes add beyond the components.
+        residuals = features.within.centered(scores)
+        overlap = self.residuals.T @ residuals / n_cells
+        spread = np.sqrt(np.einsum("ik,ik->k", residuals, residuals) / n_cells)
+        residuals -= self.residuals @ overlap
+        beyond = np.sqrt(np.einsum("ik,ik->k", residuals, residuals) / n_cells)
+        beyond = np.hypot(beyond, 0.01 * spread) + np.float32(1e-30)
+        scores -= self.scores @ overlap
+        own = held_out(((scores - scores.mean(axis=0)) / beyond).reshape(contrasts.shape), fold)
+        target = contrasts.sum(axis=2)
+        target /= np.linalg.norm(target, axis=0) + 1e-30
+        gain = np.repeat(np.einsum("ik,ik->k", own, target).clip(0), n_folds) / beyond
+        weights = self.weights @ (on_components - overlap * gain) + weights * gain
+        return weights, self.scores @ on_components + scores * gain
+
+
+def soft_tail(x: Narrow, cut: Any) -> Narrow:
+    """Give each standardised score's soft membership of the tail above `cut`."""
+    # NumPy vectorises `tanh`, and SciPy does not `expit`.
+    tail = np.tanh((x - cut) * np.float32(priors.STEEPNESS / 2))
+    return np.asarray(tail / 2 + 0.5)
+
+
+def held_out(scores: Narrow, fold: Codes) -> Narrow:
+    """Pick from cells × columns × folds each cell's own fold."""
+    return scores[np.arange(len(fold)), :, fold]

@@ -1,0 +1,80 @@
+"""What the default model assumes before it sees the data.
+
+The manual's page on the method has the equations, and this table with each reason.
+"""
+
+import numpy as np
+
+# 1. Features.
+#: The most cells that a fit learns from and tests. All are scored and counted.
+MAX_CELLS = 250_000
+#: Past this many times the other arm, and past `MIN_CAPPED`, an arm's cells add nothing.
+MAX_IMBALANCE, MIN_CAPPED = 4, 3000
+#: At the median depth, counts are about linear below this and logarithmic above.
+PSEUDOCOUNT = 2.0
+#: A gene must be detected in this many cells.
+MIN_DETECTED = 3
+#: Added to each gene's variance, as a share of the genes' mean, so that scarce genes count less.
+VARIANCE_FLOOR = 0.2
+#: A gene is variable from this many standard deviations above the mean–variance trend.
+VARIABLE_Z = 2.0
+
+# 2. Candidates.
+#: Components of all genes, for each doubling of the cells; of the variable genes; of the outliers.
+COMPONENTS_PER_DOUBLING, VARIABLE_COMPONENTS, OUTLIER_COMPONENTS = 3, 16, 8
+#: Principal axes of the pseudobulk.
+SAMPLE_AXES = 3
+#: The share of cells that are taken as outliers.
+OUTLIERS = 0.02
+#: A candidate is refined on its top `TAIL_CELLS`·√n cells, about the fewest that can be learnt.
+TAIL_CELLS = 2.5
+#: Rounds of refining, without the labels and with them.
+ROUNDS = 2
+#: The slope of a soft cut, per standard deviation.
+STEEPNESS = 2.5
+#: The log prior odds against a gene being part of a state.
+GENE_LOG_ODDS = 5.0
+
+# 3. The test.
+#: Where tails begin, in robust standard deviations.
+TAILS = np.array([2, 4, 8, 16], np.float32)
+#: What differs between the arms: a gained upper tail, another change of a tail, or a gene's level.
+WEIGHTS = (0.75, 0.05, 0.2)
+#: A feature's variance is averaged with that of its kind, which counts as this many samples.
+TAIL_DOF, GENE_DOF = 24, 8
+#: The variance of an effect, in squared standard errors.
+EFFECT = 30
+#: The pseudobulk of this many genes is tested for each degree of freedom, within these bounds.
+GENES_PER_DOF, N_GENES = 10, (100, 1000)
+
+# 4. Scores.
+#: Distinct candidates that are refined with the labels, and folds of cross-validation.
+N_REFINED, N_FOLDS = 3, 8
+#: Scores that are more alike than this are one.
+MAX_CORRELATION = 0.6
+#: A component counts by half where its squared t is this.
+SHRINK = 2.0
+
+# 5. The mixture.
+#: The means and standard deviations that a state may have, in standard deviations of the controls.
+STATES = np.array([(m, 1 + k * m) for m in np.geomspace(0.7, 13, 14) for k in (0, 0.2, 0.5)])
+#: Affected cells score above this. Below it they cannot be told from controls.
+LOWEST = 1.0
+#: The spread of the arcsine root of a state's share between samples, where it varies.
+SHARE_SD = 0.12
+#: The least variance of samples' offsets, and the degrees of freedom of their t distribution.
+MIN_OFFSET_VARIANCE, OFFSET_DOF = 0.005, 4
+#: So many cells' worth of the controls' density is a heavy-tailed outlier component.
+OUTLYING_CELLS = 5
+#: No model is exact, so all case cells together count for at most this many.
+MAX_EFFECTIVE_CELLS = 3000
+#: No cell is labelled whose probability is lower.
+MIN_PROBABILITY = 0.35
+#: Scores compete by their log gain plus this much of their tails' log Bayes factor, up to `SURE`.
+TAIL_FAVOR, SURE = 0.3, 8
+#: The log Bayes factors from which a further or lost tail counts, and a further state's mixture.
+SHOWN, FURTHER_GAIN = 3, 10
+#: The most states, and the largest share of the controls that can be a lost one.
+MAX_STATES, MAX_LOST = 3, 0.7
+#: The interval's upper end is raised by this many times the mean of P·(1 − P).
+UNSEEN = 2

@@ -1,0 +1,41 @@
+"""Test one case set of a fit, by either strategy, and see whether foreign RNA explains it."""
+
+import numpy as np
+
+from ..matrix import Context
+from ..results import ALPHA
+from .ambient import ambient_share
+from .confounding import estimable_covariates
+from .fit import CaseResult, FitInput
+from .model import Learnt
+from .params import HiddenParams
+
+
+def test_cases(
+    learnt: Learnt, data: FitInput, index: int, params: HiddenParams, ctx: Context
+) -> CaseResult:
+    """Test one case set against its controls, if the plan asks for that."""
+    if not data.tested[index]:
+        return CaseResult()
+    chosen, design = data.rows_for(index), learnt.cells.design
+    if chosen.all():
+        association = learnt.association
+    else:
+        design = estimable_covariates(data.design.subset(chosen), insist=params.named_covariates)
+        is_learnt = np.isin(np.flatnonzero(chosen), learnt.features.rows)
+        association = learnt.association_of(chosen[learnt.features.rows], design.subset(is_learnt))
+    found, ambient = association.test(np.random.default_rng(params.seed)), 0.0
+    # No adjustment for several comparisons calls cells at a larger p.
+    if data.ambient is not None and not found.p_value > ALPHA:
+        assert data.genes is not None
+        assert data.depths is not None
+        genes, depths = data.genes.select(rows=np.flatnonzero(chosen)), data.depths[chosen]
+        ambient = ambient_share(genes, depths, design, data.ambient, ctx)
+    return CaseResult(
+        p_value=found.p_value,
+        test=found.test,
+        note=found.note,
+        adjusted_for=list(design.covariates),
+        ambient_share=ambient,
+        has_other_types=data.ambient is not None,
+    )
