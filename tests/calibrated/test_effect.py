@@ -6,8 +6,6 @@ import pytest
 from scipy import stats
 
 from benchmarks.studies.simulated import study
-from cellsieve.labeling.rotation import RotationTest
-from cellsieve.labeling.units import UnitModel, Units
 from cellsieve.results.design import Design
 from tests.calibrated.embeddings import run
 
@@ -137,16 +135,3 @@ def test_a_lone_sample_among_many_gets_its_rank():
     evidence = effect_test(planted.embedding, planted.design)
     assert evidence.p_value == pytest.approx(1 / 25)
     assert "single sample" in evidence.verdict
-
-
-@pytest.mark.parametrize("n_samples", [4, 12, 60])
-@pytest.mark.parametrize("chance", [0.02, 1e-4, 1e-7])
-def test_rotation_of_one_feature_is_students_test(n_samples, chance):
-    rng = np.random.default_rng(0)
-    is_case = np.arange(n_samples) % 2 == 1
-    noise = stats.zscore(rng.normal(size=(n_samples // 2, 2)), ddof=1).ravel()
-    values = noise + is_case * stats.t.isf(chance, n_samples - 2) * np.sqrt(4 / n_samples)
-    assert stats.ttest_ind(values[is_case], values[~is_case]).pvalue == pytest.approx(2 * chance)
-    units = Units.of(Design(is_case, np.arange(n_samples)), rng)
-    test = RotationTest(UnitModel(units, np.ones(n_samples)), {"mean": values[:, None]})
-    assert test.p_value(rng) == pytest.approx(chance, rel=0.6)

@@ -20,7 +20,7 @@ def along_the_effect(seed, **options):
 
 
 def fitted(x, design):
-    mixture = fit_mixture(x, design, np.ones(len(x), dtype=bool))
+    mixture = fit_mixture(x, design)
     return mixture, share_interval(mixture.probability, design, mixture.errors)
 
 

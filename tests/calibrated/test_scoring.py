@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.studies.simulated import f1, study
-from cellsieve.labeling import training
-from cellsieve.labeling.held_out import assign_folds
+from cellsieve.labeling import priors
+from cellsieve.labeling.scoring import assign_folds
 from cellsieve.results.design import Design
 from tests.calibrated.embeddings import run
 
@@ -22,7 +22,7 @@ def labels(embedding, design, **options):
 def test_a_donor_is_held_out_whole_and_leaves_both_arms_to_learn_from(samples, paired):
     design = study(0, samples=samples, cells=10).design
     pair = design.sample - samples[0] * design.is_case if paired else None
-    folds = assign_folds(replace(design, pair=pair), np.random.default_rng(0))
+    folds = assign_folds(replace(design, pair=pair))
     donor = pair if paired else design.sample
     assert len({*zip(donor, folds, strict=True)}) == len({*donor})
     assert all(len({*design.is_case[folds != fold]}) == 2 for fold in folds)
@@ -83,7 +83,7 @@ def test_strata_are_compared_with_their_own_controls():
 
 
 def test_thinned_training_still_scores_every_cell(monkeypatch):
-    monkeypatch.setattr(training, "MAX_CELLS", 600)
+    monkeypatch.setattr(priors, "MAX_CELLS", 600)
     planted = study(0, fraction=0.3, size_sd=1)
     assert f1(labels(planted.embedding, planted.design), planted.affected) > 0.95
 

@@ -60,8 +60,11 @@ class Association:
         n_genes = int(np.clip(priors.GENES_PER_DOF * self.model.dof, *priors.N_GENES))
         squares = (self.model.residuals(pseudobulk) ** 2).sum(axis=0)
         pseudobulk = pseudobulk[:, np.argsort(-squares, kind="stable")[:n_genes]]
-        self._scales = _relative_variances(units, pseudobulk) if has_samples else 1
-        genes = self._moderated(pseudobulk, priors.GENE_DOF)
+        own = _own_variances(units, pseudobulk)
+        # Permutation within pairs holds whatever the variances, and a lone sample's is its effect.
+        is_weighted = has_samples and np.bincount(self.model.block).max() > 2
+        self._scales = own / own.mean() if is_weighted and not _is_lone(self.model) else 1
+        genes = self._moderated(pseudobulk, priors.GENE_DOF, priors.NEAREST * own.mean())
         self._tails = np.dstack([self._tail_features(sign * residuals) for sign in (1, -1)])
         upper, lower = (each.reshape(len(units), -1) for each in np.split(self._tails, 2, axis=2))
         kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes])]
@@ -115,10 +118,10 @@ class Association:
             shares.shape
         )
 
-    def _moderated(self, values: Floats, prior_dof: float) -> Floats:
+    def _moderated(self, values: Floats, prior_dof: float, most: float = np.inf) -> Floats:
         """Give f / √(f·f + d₀). Every unit gets a variance of 1, or small ones would stand out."""
         model, sizes = self.model, self.units.sizes
-        between = model.between(values, sizes, self._scales).mean() * self._scales
+        between = min(model.between(values, sizes, self._scales).mean(), most) * self._scales
         residuals = model.weighted(precisions(sizes, between)).residuals(values)
         residuals = model.residuals(residuals / model.roots)
         return np.asarray(residuals / np.sqrt((residuals**2).sum(axis=0) + prior_dof))
@@ -158,21 +161,19 @@ def tail_shares(residuals: Narrow, units: Units) -> Floats:
     return np.stack(found, axis=1)
 
 
-def _relative_variances(units: Units, pseudobulk: Floats) -> Any:
-    """Give each sample's own τ² over their mean, as limma's array weights (Ritchie et al. 2006).
+def _own_variances(units: Units, pseudobulk: Floats) -> Floats:
+    """Give each sample's τ² from its distance to the nearest one, which a shared effect spares.
 
-    Permutation fails without them where a few cases vary more than many controls.
+    Permutation fails without such weights where a few cases vary more than many controls.
     """
-    sizes, model = units.sizes, units.model
-    # Within pairs it holds, and a pair's variance may well be its effect.
-    if np.bincount(model.block).max() <= 2:
-        return 1
-    for _ in range(3):
-        squares = (model.residuals(pseudobulk) ** 2).mean(axis=1) / model.weights
-        between = (squares / (1 - model.leverages).clip(0.05) - 1 / sizes).clip(0)
-        between += 0.1 * np.median(between) + 0.05 / sizes
-        model = model.weighted(precisions(sizes, between))
-    return between / between.mean()
+    x, counting = units.model.residuals(pseudobulk) / units.model.roots, 1 / units.sizes
+    gram = x @ x.T / x.shape[1]
+    lengths = np.diag(gram) - counting
+    distances = lengths + lengths[:, None] - 2 * gram
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances.min(axis=1, initial=1e6).clip(0)
+    typical = np.median(nearest) / 2 + 0.05 * counting
+    return np.asarray(np.maximum(nearest - typical, typical))
 
 
 def untestable(model: LinearModel) -> str:

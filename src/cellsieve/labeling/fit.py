@@ -128,4 +128,4 @@ class FitResult:
 
 
 _ARRAYS = ("scores", "probabilities", "state_scores")
-ALL_ALIKE = FitResult(skip_reason="its cells all have the same values")
+ALL_ALIKE = FitResult(skip_reason="its cells all have the same values, at least within each sample")

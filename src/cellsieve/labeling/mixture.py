@@ -178,7 +178,6 @@ def _share_priors(has_several: bool) -> tuple[Floats, Floats]:
         return same, of_share
     varying = np.exp(-((_ANGLES[1:, None] - _ANGLES) ** 2) / (2 * priors.SHARE_SD**2))
     varying /= varying.sum(axis=1, keepdims=True)
-    in_some = [share * varying + (1 - share) * (_SHARES == 0) for share in (0.25, 0.5, 0.75)]
     return np.vstack([same, varying]), np.tile(of_share - np.log(2), 2)
 
 

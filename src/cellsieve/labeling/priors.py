@@ -42,6 +42,8 @@ TAILS = np.array([2, 4, 8, 16], np.float32)
 WEIGHTS = (0.75, 0.05, 0.2)
 #: A feature's variance is averaged with that of its kind, which counts as this many samples.
 TAIL_DOF, GENE_DOF = 24, 8
+#: The genes' τ² is at most this many times that between nearest samples: the rest may be effect.
+NEAREST = 2
 #: The variance of an effect, in squared standard errors.
 EFFECT = 30
 #: The pseudobulk of this many genes is tested for each degree of freedom, within these bounds.
