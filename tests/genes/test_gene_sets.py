@@ -134,6 +134,21 @@ def test_two_columns_need_no_known_headings(header, tmp_path):
     assert cs.genes.read_gmt(tmp_path / "a.tsv") == {"s0": GENES[:4], "s1": GENES[4:8]}
 
 
+def test_genes_named_like_headings_make_no_header(tmp_path):
+    (tmp_path / "a.gmt").write_text("liver\tmarker\tALB\tTF\nblood\tmarker\tHBB\tSET\n")
+    assert cs.genes.read_gmt(tmp_path / "a.gmt") == {
+        "liver": ["ALB", "TF"],
+        "blood": ["HBB", "SET"],
+    }
+
+
+@pytest.mark.parametrize("padding", ["", "NA"])
+def test_a_short_first_column_is_still_a_set(tmp_path, padding):
+    lines = zip(["short", "nan", *[padding] * 8], ["long", *GENES[:9]], strict=True)
+    (tmp_path / "a.csv").write_text("".join(f"{first},{second}\n" for first, second in lines))
+    assert cs.genes.read_gmt(tmp_path / "a.csv") == {"short": ["nan"], "long": GENES[:9]}
+
+
 def test_a_layout_in_doubt_is_not_guessed(tmp_path):
     (tmp_path / "sets.csv").write_text("up,down,flat\nA,B,C\nD,E,F\n")
     with pytest.raises(cs.InputError, match="its lines or its columns"):

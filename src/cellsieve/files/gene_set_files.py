@@ -21,6 +21,8 @@ _GENE_HEADINGS = (
     *("genesymbol", "symbol", "hgncsymbol", "genename", "gene", "target", "marker", "feature"),
     *("geneid", "ensemblgene", "ensemblid", "entrezgene", "ncbigene"),
 )
+# What fills up a shorter column. In lower case, `na` and `nan` are genes of the fly.
+_PADDING = ("NA", "N/A", "#N/A", "NaN")
 _MAX_TITLE_ROWS = 10
 _LAYOUT = "Each line needs a set's name, a description and then its genes, with tabs between."
 
@@ -30,7 +32,11 @@ def read_gene_sets(path: str | os.PathLike[str]) -> Sets:
     text = read_text(path)
     # A spreadsheet may have saved it with its own separator.
     separator = "\t" if "\t" in text else max(";,|", key=text.count)
-    rows = [row for row in split_rows(text.splitlines(), separator) if not _is_remark(row)]
+    rows = [
+        Row(row.line, ["" if field in _PADDING else field for field in row.fields])
+        for row in split_rows(text.splitlines(), separator)
+        if not _is_remark(row)
+    ]
     # A title has one field.
     rows = list(dropwhile(lambda row: len(row.filled) < 2, rows)) or rows
     ending = re.search(r"\.(gm[tx])(\.\w+)?$", os.fspath(path).lower())
@@ -75,7 +81,7 @@ def _is_remark(row: Row) -> bool:
 def _gathered(what: str, pairs: Iterable[tuple[str, str]]) -> Sets:
     sets: dict[str, dict[str, None]] = {}
     for name, gene in pairs:
-        if gene.casefold() in MISSING:
+        if not gene:
             continue
         if not name:
             raise InputError(f"In {what}, the gene {gene!r} has no set. Name one on every line.")
@@ -89,18 +95,21 @@ def _one_gene_a_line(path: str, rows: list[Row], kind: str | None) -> Sets | Non
         width = max((len(row.filled) for row in rows[at + 1 :]), default=0)
         # R leaves the row names without a heading.
         shift = bool(body) and all(len(line) == len(header.fields) + 1 for line in body)
-        if 0 < width <= len(header.fields) + shift and (
-            sets := sets_of_table(path, [""] * shift + header.fields, body)
-        ):
+        # SET and TF are genes and "marker" may describe a set, but then that word comes again.
+        is_header = width <= len(header.fields) + shift and not any(
+            row.fields[1:2] == header.fields[1:2] for row in rows if row is not header
+        )
+        headings = [""] * shift + header.fields
+        if is_header and (sets := sets_of_table(path, headings, body)) is not None:
             return sets
     if kind == "gmx" or len(rows) < 3:
         return None
     if all(len(row.filled) == 2 and all(row.fields[:2]) for row in rows):
         columns = sorted(([row.fields[at] for row in rows] for at in (0, 1)), key=_n_different)
-        if 2 * _n_different(columns[0]) <= len(rows):
+        if 2 * _n_different(columns[0]) <= len(rows) and not _are_fractions(columns[0]):
             has_header = columns[0].count(columns[0][0]) == 1
             return _gathered(path, list(zip(*columns, strict=True))[has_header:])
-    is_even = len({len(row.fields) for row in rows}) == 1
+    is_even = len({len(row.fields) for row in rows}) == 1 and all(row.fields[0] for row in rows)
     if is_even and 2 * _n_different([row.fields[0] for row in rows]) < _n_different(
         [tuple(row.fields) for row in rows]
     ):
@@ -109,6 +118,10 @@ def _one_gene_a_line(path: str, rows: list[Row], kind: str | None) -> Sets | Non
             "is which. Head them 'gene_set' and 'gene'."
         )
     return None
+
+
+def _are_fractions(texts: list[str]) -> bool:
+    return all(is_number(text) and not text.isdigit() for text in texts[1:])
 
 
 def _n_different(values: Iterable[object]) -> int:
@@ -161,14 +174,14 @@ def _by_column(rows: list[Row], kind: str | None) -> Iterator[tuple[str, list[st
     is_second = len(rows) > 1 and rows[1].line == rows[0].line + 1
     start = 1 + ((kind == "gmx" and is_second) or _are_described(_columns(rows)))
     for name, *rest in _columns(rows):
-        genes = [gene for gene in rest[start - 1 :] if gene.casefold() not in MISSING]
+        genes = [gene for gene in rest[start - 1 :] if gene]
         if name or not all(map(is_number, genes)):  # Else the numbers of the lines.
             yield name or "unnamed", genes
 
 
 def _by_line(path: object, rows: list[Row]) -> Iterator[tuple[str, list[str]]]:
-    for row in dropwhile(lambda row: not any(row.fields[2:]), rows):
-        if not row.fields[0] or len(row.filled) < 2:
+    for row in dropwhile(lambda row: not any(row.fields[2:]), filter(lambda r: r.filled, rows)):
+        if not row.fields[0] or len(row.fields) < 2:
             raise InputError(f"{path}, line {row.line}, is not a gene set. {_LAYOUT}")
         yield row.fields[0], [_without_weight(gene) for gene in row.fields[2:] if gene]
 
@@ -176,7 +189,7 @@ def _by_line(path: object, rows: list[Row]) -> Iterator[tuple[str, list[str]]]:
 def _without_weight(gene: str) -> str:
     """Some of Enrichr's libraries write "STAT1,1.0"."""
     name, comma, weight = gene.partition(",")
-    return name if comma and is_number(weight) else gene
+    return name if comma and (is_number(weight) or not weight) else gene
 
 
 def _told_apart(path: object, listed: Iterable[tuple[str, list[str]]]) -> Sets:

@@ -27,7 +27,7 @@ from ..text import (
     split_rows,
 )
 from ..values import NumberParser, typed
-from .imaging import cosmx_keys
+from .imaging import cosmx_keys, cosmx_numbers
 from .long_tables import long_layout, read_long_table
 from .name_files import SYMBOL_HEADING, warn_of_dates
 from .orientation import genes_are_rows
@@ -63,6 +63,7 @@ class _Plan:
     headings: list[str]
     labels: list[int]
     numbers: list[int]
+    is_cosmx: bool
 
 
 def read_count_table(path: str, rows: str | None) -> Contents:
@@ -80,7 +81,7 @@ def read_count_table(path: str, rows: str | None) -> Contents:
         else:
             labels, matrix = _read_body(plan, lines)
             down, corner = _annotations(plan, labels), plan.headings[plan.labels[0]]
-            rows = "cells" if cosmx_keys(plan.headings) else rows
+            rows = "cells" if plan.is_cosmx else rows
             across = pd.DataFrame(index=pd.Index([plan.headings[at] for at in plan.numbers]))
     sums = [np.asarray(axis.index.str.fullmatch(_SUMMARY)) for axis in (down, across)]
     if names := [*down.index[sums[0]], *across.index[sums[1]]]:
@@ -132,7 +133,10 @@ def _plan(path: str, header: Row, body: list[Row], separator: str) -> _Plan:
     is_corner = not corner or _CORNER.search(corner)
     if all(map(is_number, names)) and (not is_corner or len(set(names)) < len(names)):
         raise InputError(f"{path} has no header. Put the cell or gene names on its first line.")
-    return _Plan(path, separator, header.line, headings, labels, numbers)
+    # With names in `cell_id`, as after Seurat, they are annotations like any other.
+    at = headings.index(keys[1]) if keys else None
+    is_cosmx = at is not None and any(is_number("".join(row.fields[at : at + 1])) for row in body)
+    return _Plan(path, separator, header.line, headings, labels, numbers, is_cosmx)
 
 
 def _not_a_table(path: str) -> InputError:
@@ -190,11 +194,18 @@ def _annotations(plan: _Plan, labels: list[list[str]]) -> pd.DataFrame:
     is_numbered = table.iloc[:, 0].tolist() in (numbering[:-1], numbering[1:])
     if is_numbered and len(headings) > 1 and not plan.headings[plan.labels[0]]:
         table = table.iloc[:, 1:]
-    if keys := cosmx_keys(table.columns):
+    if plan.is_cosmx:
         # A cell's number starts again in each field of view.
-        own = [name for name in table if name not in keys and table[name].is_unique][:1]
-        joined = table.pop(own[0]) if own else table[keys[0]] + "_" + table[keys[1]]
-        return pd.DataFrame({name: typed(table[name]).array for name in table}, joined.tolist())
+        numbers = cosmx_numbers(table, plan.path)
+        table = table.drop(columns=cosmx_keys(table.columns))
+        own = [name for name in table if table[name].is_unique]
+        joined = (
+            table.pop(own[0])
+            if own
+            else numbers["fov"].astype(str) + "_" + numbers["cell_ID"].astype(str)
+        )
+        numbers = numbers.assign(**{name: typed(table[name]) for name in table})
+        return numbers.set_axis(joined.tolist())
     symbols = [name for name in table if SYMBOL_HEADING.fullmatch(name) and all(table[name])]
     names = table.pop((symbols or [name for name in table if table[name].is_unique] or [*table])[0])
     return pd.DataFrame({name: typed(table[name]).array for name in table}, index=names.tolist())

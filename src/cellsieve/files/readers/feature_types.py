@@ -20,7 +20,7 @@ _BY_NAME = {
     "Antibody Capture": r"(?i:total-?seq)|\|pAbO$|^(ADT|CITE|adt)[_.:-]|[_.:-](ADT|PROT|adt)$",
     "Multiplexing Capture": r"^(HTO|CMO|(?i:hashtag))([_.: -]?\d|[_.: -][A-Z])|[_.:-]HTO$",
     "CRISPR Guide Capture": r"^(sgRNA|gRNA|GDO)[_.:-]|[_.:-](sgRNA|gRNA)[_.-]?\d*$",
-    "Negative Control Probe": r"^(NegPrb|Negative|SystemControl|FalseCode) ?\d+$",
+    "Negative Control Probe": r"(?i)^(NegPrb|Negative|SystemControl|FalseCode) ?\d+$",
 }
 
 
