@@ -55,7 +55,7 @@ def test_side_files_are_no_inputs_and_no_contents(tmp_path):
 
 @pytest.fixture
 def windows(monkeypatch):
-    monkeypatch.setattr("platform.system", lambda: "Windows")
+    monkeypatch.setattr("cellsieve.compute.system._PLATFORM", "win32")
     monkeypatch.setattr("cellsieve.store.elements.ignores_case", lambda _: True)
 
 

@@ -35,6 +35,8 @@ from .retrying import patiently as patiently
 from .seeds import Seed as Seed
 from .seeds import resolve_seed as resolve_seed
 from .seeds import seeded as seeded
+from .system import is_linux as is_linux
+from .system import is_windows as is_windows
 from .threads import ONE_BLAS_THREAD as ONE_BLAS_THREAD
 from .threads import TaskThread as TaskThread
 from .threads import Threads as Threads

@@ -1,11 +1,12 @@
 """Retries for web servers and for files on Windows. The S3 client has its own."""
 
 import asyncio
-import platform
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
+
+from .system import is_windows
 
 Result = TypeVar("Result")
 
@@ -15,7 +16,7 @@ _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 def patiently(action: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     """Move, delete or read a file, which Windows refuses while a reader or a scanner has it."""
-    for pause in _PAUSES_SECONDS if platform.system() == "Windows" else ():
+    for pause in _PAUSES_SECONDS if is_windows() else ():
         with suppress(PermissionError):
             return action(*arguments, **options)
         time.sleep(pause)

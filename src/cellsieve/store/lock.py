@@ -5,7 +5,6 @@ file is there. That needs neither `flock`, which network file systems lack, nor 
 """
 
 import os
-import platform
 import random
 import socket
 import threading
@@ -18,7 +17,7 @@ from typing import Any, Self
 
 import psutil
 
-from ..compute import Location, short_id
+from ..compute import Location, is_linux, short_id
 from ..errors import StoreError
 
 #: A plain folder in the store, with no zarr metadata, so that anndata passes over it.
@@ -131,7 +130,7 @@ def _is_alive(holder: dict[str, Any]) -> bool | None:
         with suppress(psutil.AccessDenied):
             born = _born(holder["pid"])
             # Only on Linux is a process's start sure to be the same whenever it is asked for.
-            if born in (None, holder["born"]) or platform.system() == "Linux":
+            if born in (None, holder["born"]) or is_linux():
                 return bool(born == holder["born"])
     return None
 
@@ -144,7 +143,7 @@ def _born(pid: int) -> int | None:
             return None
         # Linux counts from its boot time, which moves with the clock. On Windows the boot time
         # differs between processes.
-        origin = psutil.boot_time() if platform.system() == "Linux" else 0
+        origin = psutil.boot_time() if is_linux() else 0
         return round(100 * float(process.create_time() - origin))
     except psutil.NoSuchProcess:
         return None

@@ -1,11 +1,10 @@
 """Names that can be folders of a store."""
 
-import platform
 import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..compute import notify
+from ..compute import is_windows, notify
 
 _NOT_A_FOLDER = re.compile(r"[/\\\0]|^\.*$|^zarr(?=\.json$)|^(?=_index$)")
 # Windows takes `aux` and `aux.1` for a device, and drops a last point or space.
@@ -18,7 +17,7 @@ _LONGEST_NAME = 200
 def folder_name(name: str, *, fold_case: bool) -> str:
     """Return the nearest name that a folder can have. `fold_case` says that the disk ignores it."""
     name = _NOT_A_FOLDER.sub("_", name)[:_LONGEST_NAME]
-    return _NOT_ON_WINDOWS.sub("_", name) if fold_case and platform.system() == "Windows" else name
+    return _NOT_ON_WINDOWS.sub("_", name) if fold_case and is_windows() else name
 
 
 def storable_names(names: Iterable[Any], *, fold_case: bool) -> list[str]:
