@@ -64,7 +64,7 @@ class Fingerprint:
 
         `stored` is that matrix, if it is open already.
         """
-        n_runs = _N_CELLS if cells.location is None else _N_RUNS
+        n_runs = _N_CELLS if cells.location is None else min(_N_RUNS, _N_CELLS)
         parts = np.array_split(used, min(n_runs, len(used)))
         rows = np.concatenate([part[: _N_CELLS // n_runs] for part in parts])
         rows = used if len(used) <= _N_CELLS else rows
