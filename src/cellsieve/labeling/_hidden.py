@@ -87,12 +87,14 @@ def hidden(
     groupby
         The `obs` column of cell types, each fitted apart. `None` says that all are one type.
     pair_key
-        The donor column, where a donor's samples have ids of their own.
+        The donor column, where a donor's samples have ids of their own. Without it, samples that
+        are nested in a column of donors or pools are tested by that column.
     strata_key
         A column of time points or batches. Cases are compared only with controls of their own.
     covariates
         `obs` columns of labels or numbers to allow for. `"auto"` takes those whose names say batch,
-        pool, lane, site, chemistry, replicate, sex or age, where the design can bear them.
+        pool, lane, site, chemistry, replicate, assay, suspension, tissue, sex, age or ethnicity,
+        where the design can bear them. It takes no clusters or scores.
     layer
         Read this layer in place of `X`.
     use_rep
@@ -192,6 +194,8 @@ def hidden(
     comparisons = study.comparisons(params)
     study.require_a_fit(comparisons, [comparison.skip_reason for comparison in comparisons])
     _mention_spellings(cells, in_design)
+    for note in study.notes(arguments):
+        notify(note)
 
     has_control_scores = controls_serve_several_levels(comparisons, params)
     slots = {"score": "obs", "label": "obs"}
@@ -219,7 +223,9 @@ def hidden(
         if doubt := after_a_filter(cells, embedded, design, eligibility.mask) or by_depth:
             study.confirm(fits, doubt, run, genes, params)
         confounded = study.confounders(comparisons, fits, in_design)
-        if not is_thinned and (by_depth or _differ_in_genes(design, inputs)):
+        if inputs.is_unbinarized or (
+            not is_thinned and (by_depth or _differ_in_genes(design, inputs))
+        ):
             confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
 
         totals = np.full(len(design), np.nan, np.float32)
@@ -234,6 +240,8 @@ def hidden(
         details: dict[str, Any] = tables | {
             "left_out": eligibility.table(),
             "normalized": inputs.normalized,
+            "unmeasured_genes": np.array(inputs.unmeasured, dtype=object),
+            **study.record(),
             "fingerprint": Fingerprint.take(cells, read, inputs.rows).record(),
         }
         values: dict[str, Any] = {

@@ -10,8 +10,9 @@ from scipy import stats
 
 from ..errors import InputError
 from ..results import Design, as_list, covariate_kinds, read_covariates
-from ..stats import LinearModel, ranks_within
+from ..stats import LinearModel, dense_codes, ranks_within
 from ..store import Cells
+from .columns import is_computed, is_of_samples, is_recorded, users_columns
 from .units import Units
 
 Covariates: TypeAlias = Literal["auto"] | str | Sequence[str] | None
@@ -28,17 +29,22 @@ _SCAN_LEVEL = 0.01
 _CELLS_AN_ARM = 2500
 
 
-def covariate_names(cells: Cells, covariates: Covariates, in_design: Sequence[Any]) -> list[str]:
+def covariate_names(
+    cells: Cells, covariates: Covariates, design: Design, used: Any, in_design: Sequence[Any]
+) -> list[str]:
     """Resolve the argument. `in_design` are the design's own columns, the condition first."""
     if covariates is None:
         return []
     if isinstance(covariates, str) and covariates == "auto":
         # In a study of ageing, another column of ages is the condition itself.
         studied = covariate_kinds(in_design[0])
+        sample = None if design.sample is None else dense_codes(design.sample[used])
         return [
             name
             for name in users_columns(cells, in_design)
-            if covariate_kinds(name) and not covariate_kinds(name) & studied
+            if covariate_kinds(name)
+            and not covariate_kinds(name) & studied
+            and is_recorded(name, cells.obs(name)[used], sample)
         ]
     names = list(dict.fromkeys(as_list(covariates)))
     if not all(isinstance(name, str) for name in names):
@@ -51,24 +57,18 @@ def covariate_names(cells: Cells, covariates: Covariates, in_design: Sequence[An
     return names
 
 
-def users_columns(cells: Cells, in_design: Sequence[Any]) -> list[str]:
-    """List the `obs` columns that are neither part of the design nor a result of ours."""
-    ours = {field for fields in cells.entries("fields").values() for field in fields}
-    return [
-        name for name in cells.keys("obs") if name not in in_design and f"obs/{name}" not in ours
-    ]
-
-
 def estimable_covariates(design: Design, *, insist: bool) -> Design:
     """Keep the covariates that can be told from the condition, and that leave enough samples.
 
     Those that follow the condition most come first. Unless the user `insist`s, one that hardly
     does may not cost more than half the degrees of freedom.
     """
+    unknown = gaps(design)
     names = [
         name
         for name, column in design.covariates.items()
-        if column.nunique(dropna=False) > 1
+        if name not in unknown
+        and column.nunique(dropna=False) > 1
         and (column.dtype != "category" or column.nunique() <= _MAX_LEVELS)
     ]
     if not names:
@@ -86,21 +86,30 @@ def estimable_covariates(design: Design, *, insist: bool) -> Design:
     return design.allowing_for(name for name in names if name in taken or name in of_cells)
 
 
+def gaps(design: Design) -> dict[str, str]:
+    """Name the covariates that only one arm has values of, each with the arm that has none."""
+    found = {}
+    for name, column in design.covariates.items():
+        known = design.is_case[column.notna().to_numpy()]
+        if len(known) and known.all() == known.any():
+            found[name] = "control" if known.all() else "case"
+    return found
+
+
 def suspects(cells: Cells, design: Design, used: Any, in_design: Sequence[Any]) -> pd.DataFrame:
     """Read the columns that could stand behind the condition: the samples', and technical ones."""
     found, sample = {}, design.subset(used).replicates if design.has_samples else None
     for name in users_columns(cells, in_design):
         values = cells.obs(name)
-        is_technical = name in design.covariates or bool(covariate_kinds(name))
+        is_technical = name in design.covariates or (
+            bool(covariate_kinds(name)) and not is_computed(name)
+        )
         if values.dtype.kind not in "iuf" and values.nunique() > _MAX_LEVELS:
             continue
         if sample is None:
             is_suspect = values.nunique() <= _MAX_LEVELS_SCANNED and values.dtype.kind != "f"
         else:
-            codes = pd.factorize(values[used])[0]
-            of_sample = np.empty(sample.max() + 1, codes.dtype)
-            of_sample[sample] = codes
-            is_suspect = bool(np.mean(of_sample[sample] == codes) > 0.98)
+            is_suspect = is_of_samples(values[used], sample)
         if is_suspect or is_technical:
             found[name] = values
     return read_covariates(found.__getitem__, found)

@@ -1,5 +1,6 @@
 """Which cells take part, and why the others do not."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,12 @@ from ..results import as_list, find_levels
 from .params import HiddenParams
 
 MIN_GENES = 20
+# Of vireo, HTODemux, hashsolo, MULTI-seq, Cell Ranger, GMM-Demux, demuxlet and BD Rhapsody.
+_LEFTOVER = re.compile(
+    r"(un(assigned|determined|known|mapped|clear)|(doub|multip)let|negative|ambiguous|blank|msm)s?"
+    r"|(dbl|amb)(-.+-.+)?",
+    re.IGNORECASE,
+)
 
 
 class Eligibility:
@@ -24,7 +31,7 @@ class Eligibility:
         """Drop cells for a reason that reads on from "12 cells with"."""
         if n_cells := int(np.count_nonzero(self.mask & cells)):
             self.mask &= ~cells
-            self._left_out[reason] = n_cells
+            self._left_out[reason] = self._left_out.get(reason, 0) + n_cells
         if not self.mask.any():
             raise InputError(f"No cell is left to work on. {self.in_words()}")
 
@@ -69,6 +76,10 @@ def annotated_cells(
             missing = design[name].isna().to_numpy()
             eligibility.leave_out(missing, f"no value in obs[{params[option]!r}]")
 
+    for name, option in ("sample", "sample_key"), ("pair", "pair_key"):
+        if params[option] not in (None, condition):
+            _leave_out_leftovers(eligibility, design[name], design["is_control"], params[option])
+
     where = f"obs[{condition!r}]"
     levels = design["level"].cat.categories
     if not as_list(control):
@@ -87,6 +98,25 @@ def annotated_cells(
     if params["pair_key"] is not None:
         check_pairs(kept, params["pair_key"], params["sample_key"])
     return eligibility
+
+
+def is_leftover(name: str) -> bool:
+    """Say whether a demultiplexer gives this name to droplets that it finds no one donor for."""
+    return _LEFTOVER.fullmatch(name) is not None
+
+
+def _leave_out_leftovers(
+    eligibility: Eligibility, donor: pd.Series, is_control: pd.Series, key: str
+) -> None:
+    names = donor.cat.categories
+    for name in names:
+        # souporcell writes a doublet of its donors 0 and 1 as "0/1".
+        is_mixed = re.fullmatch(r"\d+/\d+", name) and set(name.split("/")) <= set(names)
+        if is_leftover(name) or is_mixed:
+            cells = (donor == name).to_numpy()
+            # A sample that is a whole arm, such as "negative", is meant as one.
+            if is_control[eligibility.mask & ~cells].nunique() == 2:
+                eligibility.leave_out(cells, f"no single donor in obs[{key!r}]")
 
 
 def known_case_levels(design: pd.DataFrame, known_case: Any, method: HiddenParams) -> list[str]:

@@ -34,6 +34,10 @@ class Inputs:
     normalized: bool
     #: By the name of each group, the other groups' expression.
     ambient: dict[str, NDArray[np.float64]]
+    #: The genes that were left out because some samples have not measured them.
+    unmeasured: tuple[str, ...] = ()
+    #: Whether the counts were drawn from binarised values, because the arms differ in depth.
+    is_unbinarized: bool = False
 
 
 def run_fits(

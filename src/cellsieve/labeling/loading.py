@@ -1,15 +1,30 @@
 """Check the matrices that a run needs, and lay them out for the fits."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
-from ..matrix import Expression, Regrouped, cache_in_order, copy_bytes, empty_droplets
+from ..compute import notify
+from ..errors import InputError, count, listing
+from ..matrix import (
+    Context,
+    Depths,
+    Expression,
+    Regrouped,
+    Unbinarized,
+    cache_in_order,
+    copy_bytes,
+    empty_droplets,
+    survey_values,
+)
 from ..results import Design
 from ..store import Cells, MatrixRef, Run
 from .ambient import ambient_profiles
+from .confirming import differ_in_depth
 from .eligibility import Eligibility
 from .fitting import Inputs
+from .panels import depths_without, unmeasured_genes
 from .params import HiddenParams
 
 # In a panel of fewer genes or antibodies, real cells can have as few counts as a droplet.
@@ -43,6 +58,8 @@ def load_inputs(
 
     expression = representation = None
     depths, normalized, ambient = None, False, {}
+    unmeasured, is_unbinarized = tuple[str, ...](), False
+    sample = design.codes("level") if design.sample is None else design.sample
     if params.use_rep is not None:
         _check_width(cells, params)
         representation = regrouped(MatrixRef.of(obsm=params.use_rep).open(cells, ctx, rows=chosen))
@@ -53,12 +70,20 @@ def load_inputs(
                 "reduce='nmf' needs values that are not negative, and these are scaled or "
                 "filtered. Pass reduce='pca', or a layer of counts."
             )
+        if params.is_calibrated and params.use_rep is None and not values.signed:
+            group = design.codes("group")[rows]
+            lacking = unmeasured_genes(values, depths.n_genes, sample[rows], group, ctx)
+            if _is_binarized(values, depths) and differ_in_depth(design, rows, depths.n_genes):
+                (values, depths), is_unbinarized = _unbinarized(values, depths, design, ctx), True
+            if lacking.any():
+                unmeasured = tuple(cells.genes(matrix.layer).symbols[lacking])
+                depths = depths_without(values, lacking, depths, ctx)
+                genes = _without(genes, lacking, unmeasured)
         expression, normalized = regrouped(values.select(columns=genes)), values.normalize
         if params.use_rep is None:
             n_vars = int(cells.genes(matrix.layer).is_gene.sum())
             if n_vars >= _MIN_GENES_OF_DROPLETS:
                 sizes = np.where(np.isfinite(depths.total), depths.total, depths.n_genes)
-                sample = design.codes("level") if design.sample is None else design.sample
                 eligibility.leave_out_rows(
                     rows[empty_droplets(sizes, sample[rows])], "the few counts of an empty droplet"
                 )
@@ -69,7 +94,37 @@ def load_inputs(
             )
             names = design.table["group"].cat.categories
             ambient = {names[code]: profile for code, profile in profiles.items()}
-    return Inputs(rows, expression, depths, representation, normalized, ambient)
+    return Inputs(
+        rows, expression, depths, representation, normalized, ambient, unmeasured, is_unbinarized
+    )
+
+
+def _is_binarized(values: Expression, depths: Depths) -> bool:
+    return values.normalize and values.genes is None and (depths.total == depths.n_genes).all()
+
+
+def _unbinarized(
+    values: Expression, depths: Depths, design: Design, ctx: Context
+) -> tuple[Expression, Depths]:
+    counts = Unbinarized.of(values, depths.n_genes, design.codes("group"), design.draws, ctx)
+    values = replace(values, stored=counts)
+    survey = survey_values(replace(values, normalize=False), ctx, True, with_depths=True)
+    assert survey.depths is not None
+    return values, survey.depths
+
+
+def _without(
+    genes: NDArray[np.bool_] | None, lacking: NDArray[np.bool_], names: tuple[str, ...]
+) -> NDArray[np.bool_]:
+    """Leave out the genes that some samples lack, and say so."""
+    cause = f"no cell of some samples has them, as after a merge of panels: {listing(names, 12)}."
+    if not (kept := ~lacking if genes is None else genes & ~lacking).any():
+        raise InputError(
+            f"No gene is left to work on, since {cause} Choose other genes with mask_var, or "
+            "samples of one panel with mask_obs."
+        )
+    notify(f"Left out {count(len(names), 'gene')}, since {cause}")
+    return kept
 
 
 def _check_width(cells: Cells, params: HiddenParams) -> None:

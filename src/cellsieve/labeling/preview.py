@@ -13,7 +13,7 @@ from ..stats import LinearModel
 from ..store import Cells
 from .association import untestable, weakness
 from .comparisons import MIN_CELLS
-from .confounding import confounders, estimable_covariates, suspects
+from .confounding import confounders, estimable_covariates, gaps
 from .params import HiddenParams
 from .study import Study, design_columns
 from .units import Units
@@ -48,7 +48,7 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
     if (cause := next(causes)) and all(causes):
         return DesignPreview(design, cause)
 
-    columns = suspects(cells, design, study.eligibility.mask, design_columns(arguments))
+    columns = study.suspects(design_columns(arguments))
     adjusted: dict[str, None] = {}
     confounded: dict[str, bool] = {}
     limits = []
@@ -58,8 +58,10 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
         taken = list(estimable_covariates(own, insist=params.named_covariates).covariates)
         adjusted |= dict.fromkeys(taken)
         confounded |= confounders(replace(design, covariates=columns).subset(rows))
+        confounded |= dict.fromkeys(gaps(own), True)
         limits.append(weakness(model))
     notes = [
+        *study.notes(arguments),
         f"The run will allow for {listing(adjusted)}." * bool(adjusted),
         _skipped(comparisons),
         study.eligibility.in_words(),

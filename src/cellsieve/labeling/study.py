@@ -5,19 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from ..errors import InputError, count
 from ..results import DESIGN_OPTIONS, Comparison, Design, read_covariates
 from ..stats import hashed
 from ..store import Cells, MatrixRef, Run, cell_mask
 from .collecting import FitCollector, Key
+from .columns import users_columns
 from .comparisons import FitPlan, list_comparisons, plan_fits
 from .confirming import Confirmation
-from .confounding import confounders, covariate_names, suspects
+from .confounding import confounders, covariate_names, gaps, suspects
 from .control_scores import ControlScores
 from .eligibility import Eligibility, annotated_cells, known_case_levels
 from .fitting import Inputs, run_fits
 from .loading import load_inputs
+from .nesting import Nesting, find_nesting
 from .params import HiddenParams
 
 # Among more cells no draw matters, and their names would take much memory.
@@ -29,6 +32,14 @@ def design_columns(arguments: dict[str, Any]) -> list[Any]:
     return [arguments[name] for name in DESIGN_OPTIONS if name != "control"]
 
 
+def _may_be_nested(design: Design, arguments: dict[str, Any]) -> bool:
+    """Pairs that the user names stand, and so do samples that are named as their own donors."""
+    if arguments["pair_key"] is None:
+        return design.has_samples
+    has_pairs = design.replicates.max() > design.donors.max()
+    return not has_pairs and arguments["pair_key"] != arguments["sample_key"]
+
+
 @dataclass(frozen=True)
 class Study:
     """Loading leaves out nearly empty cells, so comparisons and plans are made when asked for."""
@@ -37,18 +48,42 @@ class Study:
     design: Design
     eligibility: Eligibility
     known_levels: list[str]
+    nesting: Nesting | None = None
 
     @classmethod
     def read(cls, cells: Cells, arguments: dict[str, Any], params: HiddenParams) -> Self:
         """Read the design that the arguments of `hidden` name, and refuse one with an empty arm."""
         design = Design.read(cells.obs, **{name: arguments[name] for name in DESIGN_OPTIONS})
-        names = covariate_names(cells, arguments["covariates"], design_columns(arguments))
-        hashes = hashed(cells.obs_names) if len(design) <= _MAX_NAMES else None
-        design = replace(design, covariates=read_covariates(cells.obs, names), hashes=hashes)
         chosen = cell_mask(cells, arguments["mask_obs"], "mask_obs")
         eligibility = annotated_cells(design.table, chosen, arguments)
         known = known_case_levels(design.table, arguments["known_case"], params)
-        return cls(cells, design, eligibility, known)
+        used, in_design, nesting = eligibility.mask, design_columns(arguments), None
+        if _may_be_nested(design.subset(used), arguments) and (
+            nesting := find_nesting(cells, design, used, users_columns(cells, in_design))
+        ):
+            design, in_design = design.nested_in(nesting.table), [*in_design, nesting.key]
+        names = covariate_names(cells, arguments["covariates"], design, used, in_design)
+        hashes = hashed(cells.obs_names) if len(design) <= _MAX_NAMES else None
+        design = replace(design, covariates=read_covariates(cells.obs, names), hashes=hashes)
+        return cls(cells, design, eligibility, known, nesting)
+
+    def notes(self, arguments: dict[str, Any]) -> list[str]:
+        """Say where the design is not what its arguments would suggest."""
+        notes = [self.nesting.in_words(arguments["sample_key"])] if self.nesting else []
+        return notes + [
+            f"No {arm} has a value in obs[{name!r}], so it cannot be allowed for."
+            for name, arm in gaps(self.design.subset(self.eligibility.mask)).items()
+        ]
+
+    def record(self) -> dict[str, Any]:
+        """Give what readers need, beside the arguments, to have the same replicates."""
+        found = self.nesting
+        return {"replicate_key": found.key, "replicates": found.table} if found else {}
+
+    def suspects(self, in_design: Sequence[Any]) -> pd.DataFrame:
+        """Read the columns outside the design that could stand behind the condition."""
+        in_design = [*in_design, self.nesting and self.nesting.key]
+        return suspects(self.cells, self.design, self.eligibility.mask, in_design)
 
     def comparisons(self, params: HiddenParams) -> list[Comparison]:
         return list_comparisons(self.design.restricted(self.eligibility.mask), params)
@@ -94,12 +129,13 @@ class Study:
         self, comparisons: list[Comparison], fits: FitCollector, in_design: Sequence[Any]
     ) -> dict[Key, dict[str, bool]]:
         """Name what follows each fitted comparison's condition and was not allowed for."""
-        columns = suspects(self.cells, self.design, self.eligibility.mask, in_design)
+        columns = self.suspects(in_design)
         design, found = replace(self.design, covariates=columns), {}
         for each in comparisons if columns.size else ():
             if (test := fits.tests.get(key := (each.group, each.level))) is not None:
                 others = [name for name in columns if name not in test.adjusted_for]
                 found[key] = confounders(design.subset(each.rows).allowing_for(others))
+                found[key] |= dict.fromkeys(gaps(self.design.subset(each.rows)), True)
         return found
 
     def require_a_fit(self, comparisons: list[Comparison], skip_reasons: list[str]) -> None:

@@ -29,6 +29,8 @@ class Depths:
     total: NDArray[np.float32]
     unit: NDArray[np.float32]
     log_base: NDArray[np.float32]
+    #: The share of the counts that is in genes which all samples have measured.
+    shared: NDArray[np.float32]
 
     @classmethod
     def of(cls, stored: Matrix, values: ValueRange, normalize: Normalize) -> Self:
@@ -44,7 +46,7 @@ class Depths:
         elif not (values.signed or values.whole):
             rows = sparse.csr_array(stored, dtype=np.float32)
             recover_counts(rows.data, rows.indptr.astype(np.int64), total, unit, log_base)
-        return cls(n_genes.astype(np.int32), total, unit, log_base)
+        return cls(n_genes.astype(np.int32), total, unit, log_base, np.ones_like(total))
 
     @classmethod
     def stack(cls, parts: Sequence["Depths"]) -> Self:
@@ -57,13 +59,14 @@ class Depths:
     def thinned(self, keep: NDArray[Any]) -> "Depths":
         """Give the totals and units that cells have once they keep this share of their counts."""
         unit: Any = self.unit / keep if self.is_normalized else np.ones(len(keep))
-        return Depths(self.n_genes, self.total * keep, unit, self.log_base)
+        return Depths(self.n_genes, self.total * keep, unit, self.log_base, self.shared)
 
     def filled(self) -> "Depths":
         """Give the typical cell's figures to the few whose counts cannot be told."""
         known = np.isfinite(self.total) & (self.total > 0)
         figures = self.total, self.unit, self.log_base
-        return Depths(self.n_genes, *(np.where(known, x, np.median(x[known])) for x in figures))
+        total, unit, log_base = (np.where(known, x, np.median(x[known])) for x in figures)
+        return Depths(self.n_genes, total, unit, log_base, self.shared)
 
     @property
     def has_counts(self) -> bool:
@@ -78,7 +81,7 @@ class Depths:
     @property
     def size_factors(self) -> NDArray[Any]:
         """Proportional to depth. The scaling remembers it on all genes, where some are gone."""
-        return 1 / self.unit if self.is_normalized else self.total
+        return self.shared * (1 / self.unit if self.is_normalized else self.total)
 
 
 def thin(

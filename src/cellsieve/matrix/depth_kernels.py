@@ -95,3 +95,21 @@ def thin_entries(
                 data[entry] = after[int(kept)]
             else:
                 data[entry] = math.log1p(kept * new_unit[row]) / log_base[row]
+
+
+@compiled
+def draw_detected(data: Any, means: Any, cells: Any, genes: Any) -> None:
+    """Replace each entry that is not 0 by a zero-truncated Poisson draw, in place."""
+    golden = np.uint64(0x9E3779B97F4A7C15)
+    for entry in range(len(data)):
+        if data[entry] == 0 or not means[entry] > 0:
+            continue
+        # Not the stream of `thin_entries`, which meets these counts next.
+        start = np.uint64(_uniform(np.uint64(cells[entry]) + golden) * 2.0**53)
+        left = _uniform((start + (np.uint64(genes[entry]) << np.uint64(8))) * golden)
+        count, chance = 1, means[entry] / math.expm1(means[entry])
+        while left > chance and count < _MAX_EXACT:
+            left -= chance
+            count += 1
+            chance *= means[entry] / count
+        data[entry] = count

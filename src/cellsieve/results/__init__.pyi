@@ -1,5 +1,6 @@
 from .base import Result as Result
 from .covariates import covariate_kinds as covariate_kinds
+from .covariates import name_words as name_words
 from .covariates import read_covariates as read_covariates
 from .design import DESIGN_OPTIONS as DESIGN_OPTIONS
 from .design import ONE_GROUP as ONE_GROUP

@@ -7,34 +7,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .ages import in_years
 from .levels import as_levels
 
 _BATCH_WORDS = {"batch", "pool", "lane", "site", "chemistry", "replicate"}
-_WORDS = {*_BATCH_WORDS, "sex", "age"}
-_SYNONYMS = {"batches": "batch", "rep": "replicate", "gender": "sex"}
+_WORDS = {*_BATCH_WORDS, "assay", "suspension", "tissue", "sex", "age", "ethnicity"}
+_SYNONYMS = {"batches": "batch", "rep": "replicate", "gender": "sex", "development": "age"}
+
+
+def name_words(name: str) -> list[str]:
+    """Split a column's name into words, in lower case and the singular."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    return [_SYNONYMS.get(word.lower(), word.lower()).removesuffix("s") for word in words]
 
 
 def covariate_kinds(name: str) -> set[str]:
     """Say which technical or demographic things a column's name speaks of."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
-    folded = (_SYNONYMS.get(word.lower(), word.lower()) for word in words)
-    return {word.removesuffix("s") for word in folded} & _WORDS
+    return set(name_words(name)) & _WORDS
 
 
-def read_covariates(column: Callable[[str], pd.Series], names: Iterable[str]) -> pd.DataFrame:
+def read_covariates(
+    column: Callable[[str], pd.Series], names: Iterable[str], *, ages_in_words: bool = True
+) -> pd.DataFrame:
     """Read columns as categorical labels, or as amounts in float64."""
-    return pd.DataFrame({name: _as_covariate(name, column(name)) for name in names})
+    return pd.DataFrame({name: _as_covariate(name, column(name), ages_in_words) for name in names})
 
 
-def _as_covariate(name: str, values: pd.Series) -> Any:
-    kinds = covariate_kinds(name)
+def _as_covariate(name: str, values: pd.Series, ages_in_words: bool) -> Any:
+    kinds = covariate_kinds(name if ages_in_words else re.sub("(?i)development", "_", name))
     if values.dtype.kind not in "iuf" or values.nunique() <= 2:
         levels = as_levels(values)
-        numbers = pd.to_numeric(levels.categories, errors="coerce")
-        # Ages are often stored as text.
-        if "age" not in kinds or len(numbers) <= 2 or numbers.isna().any():
+        if "age" not in kinds:
             return levels
-        return np.append(numbers.to_numpy(np.float64), np.nan)[levels.codes]
+        ages = np.array(pd.to_numeric(levels.categories, errors="coerce"), np.float64)
+        if ages_in_words:
+            ages = np.where(np.isfinite(ages), ages, list(map(in_years, levels.categories)))
+        n_read = np.count_nonzero(~np.isnan(ages))
+        # Beside many ages, a word such as "unknown" is a gap.
+        if n_read <= 2 or n_read < len(ages) * (0.6 if ages_in_words else 1):
+            return levels
+        return np.append(ages, np.nan)[levels.codes]
     amounts = values.to_numpy(np.float64, na_value=np.nan)
     amounts = np.where(np.isfinite(amounts), amounts, np.nan)
     # Batch 3 is no more of anything than batch 1.

@@ -141,6 +141,14 @@ class Design:
         kept = Design.of_table(table, has_samples=self.has_samples)
         return replace(kept, covariates=self.covariates, amount=self.amount, hashes=self.hashes)
 
+    def nested_in(self, replicates: pd.DataFrame) -> "Design":
+        """Gather the samples into donors or pools, by a table of `level`, `sample`, `replicate`."""
+        keys, names = ["level", "sample"], pd.Categorical(replicates["replicate"].astype(object))
+        known = pd.MultiIndex.from_frame(replicates[keys].astype(object))
+        at = known.get_indexer(pd.MultiIndex.from_frame(self.table[keys]))
+        pair = pd.Categorical.from_codes(np.append(names.codes, -1)[at], names.categories)
+        return replace(self, pair=pair.codes, table=self.table.assign(pair=pair))
+
     def subset(self, rows: Any) -> "Design":
         """Give the design of some cells, without their names."""
         arrays = self.sample, self.pair, self.stratum, self.amount, self.hashes

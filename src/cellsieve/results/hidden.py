@@ -105,7 +105,12 @@ class HiddenResult(Result):
             table[name] = table[name].cat.rename_categories(respelled(spelled, names))
         self._check_cells(table)
         design = Design.of_table(table, has_samples=options["sample_key"] is not None)
-        return replace(design, covariates=read_covariates(self.holder.obs, self._covariates()))
+        if "replicates" in self.record:
+            design = design.nested_in(self._table("replicates"))
+        # Up to format version 2, an age in words was a label.
+        in_words = self.record["format_version"] > 2
+        covariates = read_covariates(self.holder.obs, self._covariates(), ages_in_words=in_words)
+        return replace(design, covariates=covariates)
 
     def comparisons(self) -> Iterator[Comparison]:
         """Yield the cells behind each row of the summary."""

@@ -1,0 +1,64 @@
+"""Which `obs` columns describe how a study was done, and so may be taken unasked."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..results import covariate_kinds, name_words, read_covariates
+from ..stats import Codes
+from ..store import Cells
+
+_TWIN = "_ontology_term_id"
+# As `name_words` gives them: "re" is the "res" of a clustering's resolution.
+_COMPUTED = {
+    *("cluster", "clustering", "leiden", "louvain", "snn", "re", "resolution", "annotation"),
+    *("celltype", "score", "signature", "module", "pred", "predicted", "prediction"),
+}
+_SUFFIXES = {"id", "name", "label", "number", "no", "num", "code", "uuid"}
+# A "suspension_type" is a suspension, though a "patient_group" is no patient.
+_KIND_SUFFIXES = {"type", "version", "stage", "group"}
+# An age that varies within samples is still that of donors, who have many cells each.
+_MIN_CELLS_AN_AGE = 10
+
+
+def users_columns(cells: Cells, in_design: Sequence[Any]) -> list[str]:
+    """List the `obs` columns that are not in the design, a result of ours, or another's twin."""
+    ours = {field for fields in cells.entries("fields").values() for field in fields}
+    names = cells.keys("obs")
+    twins = {name + _TWIN for name in names}
+    twins |= {name.removesuffix(_TWIN) for name in in_design if name}
+    others = twins.union(in_design)
+    return [name for name in names if name not in others and f"obs/{name}" not in ours]
+
+
+def is_computed(name: str) -> bool:
+    """Say whether a name is that of clusters or scores, which hold the effect itself."""
+    return not _COMPUTED.isdisjoint(name_words(name))
+
+
+def is_named_for(name: str, things: Collection[str]) -> bool:
+    """Say whether a name ends in one of these, as `seq_batch_id` does and `batch_size` does not."""
+    words = [word for word in name_words(name.removesuffix(_TWIN)) if word not in _SUFFIXES]
+    return bool(words) and words[-1] in things
+
+
+def is_of_samples(values: pd.Series, sample: Codes) -> bool:
+    """Say whether nearly all cells of each sample have one value."""
+    codes = pd.factorize(values)[0]
+    of_sample = np.empty(sample.max() + 1, codes.dtype)
+    of_sample[sample] = codes
+    return bool(np.mean(of_sample[sample] == codes) > 0.98)
+
+
+def is_recorded(name: str, values: pd.Series, sample: Codes | None) -> bool:
+    """Say whether a column with a covariate's name was noted down, not computed from the cells."""
+    if is_computed(name):
+        return False
+    if sample is not None and is_of_samples(values, sample):
+        return True
+    kinds, column = covariate_kinds(name), read_covariates(lambda _: values, [name])[name]
+    if column.dtype == "category":
+        return is_named_for(name, kinds | _KIND_SUFFIXES)
+    return "age" in kinds and column.nunique() * _MIN_CELLS_AN_AGE <= len(column)

@@ -1,0 +1,96 @@
+"""Find the genes that a merge of panels has filled with zeros in some samples.
+
+Such genes come as a set that no cell of the same samples has. Genes that a response switches on
+differ in two ways: others are then nearly absent too, or they all lie in the same few cells.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..matrix import (
+    Context,
+    Depths,
+    Expression,
+    MemorySource,
+    Source,
+    detections,
+    map_rows,
+    stack_rows,
+)
+from ..stats import Codes, Floats, Mask, dense_codes, group_means
+
+_MIN_GENES, _MIN_CELLS, _MAX_SAMPLES, _N_READ = 5, 20, 500, 1000
+# A gene is missed from this many expected cells on, or from the fewer where its set is known.
+_EXPECTED, _EXPECTED_IN_SET = 20, 3
+_NEARLY_ABSENT = 0.1
+# Genes that reach under this share of the cells that they would by chance mark a state.
+_TOGETHER = 0.7
+
+
+def unmeasured_genes(
+    values: Source, n_genes: NDArray[Any], sample: Codes, group: Codes, ctx: Context
+) -> Mask:
+    """Mark the columns that some samples lack. The arrays have one value a cell."""
+    found, sample, group = np.zeros(values.shape[1], bool), dense_codes(sample), dense_codes(group)
+    sizes = np.bincount(sample)
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_SAMPLES]
+    largest = largest[sizes[largest] >= _MIN_CELLS]
+    if len(largest) < 2:
+        return found
+    place = np.full(len(sizes), -1)
+    place[largest] = np.arange(len(largest))
+    sample = place[sample]
+    group = np.where(sample < 0, -1, group)
+    seen, of_groups = detections(values, [sample, group], ctx)
+    # What a sample should show depends on its cell types, and on how deep they are.
+    exposure = np.zeros((len(seen), len(of_groups)))
+    np.add.at(exposure, (sample[sample >= 0], group[sample >= 0]), n_genes[sample >= 0])
+    absent = seen == 0
+    missed = (exposure.T @ absent * of_groups / (exposure.T @ ~absent).clip(1)).sum(axis=0)
+    patterns, n_alike = np.unique(absent[:, missed >= _EXPECTED].T, axis=0, return_counts=True)
+    for lacking in patterns[n_alike >= _MIN_GENES]:
+        # Of the groups' cells, those in the lacking samples add next to nothing to these genes.
+        odds = exposure[lacking].sum(axis=0) / exposure[~lacking].sum(axis=0).clip(1)
+        expected, observed = odds * exposure[~lacking].any(axis=0) @ of_groups, seen[lacking].sum(0)
+        is_clear = expected >= _EXPECTED
+        gone = is_clear & (observed == 0)
+        nearly = is_clear & ~gone & (observed <= _NEARLY_ABSENT * expected)
+        rows = np.flatnonzero((sample >= 0) & ~lacking[sample])
+        if 2 * nearly.sum() < gone.sum() and not _mark_a_state(values, gone, rows, group):
+            found |= (observed == 0) & (expected >= _EXPECTED_IN_SET)
+    return found
+
+
+def _mark_a_state(values: Source, genes: Mask, rows: NDArray[np.intp], group: Codes) -> bool:
+    rows = rows[:: -(-len(rows) // _N_READ)]
+    parts = np.array_split(rows, -(-len(rows) // 200))
+    read = stack_rows([values.take(part)[:, np.flatnonzero(genes)] for part in parts])
+    has, group = sparse.csr_array(read != 0, dtype=np.float64), dense_codes(group[rows])
+    by_chance = 1 - np.prod(1 - group_means(has, group), axis=1)
+    return bool(np.count_nonzero(has.sum(axis=1)) < _TOGETHER * by_chance[group].sum())
+
+
+def depths_without(values: Expression, genes: Mask, depths: Depths, ctx: Context) -> Depths:
+    """Let only the other genes set each cell's size, or all of them would seem to have fallen."""
+    if not depths.has_counts:
+        return depths
+    known = depths.filled()
+    scale = MemorySource(np.column_stack([known.log_base, known.unit]))
+    lost = map_rows(
+        values.select(columns=genes),
+        _counts,
+        replace(ctx, device="cpu"),
+        scale,
+        width=1,
+        label="Reading cells",
+    )
+    return replace(depths, shared=(1 - lost[:, 0] / known.total).clip(1e-3, 1))
+
+
+def _counts(logs: Any, scale: Any) -> tuple[Floats]:
+    counts = sparse.csr_array(sparse.csr_array(logs) * scale[:, :1]).expm1()
+    return (counts.sum(axis=1)[:, None] / scale[:, 1:],)
