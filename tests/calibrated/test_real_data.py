@@ -1,5 +1,7 @@
 """Quick versions of the rows of benchmarks/hidden_accuracy.py."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -36,9 +38,14 @@ def test_interferon_is_called(shared, cell_type):
     assert case.run().called[case.is_case].mean() >= 0.95
 
 
-@pytest.mark.parametrize("controls", [(2, 3), (0, 1)], ids=["unpaired", "paired"])
-def test_interferon_is_found_with_two_samples_an_arm(shared, controls):
-    case = cases.interferon(shared, "CD14 Mono", (0, 1), controls)
+@pytest.mark.parametrize(("cases_of", "controls"), [((0, 1), (2, 3)), ((0, 1, 2), (0, 1, 2))])
+def test_interferon_is_found_with_two_samples_an_arm_or_three_pairs(shared, cases_of, controls):
+    case = cases.interferon(shared, "CD14 Mono", cases_of, controls)
+    assert case.run().called[case.is_case].mean() >= 0.95
+
+
+def test_interferon_is_found_in_b_cells_with_cells_as_replicates(shared):
+    case = replace(cases.interferon(shared, "B"), sample=None)
     assert case.run().called[case.is_case].mean() >= 0.95
 
 

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.studies.simulated import f1, study
+from cellsieve.errors import InputError
 from cellsieve.labeling import priors
 from cellsieve.labeling.scoring import assign_folds
 from cellsieve.results.design import Design
@@ -120,6 +121,10 @@ def test_degenerate_embeddings_get_finite_answers(kind, by_sample):
         "repeated column": np.tile(rng.normal(size=(24, 1)), 3),
         "wide": rng.normal(size=(24, 60)),
     }.get(kind, rng.normal(size=(24, 1)))
+    if kind == "two points" and by_sample:
+        with pytest.raises(InputError, match="same values, at least within each sample"):
+            run(x, design)
+        return
     found = run(x, design)
     assert ((found.scores >= 0) & (found.scores <= 1)).all()
     assert 0 <= found.row.fraction_low <= found.row.fraction <= found.row.fraction_high <= 1

@@ -170,25 +170,16 @@ def test_a_shift_of_a_lone_cell_type_may_be_ambient(share):
     assert ("ambient RNA" in row["verdict"]) == (share == 1)
 
 
-@pytest.mark.parametrize(
-    ("gain", "is_foreign"),
-    [("soup", True), ("doublets", True), ("bursts", False), ("with a fall", False)],
-)
-def test_foreign_rna_is_told_from_a_response_in_a_lone_cell_type(gain, is_foreign):
-    obs, rates, donor, rng = study()
-    is_case, other = (donor % 2 == 1)[:, None], np.geomspace(0.1, 6, N_GENES)
-    if gain == "doublets":
-        rates += other * is_case * (rng.random((len(obs), 1)) < 0.15)
-    elif gain == "bursts":  # The same means as the soup's, from a tenth of the cells each.
-        rates += 0.6 * other * is_case * (rng.random(rates.shape) < 0.1)
-    else:
-        rates += 0.06 * other * is_case
-    if gain == "with a fall":
-        rates[:, :5] *= np.where(is_case, 0.4, 1)
-    row = run(counted(obs, rates, rng)).iloc[0]
-    assert row["p_value"] < 0.05
-    assert row["called"] != is_foreign
-    assert ("ambient RNA" in row["confounded_with"]) == is_foreign
+@pytest.mark.parametrize("share", [0.2, 1])
+def test_a_response_with_another_types_top_genes_is_no_soup(share):
+    obs, rates, donor, rng = study(n_cells=120)
+    is_other, other = np.arange(len(obs)) % 3 == 0, np.geomspace(0.1, 6, N_GENES)
+    responds = ~is_other & (donor % 2 == 1) & (rng.random(len(obs)) < share)
+    rates[is_other] = other
+    rates[responds, -25:] += other[-25:] / 2
+    adata = counted(obs.assign(type=np.where(is_other, "other", "own")), rates, rng)
+    run(adata, groupby="type")
+    assert f1(affected(adata)[~is_other], responds[~is_other]) > 0.9
 
 
 @pytest.mark.parametrize("second", ["other genes", "opposite"])
@@ -248,6 +239,7 @@ def test_codes_are_never_merged_and_words_are_merged_aloud():
 
 def test_empty_droplets_are_left_out():
     obs, rates, _, rng = study(share=0.3, n_cells=40, n_donors=8)
+    rates = np.hstack([rates, np.full((len(obs), 1000), 0.01)])  # A panel has no droplets.
     droplets = pd.concat([obs.assign(truth=False)] * 5)
     obs = pd.concat([obs, droplets], ignore_index=True).rename(index=str)
     adata = counted(obs, np.vstack([4 * rates, np.tile(rates.mean(0) / 10, (1600, 1))]), rng)

@@ -30,7 +30,7 @@ def test_other_values_have_no_counts():
 def test_thinning_is_binomial_however_the_matrix_is_cut():
     logs, depths = np.log1p(COUNTS / TOTALS * 1e4), depths_of(COUNTS)
     keep, cells, genes = np.where(np.arange(400) < 300, 0.4, 1), np.arange(400), np.arange(60)
-    thinned = thin(logs, depths, keep, cells, genes, seed=3)
+    thinned = thin(logs, depths, keep, cells, genes)
     np.testing.assert_array_equal(thinned[300:], logs[300:])
     kept, trials = (np.expm1(thinned) * TOTALS * 0.4 / 1e4)[:300], COUNTS[:300]
     np.testing.assert_allclose(kept, kept.round(), atol=1e-3)
@@ -39,5 +39,5 @@ def test_thinning_is_binomial_however_the_matrix_is_cut():
     assert z.std() == pytest.approx(1, abs=0.03)
 
     strip = sparse.csc_array(logs[100:, 20:])
-    part = thin(strip, depths[100:], keep[100:], cells[100:], genes[20:], seed=3)
+    part = thin(strip, depths[100:], keep[100:], cells[100:], genes[20:])
     np.testing.assert_array_equal(part.toarray(), thinned[100:, 20:])

@@ -62,8 +62,8 @@ def ambient_share(
 ) -> float:
     """Give the part of the difference between the arms that the other cells' RNA explains.
 
-    Its amount is the least that any third of the foreign genes shows, since a response raises
-    only some of them.
+    Its amount is read from the third of the foreign genes that show it best. The others must show
+    at least half as much, since a soup brings the whole profile and a response only its top genes.
     """
     sample = design.replicates if design.has_samples else design.is_case.astype(np.intp)
     rows = np.flatnonzero(ranks_within(sample, design.draws) <= 2 * _N_CELLS // (sample.max() + 1))
@@ -83,14 +83,13 @@ def ambient_share(
     foreign = np.argsort(-reach, kind="stable")[: np.count_nonzero(reach > 3)]
     if len(foreign) < _MIN_FOREIGN_GENES:
         return 0.0
-    thirds = np.array_split(foreign, 3)
-    amounts = np.array([difference[each].sum() / gap[each].sum() for each in thirds])
-    errors = np.array([np.sqrt(variance[each].sum()) / gap[each].sum() for each in thirds])
-    amount = np.sign(amounts[0]) * np.min(np.sign(amounts[0]) * amounts + (0, 2, 2) * errors).clip(
-        0
+    amount, of_rest = (
+        difference[each].sum() / gap[each].sum() for each in np.split(foreign, [len(foreign) // 3])
     )
+    if of_rest * amount < amount**2 / 2:
+        return 0.0
     before, after = (
         (each[overall > 0] ** 2 / variance[overall > 0] - _NOISE).clip(0).sum()
         for each in (difference, difference - amount * gap)
     )
-    return float(np.clip((before - after) / (before + 10 * _NOISE), 0, 1))
+    return float(np.clip((before - after) / (before + 3 * _NOISE), 0, 1))

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..decomposition import leading_eigenvectors, random_start
-from ..stats import Codes
+from ..stats import Codes, Floats
 from . import priors
 from .features import Features
 from .within import Narrow
@@ -65,6 +65,14 @@ class Components:
     @cached_property
     def residuals(self) -> Narrow:
         return self.features.within.centered(self.scores)
+
+    @cached_property
+    def between(self) -> tuple[Floats, ...]:
+        """Columns × 1 of τ² within the arms, averaged with their mean: of components, of genes."""
+        units, has_samples = self.features.units, self.features.design.has_samples
+        levels = units.means(self.scores), self.features.levels
+        found = (units.model.between(each, units.sizes, null=False) for each in levels)
+        return tuple((each + each.mean())[:, None] / 2 * has_samples for each in found)
 
     def discriminant(
         self, contrasts: Narrow, fold: Codes, between: tuple[Any, Any] = (0, 0)

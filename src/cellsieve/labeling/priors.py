@@ -72,10 +72,12 @@ OUTLYING_CELLS = 5
 MAX_EFFECTIVE_CELLS = 3000
 #: No cell is labelled whose probability is lower.
 MIN_PROBABILITY = 0.35
-#: Scores compete by their log gain plus this much of their tails' log Bayes factor, up to `SURE`.
-TAIL_FAVOR, SURE = 0.3, 8
+#: Scores compete by log gain + FAVOR·(their tails' log Bayes factor, up to SURE, − log share).
+FAVOR, SURE = 0.3, 8
 #: The log Bayes factors from which a further or lost tail counts, and a further state's mixture.
-SHOWN, FURTHER_GAIN = 3, 10
+SHOWN, FURTHER_GAIN = 2, 10
+#: Several states replace one if they have this share of its gain.
+SPLIT = 0.8
 #: The most states, and the largest share of the controls that can be a lost one.
 MAX_STATES, MAX_LOST = 3, 0.7
 #: The interval's upper end is raised by this many times the mean of P·(1 − P).

@@ -21,7 +21,6 @@ from . import priors
 from .candidates import Candidates
 from .classifiers import fit_scorer
 from .discriminant import Components, held_out, soft_tail
-from .units import Units
 from .within import Narrow
 
 _CUTS = np.arange(-0.5, 6, 0.5, dtype=np.float32)
@@ -75,16 +74,14 @@ def assign_folds(design: Design) -> Codes:
 def refine(candidates: Candidates, evidence: Floats, fold: Codes) -> Scores:
     """Give the candidates with most `evidence`, their refinements, and that of all case cells."""
     components, chosen = candidates.components, _distinct(candidates.residuals, evidence)
-    design, units = components.features.design, components.features.units
+    design = components.features.design
     starts = Scores.of(candidates.weights[:, chosen], candidates.scores[:, chosen], design, fold)
-    levels = units.means(components.scores), components.features.levels
-    between = [_between(each, units, design) for each in levels]
     top = _excess_tail(starts.values, np.zeros_like(starts.values), design)
     top = np.column_stack([top, design.is_case.astype(np.float32)])
-    refined = _discriminant(components, top, fold, between)
+    refined = discriminate(components, top, fold)
     for _ in range(priors.ROUNDS - 1):
         top = _excess_tail(refined.values, top, design)
-        refined = _discriminant(components, top, fold, between)
+        refined = discriminate(components, top, fold)
     return starts + refined
 
 
@@ -116,12 +113,6 @@ def _distinct(residuals: Narrow, evidence: Floats) -> list[int]:
     return chosen
 
 
-def _between(means: Floats, units: Units, design: Design) -> Floats:
-    """Give each column's τ² within the arms, averaged with that of all columns."""
-    between = units.model.between(means, units.sizes, null=False) * design.has_samples
-    return np.asarray((between + between.mean())[:, None] / 2)
-
-
 def _excess_tail(scores: Narrow, earlier: Narrow, design: Design) -> Narrow:
     """Give the soft membership of the upper tail in which the cases most surely exceed controls."""
     is_case, x = design.is_case, design.adjust(scores, within_pairs=True)
@@ -139,7 +130,8 @@ def _excess_tail(scores: Narrow, earlier: Narrow, design: Design) -> Narrow:
     return soft_tail(x, _CUTS[np.argmax(z, axis=0)])
 
 
-def _discriminant(components: Components, top: Narrow, fold: Codes, between: Any) -> Scores:
+def discriminate(components: Components, top: Narrow, fold: Codes) -> Scores:
+    """Give the cross-validated discriminant of each column of `top`."""
     design, units = components.features.design, components.features.units
     cases, controls = (arm[:, None] / arm.sum() for arm in (design.is_case, ~design.is_case))
     unaffected = (cases * (1 - top)).sum(axis=0) / ((controls * (1 - top)).sum(axis=0) + 1e-12)
@@ -151,14 +143,14 @@ def _discriminant(components: Components, top: Narrow, fold: Codes, between: Any
         trains = (fold != each) & (units.of_cell >= 0)
         unit = units.of_cell[trains]
         sizes = np.bincount(unit, minlength=len(units))
-        model = units.model.weighted(precisions(sizes, between[0].mean()))
+        model = units.model.weighted(precisions(sizes, components.between[0].mean()))
         by_unit = model.residuals(levels) * model.roots
         own = contrast[trains]
         own += ((by_unit - group_sums(own, unit, len(units))) / sizes.clip(1)[:, None])[unit]
         length = np.linalg.norm(own, axis=0) + 1e-30
         contrasts[trains, :, each] = own / length
         of_samples[:, each] = ((by_unit / length) ** 2).sum(axis=0)
-    extra = tuple((each * of_samples.ravel()).astype(np.float32) for each in between)
+    extra = tuple((each * of_samples.ravel()).astype(np.float32) for each in components.between)
     weights, scores = components.discriminant(contrasts, fold, extra)
     weights = weights.reshape(-1, *contrasts.shape[1:])
     return Scores.of(weights, scores.reshape(contrasts.shape), design, fold)

@@ -11,8 +11,9 @@ from . import priors
 from .association import Association
 from .candidates import Candidates
 from .comparisons import MIN_CELLS
+from .discriminant import soft_tail
 from .mixture import Mixture, fit_mixture
-from .scoring import Scores
+from .scoring import Scores, discriminate
 from .within import Narrow
 
 
@@ -43,33 +44,52 @@ def choose_states(
 ) -> tuple[Scores, Mixture]:
     """Give the states' scores, strongest first, and the mixture of the first.
 
-    That one is the best of the refined `scores`. A further state is a candidate whose tail is
-    gained among the cells that the earlier states leave.
+    That one is the best of the refined `scores`. But the best may be the sum of two responses, so
+    the first candidate takes its place if that and further states fit nearly as well.
     """
-    design, within = candidates.components.features.design, candidates.components.features.within
-    fits = [fit_mixture(score, design) for score in scores.values.T]
-    evidence = test.evidence(within.centered(scores.values)).clip(None, priors.SURE)
-    merit = np.log([max(each.gain, 1) for each in fits]) + priors.TAIL_FAVOR * evidence
+    features = candidates.components.features
+    fits = [fit_mixture(score, features.design) for score in scores.values.T]
+    evidence = test.evidence(features.within.centered(scores.values)).clip(None, priors.SURE)
+    merit = np.log([max(each.gain, 1) for each in fits]) + priors.FAVOR * evidence
+    merit -= priors.FAVOR * np.log([each.probability.mean() + 0.01 for each in fits])
     best = int(merit.argmax())
-    chosen, latest, left = scores[[best]], fits[best], np.ones(len(design), dtype=bool)
+    chosen, gain = _with_further(scores[[best]], fits[best], candidates, test, fold)
+    if best and gain == fits[best].gain and fits[0].gain < priors.SPLIT * gain:
+        split, split_gain = _with_further(scores[[0]], fits[0], candidates, test, fold)
+        if split_gain > max(priors.SPLIT * gain, fits[0].gain):
+            return split, fits[0]
+    return chosen, fits[best]
+
+
+def _with_further(
+    chosen: Scores, latest: Mixture, candidates: Candidates, test: Association, fold: Codes
+) -> tuple[Scores, float]:
+    """Add candidates whose tail is gained among the cells that are left. Give the total gain."""
+    design, within = candidates.components.features.design, candidates.components.features.within
+    weights, both = (np.hstack([x, -x]) for x in (candidates.weights, candidates.scores))
+    gain, left = latest.gain, np.ones(len(design), dtype=bool)
     while chosen.values.shape[1] < priors.MAX_STATES:
         left &= latest.scores < latest.cut
         if np.bincount(design.is_case[left], minlength=2).min() < 2 * MIN_CELLS:
             break
-        both = np.hstack([candidates.scores, -candidates.scores])
         residuals, taken = (within.centered(each, among=left) for each in (both, chosen.values))
         evidence = test.evidence(residuals, among=left)
         # The cells that a state's cut has missed are no other state.
         alike = unit_columns(residuals[left]).T @ unit_columns(taken[left])
-        evidence[alike.max(axis=1) > priors.MAX_CORRELATION] = -np.inf
-        if evidence[at := int(evidence.argmax())] < priors.SHOWN:
+        is_open = (evidence >= priors.SHOWN) & (alike.max(axis=1) < priors.MAX_CORRELATION)
+        tried = [at for at in np.argsort(-evidence) if is_open[at]][: priors.N_REFINED]
+        fits = {at: fit_mixture(both[:, at], design, left) for at in tried}
+        at = max(fits, key=lambda at: fits[at].gain, default=None)
+        if at is None or (latest := fits[at]).gain < priors.FURTHER_GAIN:
             break
-        weights = np.hstack([candidates.weights, -candidates.weights])
         further = Scores.of(weights[:, [at]], both[:, [at]], design, fold)
-        if (latest := fit_mixture(further.values[:, 0], design, left)).gain < priors.FURTHER_GAIN:
-            break
+        top = soft_tail(latest.scores[:, None], latest.cut) * left[:, None]
+        refined = discriminate(candidates.components, top, fold)
+        if (fit := fit_mixture(refined.values[:, 0], design, left)).gain > latest.gain:
+            further, latest = refined, fit
         chosen += further
-    return chosen, fits[best]
+        gain += latest.gain
+    return chosen, gain
 
 
 def lost_share(first: Mixture, scores: Narrow, test: Association, design: Design) -> float:

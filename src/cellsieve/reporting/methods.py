@@ -21,7 +21,10 @@ REFERENCES = {
         "doi": "10.1038/s41467-024-44757-7",
     },
 }
-_CLASSIFIERS = {"logistic": "logistic regression", "svm": "a support vector machine"}
+_CLASSIFIERS = {
+    **dict.fromkeys(["auto", "logistic"], "logistic regression"),
+    "svm": "a support vector machine",
+}
 _FITS = {
     "pooled": ", fitted to all case levels together",
     "per_sample": ", fitted to one case sample at a time",
@@ -45,10 +48,15 @@ def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
     params, summary, samples = run.params, run.summary, run.samples
     controls, cases = (samples[samples["is_control"] == flag] for flag in (True, False))
     within = f" within each {params['groupby']}" if params.get("groupby") else ""
+    origin = f"HiDDEN (Goeva et al. 2024), as implemented in {_program(run)}"
+    if params["binarize"] == "calibrated":
+        origin = (
+            f"the default model of {_program(run)}, which extends HiDDEN (Goeva et al. 2024) and "
+            "is not the method as they published it"
+        )
     sentences = [
-        "Affected cells were identified with HiDDEN (Goeva et al. 2024), as implemented in "
-        f"{_program(run)}.",
-        _normalization(run),
+        f"Affected cells were identified with {origin}.",
+        _features(run),
         f"Cells with {params['condition']} {in_words(cases['level'].unique(), 'or')} "
         f"({_size(run, cases)}) were compared with {in_words(controls['level'].unique())} "
         f"({_size(run, controls)}){within}.",
@@ -66,10 +74,11 @@ def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
         reduced = "non-negative factors" if params["reduce"] == "nmf" else "principal components"
         features = f"dimensions of {params['use_rep']}" if params.get("use_rep") else reduced
         fit = _FITS.get(params["fit"], "")
-        classifier = _CLASSIFIERS.get(params["classifier"], params["classifier"])
+        name = run.classifier_in(run.record)
+        classifier = _CLASSIFIERS.get(name, name)
         if run.probabilities is not None:
-            if params["classifier"] == "logistic":
-                classifier = "shrunken linear discriminants"
+            if name == "auto":
+                classifier = "cross-validated shrunken linear discriminants"
             if not params.get("use_rep") and params["reduce"] == "pca":
                 features += " and single genes, with the arms thinned to one depth if need be"
         sentences.append(f"Cells were scored by {classifier} on {span} {features}{fit}.")
@@ -149,6 +158,13 @@ def _normalization(run: Result) -> str:
     if run.input.normalize:
         return f"Counts were scaled to {COUNTS_PER_CELL:,} a cell and log-transformed."
     return f"The values of {run.input} were used as stored."
+
+
+def _features(run: HiddenResult) -> str:
+    is_own = run.params["binarize"] == "calibrated" and run.params["reduce"] == "pca"
+    if is_own and run.input.normalize and run.record["format_version"] >= 3:
+        return "Counts were scaled to the median depth, log-transformed and weighted by depth."
+    return _normalization(run)
 
 
 def _size(run: HiddenResult, samples: pd.DataFrame) -> str:

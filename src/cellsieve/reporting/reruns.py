@@ -27,6 +27,8 @@ def arguments_of(
     """
     cohorts = list(cohorts)
     params = {**record["params"], "key_added": record["key"]}
+    if "classifier" in params:
+        params["classifier"] = HiddenResult.classifier_in(record)
     return {name: _argument(name, value, cells, cohorts) for name, value in params.items()}
 
 

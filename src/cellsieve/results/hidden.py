@@ -50,6 +50,12 @@ class HiddenResult(Result):
         rows = _summary(record).query("relabeled")
         return list(rows[["threshold", "group", "level"]].to_dict("records"))
 
+    @staticmethod
+    def classifier_in(record: Mapping[str, Any]) -> str:
+        """Name the classifier. Up to format version 2, "logistic" meant the method's own."""
+        name = str(record["params"]["classifier"])
+        return "auto" if name == "logistic" and record["format_version"] < 3 else name
+
     @property
     def is_shown(self) -> pd.Series:
         """For each row of the summary, whether the test shows an effect."""

@@ -79,7 +79,8 @@ def rotation_p_value(
     draws = draws[statistic(draws) >= real]
     closeness = (draws @ centers.T)[:, :, None] ** 2 * (_CONCENTRATIONS / (1 + _CONCENTRATIONS))
     logs = -(np.log1p(_CONCENTRATIONS) + model.dof * np.log1p(-closeness)) / 2
-    density = special.logsumexp(logs, axis=(1, 2)) - np.log(len(centers) * len(_CONCENTRATIONS))
+    n_proposals = len(centers) * len(_CONCENTRATIONS)
+    density = np.logaddexp.reduce(logs.reshape(-1, n_proposals), axis=1) - np.log(n_proposals)
     return float((2 * special.expit(-density)).sum() / _DRAWS)
 
 
