@@ -1,11 +1,14 @@
 """What the benchmarks share: the reference data, and time and memory measurement."""
 
+import subprocess
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import psutil
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -52,3 +55,15 @@ def measure():
         cost.seconds = time.perf_counter() - started
         done.set()
         sampler.join()
+
+
+def run_peer(python, name, inputs):
+    """Give the table that a function of `peers.py` makes of each AnnData, in another Python."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = []
+        for adata in inputs:
+            paths.append(Path(folder, f"{len(paths)}.h5ad"))
+            adata.write_h5ad(paths[-1])
+        script = Path(__file__).with_name("peers.py")
+        subprocess.run([python, script, name, folder], check=True, stdout=subprocess.DEVNULL)
+        return [pd.read_csv(path.with_suffix(".csv"), index_col=0) for path in paths]

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cellsieve as cs
-from benchmarks.hidden_planted import judge
+from benchmarks.hidden_studies import judge
 from benchmarks.studies import real as cases
 from benchmarks.studies.simulated import f1
 
@@ -92,4 +92,4 @@ def test_a_screen_finds_the_pathway_and_not_the_non_targeting_guides(shared):
 
 
 def test_a_programme_of_a_dozen_genes_is_found(shared):
-    assert np.mean([judge("sparse_15", seed)["f1"] for seed in range(10)]) >= 0.8
+    assert np.mean([judge("planted", "sparse_15", seed)["F1"] for seed in range(10)]) >= 0.8

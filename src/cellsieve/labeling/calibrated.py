@@ -17,7 +17,7 @@ from .params import HiddenParams
 from .published import coordinates, scan_components
 from .scoring import assign_folds, classifier_scores
 from .shape import effect_shape
-from .states import States, choose_states, lost_share
+from .states import States
 from .testing import test_cases
 
 # Past this, float32 scores are too close to 1 to keep their order.
@@ -60,19 +60,16 @@ def fit_calibrated(data: FitInput, params: HiddenParams, ctx: Context) -> FitRes
 
 def _states(learnt: Learnt, params: HiddenParams, ctx: Context) -> tuple[States, float]:
     """Choose the states on the learning cells, and fit them to all. Also give the lost share."""
-    design, features = learnt.cells.design, learnt.features
-    fold, test = assign_folds(design), learnt.association
-    scores, first = choose_states(
-        learnt.refined(fold), learnt.candidates, test, fold[features.rows]
-    )
-    values = learnt.extended(scores, fold, ctx)
+    cells, fold = learnt.cells, assign_folds(learnt.cells.design)
+    model, rows = learnt.fitted(fold), learnt.features.rows
+    is_all = len(rows) == len(fold)
+    values = model.scores.values if is_all else model.score(cells, ctx, fold)
     if params.classifier != "auto":
         # It sees the components, and the held-out scores, which bring what lies beyond those.
-        x = np.hstack([learnt.cells.scores(learnt.candidates.components.weights, ctx), values])
-        values = classifier_scores(x, design, features.rows, fold, params.classifier, ctx.seed)
-    lost = lost_share(first, learnt.candidates.scores, test, features.design)
-    is_fitted = params.classifier == "auto" and len(features) == len(design)
-    return States.of(values, design, first if is_fitted else None), lost
+        x = np.hstack([cells.scores(learnt.candidates.components.weights, ctx), values])
+        values = classifier_scores(x, cells.design, rows, fold, params.classifier, ctx.seed)
+    first = model.first if is_all and params.classifier == "auto" else None
+    return States.of(values, cells.design, first), model.lost_share
 
 
 def _embedding(data: FitInput, params: HiddenParams, ctx: Context) -> tuple[Source | None, Scan]:

@@ -22,8 +22,10 @@ from .confounding import estimable_covariates
 from .discriminant import held_out
 from .features import Features, learning_rows, stabilized
 from .fit import FitInput
+from .mixture import Mixture
 from .params import HiddenParams
 from .scoring import Scores, refine
+from .states import choose_states, lost_share
 from .units import Units
 from .within import Narrow, WithinSamples
 
@@ -89,21 +91,35 @@ class Learnt:
         units = replace(units, of_cell=of_cell)
         return self._association(units, self.features.pseudobulk(units))
 
-    def refined(self, fold: Codes) -> Scores:
-        """Run step 4. `fold` is that of every cell of the fit."""
-        evidence = self.association.evidence()
-        return refine(self.candidates, evidence, fold[self.features.rows])
-
-    def extended(self, scores: Scores, fold: Codes, ctx: Context) -> Narrow:
-        """Give all cells of the fit their held-out values of the `scores`."""
-        if len(self.features) == len(fold):
-            return scores.values
-        found = self.cells.scores(scores.weights.reshape(len(scores.weights), -1), ctx)
-        return held_out(found.reshape(-1, *scores.center.shape) - scores.center, fold)
+    def fitted(self, fold: Codes) -> "Model":
+        """Run steps 4 and 5 on the learning cells. `fold` is that of every cell of the fit."""
+        test, fold = self.association, fold[self.features.rows]
+        refined = refine(self.candidates, test.evidence(), fold)
+        scores, first = choose_states(refined, self.candidates, test, fold)
+        lost = lost_share(first, self.candidates.scores, test, self.features.design)
+        return Model(scores, first, lost)
 
     def _association(self, units: Units, pseudobulk: Floats) -> Association:
         residuals, has_samples = self.candidates.residuals, self.cells.design.has_samples
         return Association(units, pseudobulk, residuals, has_samples=has_samples)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The fitted states, whose gene weights score any cells that have the same genes."""
+
+    scores: Scores
+    #: The mixture of the first state, among the learning cells.
+    first: Mixture
+    #: The share of the controls in a state that the cases lack, if that is what differs, or NaN.
+    lost_share: float
+
+    def score(self, cells: Cells, ctx: Context, fold: Codes | None = None) -> Narrow:
+        """Give cells × states. Cells of new donors have no `fold`, and get the mean of all."""
+        weights, center = self.scores.weights, self.scores.center
+        found = cells.scores(weights.reshape(len(weights), -1), ctx)
+        found = found.reshape(-1, *center.shape) - center
+        return np.asarray(found.mean(axis=2)) if fold is None else held_out(found, fold)
 
 
 def _times(weights: Narrow, block: Any) -> tuple[Any]:
