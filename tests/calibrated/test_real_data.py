@@ -1,11 +1,13 @@
 """Quick versions of the rows of benchmarks/hidden_accuracy.py."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import cellsieve as cs
-from benchmarks.hidden_planted import judge
+from benchmarks.hidden_studies import judge
 from benchmarks.studies import real as cases
 from benchmarks.studies.simulated import f1
 
@@ -36,9 +38,14 @@ def test_interferon_is_called(shared, cell_type):
     assert case.run().called[case.is_case].mean() >= 0.95
 
 
-@pytest.mark.parametrize("controls", [(2, 3), (0, 1)], ids=["unpaired", "paired"])
-def test_interferon_is_found_with_two_samples_an_arm(shared, controls):
-    case = cases.interferon(shared, "CD14 Mono", (0, 1), controls)
+@pytest.mark.parametrize(("cases_of", "controls"), [((0, 1), (2, 3)), ((0, 1, 2), (0, 1, 2))])
+def test_interferon_is_found_with_two_samples_an_arm_or_three_pairs(shared, cases_of, controls):
+    case = cases.interferon(shared, "CD14 Mono", cases_of, controls)
+    assert case.run().called[case.is_case].mean() >= 0.95
+
+
+def test_interferon_is_found_in_b_cells_with_cells_as_replicates(shared):
+    case = replace(cases.interferon(shared, "B"), sample=None)
     assert case.run().called[case.is_case].mean() >= 0.95
 
 
@@ -85,4 +92,4 @@ def test_a_screen_finds_the_pathway_and_not_the_non_targeting_guides(shared):
 
 
 def test_a_programme_of_a_dozen_genes_is_found(shared):
-    assert np.mean([judge("sparse_15", seed)["f1"] for seed in range(10)]) >= 0.8
+    assert np.mean([judge("planted", "sparse_15", seed)["F1"] for seed in range(10)]) >= 0.8
