@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..labeling import interval, percent
+from ..results import is_forced
 
 _WIDTH = 100
 _MAX_ROWS = 40
@@ -42,13 +43,13 @@ def report(summary: pd.DataFrame) -> str:
 
 def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
     share = bounds = "-"
-    if row["called"]:
+    if is_forced(row):
+        share = f"{percent(row['n_affected'] / row['n_case'])} forced"
+    elif row["called"]:
         share = percent(row["fraction"])
         bounds = interval(row)
     elif not math.isnan(row["p_value"]):
-        share = "none"
-        if not math.isnan(row["fraction_high"]):
-            bounds = f"up to {percent(row['fraction_high'])}"
+        share = "none called"
     return (
         _printable(row["group"]),
         _printable(row["level"]),

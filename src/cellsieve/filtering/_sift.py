@@ -7,10 +7,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import Executor, Seed, require_memory, resolve_device, resolve_executor, resolve_seed
+from ..compute import (
+    Executor,
+    Seed,
+    notify,
+    require_memory,
+    resolve_device,
+    resolve_executor,
+    resolve_seed,
+)
 from ..errors import InputError, ResourceError, check_choice
 from ..kernels import Inputs, Kernel, describe
 from ..matrix import Context, Normalize
+from ..results import replacement_note
 from ..store import (
     Cells,
     Data,
@@ -165,6 +174,8 @@ def sift(
         "rng": context.seed,
     }
 
+    if out is None and cells.own_record(key_added) and (note := replacement_note(cells, key_added)):
+        notify(note)
     with start_run(
         cells,
         method="sift",

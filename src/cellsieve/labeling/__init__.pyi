@@ -7,5 +7,6 @@ from .preview import PREVIEW_OPTIONS as PREVIEW_OPTIONS
 from .preview import DesignPreview as DesignPreview
 from .preview import preview_design as preview_design
 from .verdicts import interval as interval
+from .verdicts import labels_differ as labels_differ
 from .verdicts import percent as percent
 from .verdicts import relabeled as relabeled

@@ -32,6 +32,7 @@ from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
 from .confounding import Covariates
 from .control_scores import ControlScores, controls_serve_several_levels
 from .fitting import Inputs
+from .likeness import resembled_types
 from .params import HiddenParams
 from .study import Study, design_columns
 
@@ -147,8 +148,8 @@ def hidden(
           has neither a score nor a label
         - `obs[f"{key_added}_probability"]` and `obs[f"{key_added}_state"]`, with calibrated
           labels: a case cell's chance of being affected, and which response it shows
-        - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `states`, `scan` and
-          `left_out`
+        - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `states`, `scan`,
+          `cautions` and `left_out`
         - `obsm[f"{key_added}_control_scores"]`, where several case levels are fitted apart: each
           level's own scores of the controls, in the order of `control_score_levels` in `uns`
 
@@ -226,7 +227,8 @@ def hidden(
         if inputs.depths is not None:
             totals[inputs.rows] = inputs.depths.total
         calls = Calls(fits, design, params, totals)
-        tables = calls.tables(comparisons, confounded)
+        resembled = resembled_types(comparisons, calls.affected, inputs, run.context)
+        tables = calls.tables(comparisons, confounded, resembled, cells)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )

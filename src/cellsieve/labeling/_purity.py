@@ -27,7 +27,8 @@ def purity(
 
     With `x` of `n` cells affected, the interval is that of Beta(x + 1, n − x + 1), widened to
     hold x / n. It allows for counting cells, and takes the labels as right. The cells counted are
-    those that the data holds now. Nothing is written.
+    those that the data holds now. Where a comparison has no call, the share is unknown and not
+    zero, so it is NaN and is not tested. Nothing is written.
 
     Parameters
     ----------
@@ -67,9 +68,14 @@ def purity(
     table = cases.agg(n_cells="size", n_affected="sum").reset_index()
     table = table.astype(dict.fromkeys(SAMPLE_KEYS, object))
     name = {"sample": by} if by and by not in table else {}
+    keys = ["group", "level"]
+    has_call = (
+        table[keys].join(result.summary.set_index(keys)["called"], on=keys)["called"].eq(True)
+    )
     x, n = table["n_affected"].to_numpy(), table["n_cells"].to_numpy()
     table["purity"] = x / n
     table["purity_low"], table["purity_high"] = count_interval(x, n, confidence)
+    table.loc[~has_call, ["purity", "purity_low", "purity_high"]] = np.nan
     if stated is None:
         return table.rename(columns=name)
 
@@ -84,7 +90,7 @@ def purity(
     else:
         raise InputError("stated must be a number, a mapping from sample to number, or a column.")
     table["stated"] = _as_shares(values)
-    table["p_value"] = _test(x, n, table["stated"])
+    table["p_value"] = np.where(has_call, _test(x, n, table["stated"]), np.nan)
     table["p_adjusted"] = np.minimum(table["p_value"] * table["p_value"].count(), 1)
     return table.rename(columns=name)
 

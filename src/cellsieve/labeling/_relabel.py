@@ -13,12 +13,14 @@ from ..results import (
     SAMPLE_KEYS,
     ControlsAbove,
     HiddenResult,
+    cautions_of,
     expected_false_share,
     find_levels,
     label_column,
     labeled_share,
     sample_table,
     state_column,
+    stored_cautions,
 )
 from ..store import Data, open_cells, start_run
 from . import verdicts
@@ -138,6 +140,7 @@ def _recounted(
     )
     samples_of = dict(iter(counted.groupby(_ROW_KEYS, sort=False)))
     n_tests = int(result.summary["p_value"].notna().sum())
+    stored = stored_cautions(result.record)
     for row in rows:
         if (key := (row["group"], row["level"])) in changed:
             samples = samples_of[key]
@@ -145,7 +148,7 @@ def _recounted(
             row.update(labeled_share(samples), threshold=threshold, overlaps=False)
             row.update(called=True, relabeled=True, n_affected=int(samples["n_affected"].sum()))
             row.update(n_case=int(samples["n_cells"].sum()), n_case_samples=len(samples))
-            row["verdict"] = verdicts.relabeled(row, n_tests)
+            row["verdict"] = verdicts.relabeled(row, cautions_of(row, stored.get(key, ())), n_tests)
     return pd.DataFrame(rows), _replacing(result.samples, counted, SAMPLE_KEYS)
 
 

@@ -1,7 +1,7 @@
 """From the results of every fit to labels: adjust the p-values, decide, and summarise."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,25 @@ from scipy.stats import false_discovery_control
 
 from ..results import (
     ALPHA,
+    AMBIENT,
+    FEW_REPLICATES,
+    Caution,
     Comparison,
     ControlsAbove,
     Design,
+    caution_table,
+    cautions_of,
+    confounding,
+    controls_have_state,
     expected_false_share,
     label_column,
     labeled_share,
     sample_table,
+    settled_fdr,
     state_column,
 )
 from ..stats import count_interval
+from ..store import Cells
 from . import verdicts
 from .binarize import threshold_for_top
 from .collecting import FitCollector, Key
@@ -30,6 +39,10 @@ from .params import HiddenParams
 
 # An arm lacks a cell type if it has under this share of the cells that it would have in proportion.
 _ABSENT = 0.1
+# Beside the others, droplets with fewer counts than this may be damaged, and with more, doublets.
+_DAMAGED_RATIO, _DOUBLET_RATIO = 0.65, 1.35
+# An arm of this many samples, or fewer, leaves little power however large the other is.
+_FEW_SAMPLES = 3
 _STATE_COLUMNS = {
     "group": object,
     "level": object,
@@ -70,11 +83,16 @@ class Calls:
         self.states = state_column(fits.state_scores, self.affected)
 
     def tables(
-        self, comparisons: list[Comparison], confounded: Mapping[Key, Mapping[str, bool]]
+        self,
+        comparisons: list[Comparison],
+        confounded: Mapping[Key, Mapping[str, bool]],
+        resembled: Mapping[Key, str],
+        cells: Cells,
     ) -> dict[str, pd.DataFrame]:
-        """Build `summary`, `samples`, `states`, `adjustments` and `scan`."""
+        """Build `summary`, `samples`, `states`, `adjustments`, `cautions` and `scan`."""
         design, above = self._design, ControlsAbove(self._design)
         called = dict.fromkeys(self._called, np.nan)
+        shared, cautions, obs = set(), {}, cache(cells.obs)
         for each in comparisons:
             if (key := (each.group, each.level)) in called and not self._fits.skip_reason(each):
                 controls, scores = each.controls, self.scores[each.controls]
@@ -82,6 +100,9 @@ class Calls:
                     controls, scores = self._fits.controls.of(*key)
                 threshold = float(np.nanmedian(self._thresholds[each.cases]))
                 called[key] = above.add(each.cases, controls, scores, threshold)
+                labeled = self.scores[each.cases[self.affected[each.cases]]]
+                if controls_have_state(scores, labeled, len(each.cases)):
+                    shared.add(key)
         samples = sample_table(
             design.table, self.scores, self._thresholds, self.affected, above.by_cell
         )
@@ -95,12 +116,18 @@ class Calls:
                 row |= self._tested(key) | (
                     self._labeled(each, samples_of[key], called[key]) if key in called else {}
                 )
-                cautions = self._cautions(key, confounded.get(key, {}))
-                row["confounded_with"] = ", ".join(cautions)
+                test, columns = self._fits.tests[key], dict(confounded.get(key, {}))
+                columns |= {AMBIENT: False} if test.ambient_share >= verdicts.SOME_AMBIENT else {}
+                row["confounded_with"], row["fdr"] = ", ".join(columns), settled_fdr(row)
+                cautions[key] = [
+                    _with_level(doubt, obs(doubt.subject).iloc[each.cases])
+                    if doubt.kind == "inseparable" and doubt.subject in cells.keys("obs")
+                    else doubt
+                    for doubt in confounding(columns)
+                ] + self._cautions(each, row, resembled.get(key))
                 row["verdict"] = verdicts.verdict(
-                    row, self._fits.tests[key], cautions, len(self._adjusted)
+                    row, test, cautions_of(row, cautions[key]), len(self._adjusted), key in shared
                 )
-                row["verdict"] += verdicts.like_doublets(self._count_ratio(each.cases))
                 states += self._state_rows(each, row)
             rows.append(row)
         adjustments = [
@@ -113,6 +140,7 @@ class Calls:
             "adjustments": pd.DataFrame(
                 adjustments, columns=["group", "level", "covariate"], dtype=object
             ),
+            "cautions": caution_table(cautions),
             "scan": self._fits.scan_table(),
         }
 
@@ -136,9 +164,23 @@ class Calls:
         )
         return bool(expected >= 1)
 
-    def _cautions(self, key: Key, confounded: Mapping[str, bool]) -> dict[str, bool]:
-        has_ambient = self._fits.tests[key].ambient_share >= verdicts.SOME_AMBIENT
-        return {**confounded, **({verdicts.AMBIENT: False} if has_ambient else {})}
+    def _cautions(
+        self, comparison: Comparison, row: Mapping[str, Any], other_type: str | None
+    ) -> list[Caution]:
+        """Say what else the labelled cells look like, and what limits the test."""
+        note = self._fits.tests[comparison.group, comparison.level].note
+        found, ratio = [], self._count_ratio(comparison.cases)
+        if other_type is not None:
+            found.append(Caution("other_type", other_type))
+        if ratio >= _DOUBLET_RATIO or ratio <= _DAMAGED_RATIO:
+            kind = "high_counts" if ratio > 1 else "low_counts"
+            found.append(Caution(kind, detail=f"{ratio:.2g}"))
+        n_samples = min(row["n_control_samples"], row["n_case_samples"])
+        is_small = self._design.has_samples and n_samples <= _FEW_SAMPLES
+        if FEW_REPLICATES in note or (is_small and row["p_adjusted"] > ALPHA):
+            found.append(Caution("few_replicates"))
+        note = note.replace(FEW_REPLICATES, "").strip()
+        return found + [Caution("note", detail=note)] * bool(note)
 
     def _count_ratio(self, cases: NDArray[np.intp]) -> float:
         """Compare the median counts of affected and unaffected case cells."""
@@ -150,11 +192,10 @@ class Calls:
         return float(totals["median"][True] / totals["median"][False])
 
     def _tested(self, key: Key) -> dict[str, Any]:
-        """With nothing labelled, the estimate's upper end still says what could be missed."""
+        """With nothing labelled there is no upper end: a faint effect could be in every cell."""
         test = self._fits.tests[key]
         share = np.nan if np.isnan(test.p_value) else 0.0
         is_lost = self._is_shown(key) and test.ambient_share < verdicts.MOSTLY_AMBIENT
-        is_explained = self._is_shown(key) and not self._is_effect(key)
         return {
             "n_pcs": int(np.median(self._fits.n_pcs[key])),
             "p_value": test.p_value,
@@ -162,7 +203,6 @@ class Calls:
             "test": test.test,
             "fraction": share,
             "fraction_low": share,
-            "fraction_high": np.nan if is_explained else test.fraction_high + share,
             "lost_fraction": test.lost_fraction if is_lost else np.nan,
             "adjusted_for": ", ".join(test.adjusted_for),
         }
@@ -252,6 +292,12 @@ class _ArmSizes:
         for each in self._comparisons:
             found.setdefault(each.level, []).append(each)
         return found
+
+
+def _with_level(caution: Caution, of_cases: pd.Series) -> Caution:
+    """Add the value that every case has in a confounding column, if there is one."""
+    is_one = of_cases.notna().all() and of_cases.nunique() == 1
+    return caution._replace(detail=str(of_cases.iloc[0])) if is_one else caution
 
 
 def _set_thresholds(

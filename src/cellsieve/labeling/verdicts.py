@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import count, listing
-from ..results import ALPHA
+from ..results import ALPHA, Caution, caution_sentences, confounding, with_cautions
 from .fit import CaseResult
 
 _SHAPES = {
@@ -13,24 +13,18 @@ _SHAPES = {
     "continuum": "The effect is graded, so the scores say more than the labels.",
     "one state": "The cells have all moved alike.",
 }
-AMBIENT = "ambient RNA"
 #: From this share of the difference on, RNA of other cells is named, and then is the whole finding.
 SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
-# Controls have the state too if this many of them pass the threshold, beside the cases.
-_MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
-# Droplets with this many times the counts of the others may hold two cells.
-_DOUBLET_RATIO = 1.35
 _MAX_NAMES = 4
 _NEARLY_ALL = 0.9
+# From this expected false share on, a verdict gives it.
+_NOTABLE_FDR = 0.1
 
 
 def verdict(
-    row: Mapping[str, Any], test: CaseResult, confounded: Mapping[str, bool], n_tests: int
+    row: Mapping[str, Any], test: CaseResult, doubts: list[Caution], n_tests: int, is_shared: bool
 ) -> str:
-    """Say what a fitted comparison found.
-
-    `confounded` names what follows the condition, and whether it cannot be told from it.
-    """
+    """Say what a fitted comparison found. `is_shared` says that controls have the state too."""
     is_shown, evidence = row["p_adjusted"] <= ALPHA, _evidence(row, n_tests)
     if row["called"] and not is_shown:
         doubt = "could be tested" if math.isnan(row["p_value"]) else f"was shown ({evidence})"
@@ -44,7 +38,7 @@ def verdict(
         finding = f"No effect was shown ({evidence}), so no cell is called affected."
     elif not row["called"] and test.ambient_share >= MOSTLY_AMBIENT:
         finding = _only_foreign(evidence)
-        confounded = {name: each for name, each in confounded.items() if name != AMBIENT}
+        doubts = [each for each in doubts if each.kind != "ambient"]
     elif not row["called"] and not math.isnan(row["lost_fraction"]):
         finding = (
             f"The cases have lost a state: about {percent(row['lost_fraction'])} of the control "
@@ -54,16 +48,15 @@ def verdict(
     elif not row["n_affected"]:
         finding = f"The arms differ ({evidence}), but no cell stands out from the controls."
     else:
-        finding = _affected(row, evidence)
+        finding = _affected(row, evidence, is_shared)
         if row["fraction"] >= _NEARLY_ALL and not test.has_other_types:
             finding += (
                 " More ambient RNA in the cases would move every cell too, and only counts of "
                 "several cell types can rule that out."
             )
-    adjusted = (
-        f"Adjusted for {listing(test.adjusted_for, _MAX_NAMES)}." if test.adjusted_for else ""
-    )
-    return " ".join(filter(None, [finding, adjusted, *cautions(confounded), test.note]))
+    if test.adjusted_for:
+        finding += f" Adjusted for {listing(test.adjusted_for, _MAX_NAMES)}."
+    return with_cautions(finding, doubts, has_labels=row["n_affected"] > 0)
 
 
 def _only_foreign(evidence: str) -> str:
@@ -74,15 +67,17 @@ def _only_foreign(evidence: str) -> str:
     )
 
 
-def _affected(row: Mapping[str, Any], evidence: str) -> str:
+def _affected(row: Mapping[str, Any], evidence: str, is_shared: bool) -> str:
     labeled, in_controls = row["n_affected"] / row["n_case"], row["control_fraction"]
     sentences = [
         f"About {percent(row['fraction'])} of the case cells are affected (95% interval "
         f"{interval(row)}; {evidence})."
     ]
+    if labels_differ(row):
+        sentences.append(f"The labels mark {percent(labeled)}.")
     if row["n_states"] > 1:
         sentences.append(f"They respond in {row['n_states']} different ways.")
-    elif labeled < 0.9 and in_controls >= max(_MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS * labeled):
+    elif labeled < 0.9 and is_shared:
         sentences.append(
             f"Such cells are not new but more common: {percent(in_controls)} of the controls score "
             f"as high, against {percent(labeled)} of the cases."
@@ -94,25 +89,20 @@ def _affected(row: Mapping[str, Any], evidence: str) -> str:
             f"Their scores overlap the controls', so some are missed, and {percent(row['fdr'])} of "
             "the labels are expected to be false."
         )
+    elif row["fdr"] >= _NOTABLE_FDR:
+        sentences.append(f"Of the labels, {percent(row['fdr'])} are expected to be false.")
     return " ".join(filter(None, sentences))
 
 
+def labels_differ(row: Mapping[str, Any]) -> bool:
+    """Whether the labelled share is more than a tenth, and a point, from the estimated one."""
+    gap = abs(row["n_affected"] / row["n_case"] - row["fraction"])
+    return bool(gap > max(0.01, 0.1 * row["fraction"]))
+
+
 def cautions(confounded: Mapping[str, bool]) -> list[str]:
-    """Name what follows the condition, in sentences of which some are empty."""
-    alike = [name for name, is_same in confounded.items() if is_same]
-    following = [name for name in confounded if name not in (*alike, AMBIENT)]
-    return [
-        f"The condition cannot be told from {listing(alike, _MAX_NAMES)}." * bool(alike),
-        f"The arms also differ in {listing(following, _MAX_NAMES)}." * bool(following),
-        "Part of the difference is RNA of other cell types." * (AMBIENT in confounded),
-    ]
-
-
-def like_doublets(count_ratio: float) -> str:
-    """Give a further sentence where the affected cells are much larger than the others."""
-    if not count_ratio >= _DOUBLET_RATIO:
-        return ""
-    return f" The affected cells hold {count_ratio:.1f} times the counts, as doublets would too."
+    """Name what follows the condition, as a verdict would."""
+    return list(caution_sentences(confounding(confounded)).values())
 
 
 def not_fitted(skip_reason: str) -> str:
@@ -135,17 +125,18 @@ def one_sided(row: Mapping[str, Any], n_samples: Mapping[str, int]) -> str:
     )
 
 
-def relabeled(row: Mapping[str, Any], n_tests: int) -> str:
+def relabeled(row: Mapping[str, Any], doubts: list[Caution], n_tests: int) -> str:
     """Say that the labels come from the user's own threshold."""
     if math.isnan(row["p_value"]):
         support = "This design cannot be tested."
     else:
         found = "An effect" if row["p_adjusted"] <= ALPHA else "No effect"
         support = f"{found} was shown ({_evidence(row, n_tests)})."
-    return (
+    finding = (
         f"{percent(row['fraction'])} of the case cells score above the threshold that you chose, "
         f"{row['threshold']:.3g}. {support}"
     )
+    return with_cautions(finding, doubts, has_labels=row["n_affected"] > 0)
 
 
 def percent(share: float) -> str:

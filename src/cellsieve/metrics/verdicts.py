@@ -9,6 +9,8 @@ from .signals import other_structure, with_programs, without
 from .variance import Signal, Values, variances
 
 _GOOD_SCORE = 0.5
+# However much of the signal went, a filter must leave this share of each thing to keep.
+_ENOUGH_KEPT = 0.75
 _ERASED = 0.05
 # A share of the variance that is only rounding.
 _NOTHING = 1e-6
@@ -44,8 +46,8 @@ class Evaluation:
 
     @property
     def is_good(self) -> bool:
-        """Whether the score is at least 0.5."""
-        return self.score >= _GOOD_SCORE
+        """Whether the score is at least 0.5, and three quarters of each kept signal stayed."""
+        return _is_good(self.table, self.score)
 
     def __repr__(self) -> str:
         table = self.table.to_string(index=False, float_format="{:.1%}".format, na_rep="-")
@@ -121,6 +123,11 @@ class Evaluator:
         return without(centered.copy(), self._levels) if self._levels else centered
 
 
+def _is_good(table: pd.DataFrame, score: float) -> bool:
+    stayed = table.loc[table["role"] == "kept", "score"].min()
+    return bool(score >= _GOOD_SCORE and stayed >= _ENOUGH_KEPT)
+
+
 def _verdict(table: pd.DataFrame, score: float, variance_left: float) -> str:
     measured = table.dropna()
     removed, kept = (measured[measured["role"] == role] for role in ("removed", "kept"))
@@ -135,11 +142,11 @@ def _verdict(table: pd.DataFrame, score: float, variance_left: float) -> str:
         )
 
     went, stayed = removed["score"].min(), kept["score"].min()
-    if score >= _GOOD_SCORE:
+    if _is_good(table, score):
         opening = "The filter worked"
     elif variance_left < _ERASED and stayed < went:
         opening = "The filter erased nearly everything"
-    elif stayed < went:
+    elif stayed < went or score >= _GOOD_SCORE:
         opening = "The filter took too much with it"
     else:
         opening = "The filter left too much of the signal"

@@ -1,8 +1,11 @@
 """`report`."""
 
 import os
+from collections.abc import Sequence
 from datetime import date
 from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jinja2
@@ -27,6 +30,7 @@ def report(
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
+    kept: str | Sequence[str] | None = None,
     umap: bool = True,
     overwrite: bool = False,
     executor: Executor | None = None,
@@ -34,7 +38,8 @@ def report(
     """Write the results as one HTML page that opens offline, to send to a collaborator.
 
     For each run of `hidden` and `sift` it has the verdicts, the design, the figures, the top
-    markers, a methods paragraph and the code that repeats the run. The data is only read.
+    markers, a methods paragraph and the code that repeats the run. Markers that are not stored are
+    found for the page. The data is only read.
 
     Parameters
     ----------
@@ -44,6 +49,8 @@ def report(
         The new `.html` file.
     title
         The page's heading. By default the store's name.
+    kept
+        The biology on which filters are judged, as in `evaluate`.
     umap
         Whether to compute the UMAPs that the data does not hold, which takes most of the time.
     overwrite
@@ -56,9 +63,10 @@ def report(
     >>> cs.report("study.zarr", "report.html", title="Interferon in blood")  # doctest: +SKIP
     """
     cells, executor = open_cells(data), resolve_executor(executor)
+    names = [kept] if isinstance(kept, str) else list(kept or ())
     destination = new_file(path, (".html", ".htm"), overwrite=overwrite)
-    with destination as staged, executor.keeping_workers():
-        page, hidden = Page(cells, executor, umap), HiddenResult.all(cells)
+    with destination as staged, executor.keeping_workers(), TemporaryDirectory() as folder:
+        page, hidden = Page(cells, executor, umap, names, Path(folder)), HiddenResult.all(cells)
         if not hidden and not page.filters:
             raise InputError(
                 "The data holds no result to report. Run hidden or sift first; if you gave it "

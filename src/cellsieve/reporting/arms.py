@@ -27,7 +27,7 @@ def design_table(
     """
     cells = design.table.assign(
         affected=affected,
-        counts=np.nan if depths is None else depths.total,
+        counts=depths.total if depths is not None and depths.has_counts else np.nan,
         genes=np.nan if depths is None else depths.n_genes,
     )
     table = cells.groupby(by, observed=True).agg(

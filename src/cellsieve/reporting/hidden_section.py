@@ -10,9 +10,18 @@ import pandas as pd
 from .. import plot
 from ..errors import count
 from ..files import write_csv
-from ..labeling import percent
-from ..results import HiddenResult, MarkersResult
-from ..store import MatrixRef
+from ..genes import markers as find_markers
+from ..labeling import labels_differ, percent
+from ..results import (
+    HiddenResult,
+    MarkersResult,
+    caution_lines,
+    caution_tags,
+    is_forced,
+    maker_of,
+    stale_note,
+)
+from ..store import MatrixRef, open_cells
 from .arms import design_table
 from .methods import hidden_methods, in_words, named_in
 from .page import Page, Picture, Section, data_url
@@ -59,6 +68,10 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
         _NEWER_COLUMNS | row | {"name": ", ".join(row[part] for part in parts)}
         for row in summary.to_dict("records")
     ]
+    for row in rows:
+        row["cautions"] = run.cautions[row["group"], row["level"]]
+        row["tags"], row["is_forced"] = caution_tags(row["cautions"]), is_forced(row)
+    section.cautions = caution_lines({row["name"]: row["cautions"] for row in rows})
     called = [row for row in rows if row["is_found"]]
     controls = in_words(run.samples["level"][run.samples["is_control"]].unique(), most=3)
     cases = in_words(run.summary["level"].unique(), most=3)
@@ -96,21 +109,32 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
 
 def _finding(rows: list[dict[str, Any]], called: list[dict[str, Any]]) -> str:
     tested = [row for row in rows if not np.isnan(row["p_value"])]
-    if not called:
+    found = [row for row in called if not row["is_forced"]]
+    if not found:
         if not tested:
-            return "No comparison could be tested, so no cell is called affected."
-        return f"No cell is called affected, in {count(len(tested), 'tested comparison')}."
-    shares = [f"{row['name']} ({percent(row['fraction'])})" for row in called[:_MAX_FINDINGS]]
-    more = f"; and {len(called) - len(shares):,} more" if called[_MAX_FINDINGS:] else ""
+            return "No comparison could be tested" + (
+                "." if called else ", so no cell is called affected."
+            )
+        finding = "No effect was shown" if called else "No cell is called affected"
+        return f"{finding}, in {count(len(tested), 'tested comparison')}."
+    shares = [f"{row['name']} ({_share(row)})" for row in found[:_MAX_FINDINGS]]
+    more = f"; and {len(found) - len(shares):,} more" if found[_MAX_FINDINGS:] else ""
     return (
-        f"Case cells are labelled affected in {len(called):,} of {count(len(rows), 'comparison')}: "
+        f"Affected cells were found in {len(found):,} of {count(len(rows), 'comparison')}: "
         f"{'; '.join(shares)}{more}."
     )
 
 
+def _share(row: dict[str, Any]) -> str:
+    labeled = f", with {percent(row['n_affected'] / row['n_case'])} labelled"
+    return f"about {percent(row['fraction'])}{labeled * labels_differ(row)}"
+
+
 def _note_changes(section: Section, page: Page, run: HiddenResult) -> None:
     with section.noting():
-        if run.input.is_in(page.cells):
+        if note := stale_note(run):
+            section.notes.append(note)
+        elif run.input.is_in(page.cells):
             run.require_input(page.cells, any_normalization=True)
     with section.noting():
         n_then, n_now = int(run.samples["n_cells"].sum()), int((run.labels.codes >= 0).sum())
@@ -124,9 +148,14 @@ def _note_changes(section: Section, page: Page, run: HiddenResult) -> None:
 def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> MarkersResult | None:
     own = [each for each in MarkersResult.all(page.cells).values() if each.params["key"] == run.key]
     markers = MarkersResult.of_run(page.cells, run.key) or next(iter(own), None)
-    if markers is None:
-        return None
+    can_find = bool(section.n_called) and run.input.is_in(page.cells) and not section.notes
     with section.noting("The markers are left out."):
+        if can_find and (markers is None or markers.outdated()):
+            out = page.folder / f"{len(list(page.folder.glob('*.zarr')))}.zarr"
+            find_markers(page.cells, run.key, out=out, executor=page.executor)
+            markers = MarkersResult.of_run(open_cells(out), run.key)
+        if markers is None:
+            return None
         if change := markers.outdated():
             raise markers.stale(change)
         section.notes += filter(None, [markers.input_note()])
@@ -173,7 +202,7 @@ def _describe_design(section: HiddenSection, page: Page, run: HiddenResult) -> N
 def _counts_behind(page: Page, run: HiddenResult) -> MatrixRef | None:
     """Return the run's input or, behind a filter's residuals or an embedding, what that read."""
     matrix, seen = run.input, set[str]()
-    while (maker := page.maker_of(matrix)) is not None:
+    while (maker := maker_of(page.cells, matrix)) is not None:
         if maker.key in seen:  # A filter's own store holds its output under its input's name.
             return None
         matrix, seen = maker.input, seen | {maker.key}
@@ -217,7 +246,9 @@ def _detail(
         state = {"state": test["state"]} if len(own) > 1 else {}
         if len(found) and markers.key == markers.default_key(run.key):
             entry["pictures"] = section.draw(
-                lambda ax, state=state: plot.markers(page.cells, run.key, ax=ax, **where, **state),  # type: ignore[misc]
+                lambda ax, state=state: plot.markers(
+                    markers.holder, run.key, ax=ax, **where, **state
+                ),  # type: ignore[misc]
                 "Each gene's effect in the affected cells, against its significance.",
                 (5.2, 4.2),
             )

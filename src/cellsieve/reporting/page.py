@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -14,11 +15,11 @@ from matplotlib.figure import Figure
 from ..compute import Executor, check_cancelled, notify
 from ..errors import InputError
 from ..matrix import Depths
-from ..results import PcaResult, Result, SiftResult
+from ..results import Result, SiftResult, makers_of
 from ..store import Cells, MatrixRef
 from .arms import measure_depths
 from .calls import Script, Variable
-from .reruns import add_rerun, arguments_of
+from .reruns import add_makers, add_rerun, arguments_of
 
 _DPI = 160
 _PATHS = ("out", "labels")
@@ -43,6 +44,7 @@ class Section:
     finding: str = ""
     methods: str = ""
     code: str = ""
+    cautions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
 
@@ -83,6 +85,10 @@ class Page:
     cells: Cells
     executor: Executor
     umap: bool
+    #: What the filters should have kept.
+    kept: list[str]
+    #: For results that are computed for the page alone.
+    folder: Path
     _depths: dict[MatrixRef, Depths | None] = field(default_factory=dict)
 
     @property
@@ -104,9 +110,7 @@ class Page:
 
     def code(self, runs: list[Result]) -> str:
         """Write the calls that repeat these runs, after those that made their input."""
-        while (maker := self.maker_of(runs[0].input)) and maker.key not in [r.key for r in runs]:
-            runs = [maker, *runs]
-        first = runs[0]
+        first = [*makers_of(runs[0])[0], *runs][0]
         # A store made by `out=` is not the one that was analysed.
         is_here = (
             first.holds_input if isinstance(first, SiftResult) else first.input.is_in(self.cells)
@@ -115,17 +119,11 @@ class Page:
         script = Script(str(self.name) if is_named else Variable("data"))
         if not is_named:
             script.comment("data is the AnnData, or the path of the store, that was analysed.")
+        add_makers(script, runs[0])
         for run in runs:
             arguments = arguments_of(run.record, self.cells)
             add_rerun(script, run.record, {n: v for n, v in arguments.items() if n not in _PATHS})
         return str(script)
-
-    def maker_of(self, matrix: MatrixRef) -> Result | None:
-        """Return the filter or the PCA whose output a matrix is."""
-        for run in self.filters:
-            if run.output.field == matrix.field:
-                return run
-        return PcaResult.behind(self.cells, matrix)
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import kernels
 from ..errors import InputError
 from ..labeling import CHOICES
-from ..results import HiddenResult
+from ..results import HiddenResult, Result, makers_of
 from ..store import Cells, plain
 from .calls import Cohort, Script, Variable
 
@@ -55,6 +55,17 @@ def add_rerun(
         for where in HiddenResult.relabeled_in(record):
             script.take("cellsieve.labeling", "relabel")
             script.call("relabel", record["key"], **where)
+
+
+def add_makers(script: Script, run: Result) -> None:
+    """Add the filters and PCAs that made a run's input, but none that has replaced those."""
+    makers, replaced = makers_of(run)
+    if replaced is not None:
+        script.comment("This run's input has been replaced.")
+        script.comment("Make it as you did then.")
+    for each in makers:
+        arguments = arguments_of(each.record, each.holder)
+        add_rerun(script, each.record, {n: v for n, v in arguments.items() if n != "out"})
 
 
 def _argument(name: str, value: Any, cells: Cells, cohorts: list[Cohort]) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import plot
 from ..metrics import evaluate
-from ..results import SiftResult
+from ..results import SiftResult, kernel_names
 from .methods import filtered_signal, sift_methods
 from .page import Page, Section
 
@@ -24,7 +24,9 @@ def sift_section(page: Page, run: SiftResult) -> SiftSection:
     section = SiftSection("sift", run.key, f"Filtering out {filtered_signal(run)}")
     section.finding = "The filter could not be judged."
     with section.noting():
-        evaluation = evaluate(page.cells, run.key, executor=page.executor)
+        # A filter that was meant to remove that biology is judged on the other patterns.
+        kept = [name for name in page.kept if name not in kernel_names(run.kernel)]
+        evaluation = evaluate(page.cells, run.key, kept=kept or None, executor=page.executor)
         section.finding, section.n_measured = evaluation.verdict, evaluation.n_cells
         section.signals = list(evaluation.table.to_dict("records"))
         section.genes = list(evaluation.genes.head(_MAX_GENES).to_dict("records"))

@@ -1,4 +1,17 @@
 from .base import Result as Result
+from .cautions import ALPHA as ALPHA
+from .cautions import AMBIENT as AMBIENT
+from .cautions import FEW_REPLICATES as FEW_REPLICATES
+from .cautions import Caution as Caution
+from .cautions import caution_lines as caution_lines
+from .cautions import caution_sentences as caution_sentences
+from .cautions import caution_table as caution_table
+from .cautions import caution_tags as caution_tags
+from .cautions import cautions_of as cautions_of
+from .cautions import confounding as confounding
+from .cautions import is_forced as is_forced
+from .cautions import stored_cautions as stored_cautions
+from .cautions import with_cautions as with_cautions
 from .covariates import covariate_kinds as covariate_kinds
 from .covariates import read_covariates as read_covariates
 from .design import DESIGN_OPTIONS as DESIGN_OPTIONS
@@ -7,7 +20,6 @@ from .design import Comparison as Comparison
 from .design import Design as Design
 from .fingerprint import Change as Change
 from .fingerprint import Fingerprint as Fingerprint
-from .hidden import ALPHA as ALPHA
 from .hidden import HiddenResult as HiddenResult
 from .leakage import find_leakage as find_leakage
 from .levels import as_levels as as_levels
@@ -15,6 +27,10 @@ from .levels import as_list as as_list
 from .levels import find_levels as find_levels
 from .levels import level_name as level_name
 from .levels import merged_spellings as merged_spellings
+from .lineage import maker_of as maker_of
+from .lineage import makers_of as makers_of
+from .lineage import replacement_note as replacement_note
+from .lineage import stale_note as stale_note
 from .markers import MarkersResult as MarkersResult
 from .pca import PcaResult as PcaResult
 from .removing import remove as remove
@@ -25,8 +41,10 @@ from .sift import nested_kernels as nested_kernels
 from .tables import LABELS as LABELS
 from .tables import SAMPLE_KEYS as SAMPLE_KEYS
 from .tables import ControlsAbove as ControlsAbove
+from .tables import controls_have_state as controls_have_state
 from .tables import expected_false_share as expected_false_share
 from .tables import label_column as label_column
 from .tables import labeled_share as labeled_share
 from .tables import sample_table as sample_table
+from .tables import settled_fdr as settled_fdr
 from .tables import state_column as state_column

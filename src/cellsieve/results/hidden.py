@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from ..errors import InputError, count, listing
 from ..stats import Floats
 from .base import Result
+from .cautions import ALPHA, Caution, cautions_of, stored_cautions
 from .covariates import read_covariates
 from .design import DESIGN_OPTIONS, Comparison, Design
 from .levels import as_levels, respelled
 from .tables import LABELS, SAMPLE_KEYS
-
-#: The adjusted p-value up to which an effect counts as shown.
-ALPHA = 0.05
 
 
 class HiddenResult(Result):
@@ -54,6 +52,13 @@ class HiddenResult(Result):
     def is_shown(self) -> pd.Series:
         """For each row of the summary, whether the test shows an effect."""
         return self.summary["p_adjusted"] <= ALPHA
+
+    @cached_property
+    def cautions(self) -> dict[tuple[str, str], list[Caution]]:
+        """The reasons to doubt each row of the summary, by its group and level."""
+        stored = stored_cautions(self.record)
+        rows = {(row["group"], row["level"]): row for row in self.summary.to_dict("records")}
+        return {key: cautions_of(row, stored.get(key, ())) for key, row in rows.items()}
 
     @cached_property
     def samples(self) -> pd.DataFrame:

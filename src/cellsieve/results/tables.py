@@ -1,5 +1,6 @@
 """The label column, and the tables that count it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ from .design import Design
 
 LABELS = ("control", "unaffected", "affected")
 SAMPLE_KEYS = ["group", "level", "sample"]
+# The share of the controls, and that share over the cases', from which they have a state too.
+_MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
+# Controls deep in the state must be this many, and this many times what a normal tail holds.
+_MIN_DEEP, _MIN_OVER_TAIL = 5, 3
+_MAX_FDR_GAP = 0.25
 
 
 def label_column(
@@ -37,6 +43,32 @@ def expected_false_share(probability: NDArray[np.float64] | None) -> float:
     if probability is None or not (probability > 0).any():
         return np.nan
     return float(1 - probability.mean())
+
+
+def settled_fdr(row: Mapping[str, Any]) -> float:
+    """Give a row's `fdr`, or NaN if the interval of its share allows a far higher one.
+
+    Unaffected case cells pass the threshold as often as the controls do.
+    """
+    false_labels = row["control_fraction"] * (1 - row["fraction_low"]) * row["n_case"]
+    highest = min(false_labels / max(row["n_affected"], 1), 1)
+    return np.nan if highest - row["fdr"] > _MAX_FDR_GAP and row["fdr"] < 0.05 else row["fdr"]
+
+
+def controls_have_state(
+    controls: NDArray[np.float64], labeled: NDArray[np.float64], n_cases: int
+) -> bool:
+    """Say from the scores whether controls are in the labelled cells' state, and not only near it.
+
+    Half of a state lies beyond its median, where the tail of the other cells has run out.
+    """
+    if not (len(controls) and len(labeled)):
+        return False
+    x, middle = (special.logit(np.clip(s, 1e-7, 1 - 1e-7)) for s in (controls, np.median(labeled)))
+    low, center = np.quantile(x, [0.16, 0.5])
+    deep, tail = np.mean(x >= middle), special.ndtr((center - middle) / (center - low + 1e-12))
+    least = max(_MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS * len(labeled) / n_cases) / 2
+    return bool(deep >= max(least, _MIN_OVER_TAIL * tail, _MIN_DEEP / len(x)))
 
 
 class ControlsAbove:
@@ -93,6 +125,8 @@ def sample_table(
         .astype(dict.fromkeys(SAMPLE_KEYS, object))
     )
     low, high = count_interval(table["n_affected"].to_numpy(), table["n_cells"].to_numpy())
+    # Without a threshold no cell could be labelled, so the count bounds nothing.
+    high = np.where(table["threshold"].isna(), np.nan, high)
     table.insert(6, "fraction", table["n_affected"] / table["n_cells"])
     table.insert(7, "fraction_low", low)
     # A control cell is never called affected, so that zero is no estimate.

@@ -5,11 +5,12 @@ from typing import Any
 import pandas as pd
 
 from cellsieve.labeling import interval, percent
+from cellsieve.results import caution_tags, is_forced
 
 from ..views import ViewState
 from ..views.table import LONG_PAGE, Column, Table
 
-#: The rows of a summary, each with `is_shown`, by group and level.
+#: The rows of a summary, each with `is_shown` and its `cautions`, by group and level.
 Rows = dict[tuple[str, str], dict[Any, Any]]
 
 _FIGURES = [
@@ -19,6 +20,7 @@ _FIGURES = [
     Column("p_adjusted", "Adjusted p", "For any effect, adjusted over all rows", "g", "p"),
 ]
 _STATES = Column("n_states", "States", "How many different responses the cells show", "d", "states")
+_CAUTION = Column("caution", "Caution", "Reasons for doubt, which the verdict explains")
 
 
 class AnswerTable(Table):
@@ -39,7 +41,8 @@ class AnswerTable(Table):
         has_types = frame["group"].nunique() > 1
         name = Column("name", "Cell type" if has_types else "Case level", "What is compared")
         self._positions = {at: position for position, at in enumerate(rows)}
-        self.show(frame, [name, *_FIGURES, *[_STATES] * bool(frame["states"].str.len().any())])
+        more = [_STATES] * any(frame["states"]) + [_CAUTION] * any(frame["caution"])
+        self.show(frame.drop(columns="cautions"), [name, *_FIGURES, *more])
         self._mark_comparison()
 
     def _mark_comparison(self, _change: object = None) -> None:
@@ -58,17 +61,19 @@ def affected_share(row: dict[Any, Any]) -> str:
         return "not fitted"
     if not row["n_affected"]:
         return "none called"
-    return percent(row["fraction"]) + ("" if row["is_shown"] else " forced")
+    if is_forced(row):
+        return f"{percent(row['n_affected'] / row['n_case'])} forced"
+    return percent(row["fraction"])
 
 
 def _in_words(row: dict[Any, Any]) -> dict[str, str]:
     is_found = row["n_affected"] and row["is_shown"]
-    # Where nothing is called, the upper end says how much could have been missed.
-    has_interval = pd.notna(row["fraction_high"]) and (is_found or not row["n_affected"])
+    has_interval, tags = is_found and pd.notna(row["fraction_high"]), caution_tags(row["cautions"])
     return {
         "share": affected_share(row),
         "interval": interval(row) if has_interval else "–",
         "p": "–" if pd.isna(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
         "states": str(row["n_states"]) if row.get("n_states", 0) > 1 else "",
-        "tone": "good" if is_found else "warning" if row["n_affected"] else "",
+        "caution": ", ".join(tags),
+        "tone": "good" if is_found and not tags else "warning" if row["n_affected"] else "",
     }

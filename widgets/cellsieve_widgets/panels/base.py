@@ -12,7 +12,7 @@ import ipywidgets as widgets
 import cellsieve as cs
 from cellsieve.compute import Executor, notify
 from cellsieve.errors import InputError, not_found
-from cellsieve.results import HiddenResult
+from cellsieve.results import HiddenResult, replacement_note
 from cellsieve.store import Cells, Data, KeyTaken, keeping_results, open_cells
 
 from ..calls import with_masks
@@ -20,7 +20,7 @@ from ..catalog import Catalog, KnownGenes
 from ..forms.fields import Entry
 from ..forms.form import Form
 from ..jobs import JobBar
-from ..style import group, lean, stylesheet, text
+from ..style import group, lean, notice, stylesheet, text
 from ..views import ViewState
 from ..wording import LABELS
 from . import shared_fields
@@ -188,3 +188,5 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
             self.run_button.disabled, self.run_button.tooltip = False, ""
             fate = "Replaces that result" if replaces else "Adds a result"
             self.reason.value = text(f"{fate}. {self._about_saving()}", "cs-help")
+            if replaces and (note := replacement_note(self.catalog.cells, self.name.read())):
+                self.reason.value += notice(note, "warning")

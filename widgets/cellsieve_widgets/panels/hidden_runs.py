@@ -8,10 +8,10 @@ import pandas as pd
 
 from cellsieve.errors import count
 from cellsieve.plot.prepare import is_shown
-from cellsieve.results import HiddenResult
+from cellsieve.results import HiddenResult, caution_lines, caution_tags, stale_note
 
 from ..catalog import Catalog
-from ..style import lean, notice, text
+from ..style import Kind, lean, notice, text
 from ..views import ViewState
 from ..wording import in_form_words
 from .answer import AnswerTable, Rows, affected_share, names_of
@@ -37,16 +37,18 @@ class HiddenRuns(Runs):
 
     def _comparisons(self, key: str) -> Rows:
         """Return the summary's rows by group and level, the clearest effect first."""
-        summary = self._result(key).summary
-        summary = summary.assign(is_shown=is_shown(summary))
+        result = self._result(key)
+        summary = result.summary.assign(is_shown=is_shown(result.summary))
         summary = summary.sort_values(
             ["is_shown", "p_value"], ascending=[False, True], kind="stable"
         )
-        return {(row["group"], row["level"]): row for row in summary.to_dict("records")}
+        rows = {(row["group"], row["level"]): row for row in summary.to_dict("records")}
+        return {at: row | {"cautions": result.cautions[at]} for at, row in rows.items()}
 
     def _show_findings(self, key: str) -> None:
         rows = self._comparisons(key)
-        self.outcome.value = _headline(rows)
+        stale = stale_note(self._result(key))
+        self.outcome.value = _headline(rows, in_form_words(stale))
         self.table.list_comparisons(rows)
         adjusted = _named_in(rows, "adjusted_for")
         self.footnote.value = text(f"Allowed for: {adjusted}.", "cs-help") * bool(adjusted)
@@ -76,31 +78,25 @@ class HiddenRuns(Runs):
         ]
 
 
-def _headline(rows: Rows) -> str:
+def _headline(rows: Rows, stale: str) -> str:
     first = next(iter(rows.values()))
-    labeled = [row["is_shown"] for row in rows.values() if row["n_affected"]]
-    n_found, n_forced = sum(labeled), len(labeled) - sum(labeled)
+    labeled = [row for row in rows.values() if row["n_affected"]]
+    found = [row for row in labeled if row["is_shown"]]
+    is_plain = found and not stale and not any(caution_tags(row["cautions"]) for row in found)
+    kind: Kind = "good" if is_plain else "warning" if labeled else "info"
+    lead, size = notice(stale, "warning") * bool(stale), count(len(rows), "comparison")
     if len(rows) == 1:
-        verdict = in_form_words(first["verdict"])
-        return notice(verdict, "good" if n_found else "warning" if labeled else "info")
-    size = count(len(rows), "comparison")
-    if n_found:
-        headline = notice(f"Affected cells found in {n_found} of {size}.", "good")
+        return lead + notice(in_form_words(first["verdict"]), kind)
+    if found:
+        headline = notice(f"Affected cells found in {len(found)} of {size}.", kind)
     elif any(pd.notna(row["p_value"]) for row in rows.values()):
         finding = "No effect was shown" if labeled else "No cell is called affected"
         headline = notice(f"{finding} in {size}.")
     else:
         fitted = next((row for row in rows.values() if row["n_pcs"]), first)
         headline = notice(in_form_words(fitted["verdict"]), "warning")
-    if n_forced:
-        headline += notice(
-            f"Labels are forced in {count(n_forced, 'comparison')} where the test shows no "
-            "effect, and may be noise.",
-            "warning",
-        )
-    if confounded := _named_in(rows, "confounded_with"):
-        headline += notice(f"The condition goes with: {confounded}.", "warning")
-    return headline
+    lines = caution_lines({name: rows[at]["cautions"] for at, name in names_of(rows).items()})
+    return lead + headline + "".join(notice(line, "warning") for line in lines)
 
 
 def _threshold(row: dict[Any, Any] | None) -> str:

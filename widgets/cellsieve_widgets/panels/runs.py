@@ -10,7 +10,8 @@ import ipywidgets as widgets
 import traitlets
 
 import cellsieve as cs
-from cellsieve.reporting import Cohort, Script, Variable, add_rerun, arguments_of
+from cellsieve.reporting import Cohort, Script, Variable, add_makers, add_rerun, arguments_of
+from cellsieve.results import Result
 from cellsieve.store import MemoryCells
 
 from ..calls import variable_holding
@@ -110,6 +111,9 @@ class Runs(widgets.VBox):  # type: ignore[misc]
     def look_closer(self) -> None:
         """Start any work that the runs on show need before they can be judged."""
 
+    def _result(self, key: str) -> Result:
+        raise NotImplementedError
+
     def _show_findings(self, key: str) -> None:
         raise NotImplementedError
 
@@ -184,6 +188,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         else:
             script = Script(Variable("adata"))
             script.comment("adata is the data on show.")
+        add_makers(script, self._result(key))
         add_rerun(script, self.catalog.results[key].record, arguments, **self._executor_keyword())
         self._continue_script(script, key)
         return script

@@ -9,7 +9,7 @@ import pandas as pd
 import cellsieve as cs
 from cellsieve.metrics import Evaluation
 from cellsieve.reporting import Script
-from cellsieve.results import kernel_names
+from cellsieve.results import SiftResult, kernel_names
 
 from ..catalog import MAX_CELLS_UNASKED, Catalog
 from ..forms.fields import Choice
@@ -65,6 +65,9 @@ class SiftRuns(Runs):
                 }
 
             self.jobs.run(evaluate, self._take, title="Checking the filter")
+
+    def _result(self, key: str) -> SiftResult:
+        return SiftResult(self.catalog.cells, key, self.catalog.results[key].record)
 
     def _check_once_seen(self, _change: object) -> None:
         if self._sensor.shown and self.state.cells.n_obs <= MAX_CELLS_UNASKED:
