@@ -118,6 +118,8 @@ def markers(
     cells, matrix = labeled.cells, labeled.matrix(layer, normalize)
     layer = matrix.layer
     mask = embedded_genes(cells, mask_var, layer=layer)
+    if (lacking := labeled.unmeasured(matrix)).any():
+        mask = ~lacking if mask is None else mask & ~lacking
     genes = slice(None) if mask is None else mask
     names = gene_columns(cells.genes(layer), genes)
     key_added = MarkersResult.default_key(key) if key_added is None else key_added

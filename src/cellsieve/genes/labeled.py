@@ -4,11 +4,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..compute import notify
 from ..errors import InputError, count
-from ..matrix import Context, Depths, Expression, Normalize
+from ..matrix import (
+    Context,
+    Depths,
+    Expression,
+    Normalize,
+    depths_without,
+    is_binarized,
+    unbinarized,
+)
 from ..results import Change, HiddenResult, find_leakage
 from ..stats import hashed
 from ..store import Cells, Data, MatrixRef, open_cells
@@ -137,4 +146,14 @@ class Labeled:
         scale = EffectScale.of(cells, values, matrix)
         if scale.log_base is None or not depths.has_counts:
             return values, scale, None
-        return values, scale, CellDepths(depths, hashed(cells.obs_names)[rows])
+        draws, result = hashed(cells.obs_names), self.result
+        if result.record.get("unbinarized") and is_binarized(values, depths):
+            values, depths = unbinarized(values, depths, result.design.codes("group"), draws, ctx)
+        if (lacking := self.unmeasured(matrix)).any():
+            depths = depths_without(values, lacking, depths, ctx)
+        return values, scale, CellDepths(depths, draws[rows])
+
+    def unmeasured(self, matrix: MatrixRef) -> NDArray[np.bool_]:
+        """Mark the genes that the run left out, because some samples have not measured them."""
+        names = pd.Index(matrix.genes or self.cells.genes(matrix.layer).names)
+        return np.asarray(names.isin(self.result.unmeasured_genes))

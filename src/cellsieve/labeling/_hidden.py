@@ -28,7 +28,7 @@ from ..store import (
 )
 from .calling import Calls
 from .choices import CHOICES
-from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
+from .confirming import after_a_filter, after_a_merge, at_unequal_depths, differ_in_depth
 from .confounding import Covariates
 from .control_scores import ControlScores, controls_serve_several_levels
 from .fitting import Inputs
@@ -221,8 +221,12 @@ def hidden(
         study.require_a_fit(comparisons, list(map(fits.skip_reason, comparisons)))
         is_thinned = use_rep is None and inputs.depths is not None and inputs.depths.has_counts
         by_depth = None if is_thinned else at_unequal_depths(cells, design, eligibility.mask)
-        if doubt := after_a_filter(cells, embedded, design, eligibility.mask) or by_depth:
-            study.confirm(fits, doubt, run, genes, params)
+        doubt = after_a_filter(cells, embedded, design, eligibility.mask) or by_depth
+        if not (doubt or is_thinned):
+            doubt = after_a_merge(cells, design, eligibility.mask, run.context)
+        unmeasured = inputs.unmeasured
+        if doubt:
+            unmeasured = study.confirm(fits, doubt, run, genes, params) or unmeasured
         confounded = study.confounders(comparisons, fits, in_design)
         if inputs.is_unbinarized or (
             not is_thinned and (by_depth or _differ_in_genes(design, inputs))
@@ -234,7 +238,8 @@ def hidden(
             totals[inputs.rows] = inputs.depths.total
         calls = Calls(fits, design, params, totals)
         resembled = resembled_types(comparisons, calls.affected, inputs, run.context)
-        tables = calls.tables(comparisons, confounded, resembled, cells)
+        noted = study.cautions(comparisons, unmeasured)
+        tables = calls.tables(comparisons, confounded, resembled, cells, noted)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )
@@ -242,7 +247,8 @@ def hidden(
         details: dict[str, Any] = tables | {
             "left_out": eligibility.table(),
             "normalized": inputs.normalized,
-            "unmeasured_genes": np.array(inputs.unmeasured, dtype=object),
+            "unmeasured_genes": np.array(unmeasured, dtype=object),
+            "unbinarized": inputs.is_unbinarized,
             **study.record(),
             "fingerprint": Fingerprint.take(cells, read, inputs.rows).record(),
         }

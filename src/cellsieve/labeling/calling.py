@@ -88,6 +88,7 @@ class Calls:
         confounded: Mapping[Key, Mapping[str, bool]],
         resembled: Mapping[Key, str],
         cells: Cells,
+        noted: Mapping[Key, list[Caution]],
     ) -> dict[str, pd.DataFrame]:
         """Build `summary`, `samples`, `states`, `adjustments`, `cautions` and `scan`."""
         design, above = self._design, ControlsAbove(self._design)
@@ -125,6 +126,7 @@ class Calls:
                     else doubt
                     for doubt in confounding(columns)
                 ] + self._cautions(each, row, resembled.get(key))
+                cautions[key] += noted[key]
                 row["verdict"] = verdicts.verdict(
                     row, test, cautions_of(row, cautions[key]), len(self._adjusted), key in shared
                 )

@@ -14,7 +14,17 @@ _TWIN = "_ontology_term_id"
 # As `name_words` gives them: "re" is the "res" of a clustering's resolution.
 _COMPUTED = {
     *("cluster", "clustering", "leiden", "louvain", "snn", "re", "resolution", "annotation"),
-    *("celltype", "score", "signature", "module", "pred", "predicted", "prediction"),
+    *(
+        "kmean",
+        "phenograph",
+        "celltype",
+        "score",
+        "signature",
+        "module",
+        "pred",
+        "predicted",
+        "prediction",
+    ),
 }
 _SUFFIXES = {"id", "name", "label", "number", "no", "num", "code", "uuid"}
 # A "suspension_type" is a suspension, though a "patient_group" is no patient.

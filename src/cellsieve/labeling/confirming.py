@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..matrix import Depths, ValueRange
+from ..matrix import Context, Depths, MemorySource, ValueRange
 from ..results import Design, find_leakage
 from ..store import Cells, MatrixRef
 from .comparisons import Rows
+from .panels import unmeasured_genes
 
 _N_CELLS = 2000
 # Arms differ in depth from this ratio on, if that is also three standard errors.
@@ -52,6 +53,23 @@ def at_unequal_depths(cells: Cells, design: Design, used: Any) -> Confirmation |
     if not differ_in_depth(design, rows, depths.total):
         return None
     return Confirmation("The arms differ in depth", matrix, f"{matrix} at equal depths")
+
+
+def after_a_merge(cells: Cells, design: Design, used: Any, ctx: Context) -> Confirmation | None:
+    """For values whose genes cannot be left out: look for counts in which some samples lack some."""
+    if (found := find_counts(cells, used)) is None:
+        return None
+    matrix, rows, depths = found
+    values = MemorySource(matrix.stored(cells).take(rows))
+    # Among few cells of each of many samples, only what a whole level lacks can show.
+    for samples in design.sample, design.codes("level"):
+        group = design.codes("group")[rows]
+        if (
+            samples is not None
+            and unmeasured_genes(values, depths.n_genes, samples[rows], group, ctx).any()
+        ):
+            return Confirmation("Some samples lack genes", matrix, f"the other genes of {matrix}")
+    return None
 
 
 def find_counts(cells: Cells, used: Any) -> tuple[MatrixRef, Rows, Depths] | None:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from ..errors import InputError
-from ..results import Design, as_list, covariate_kinds, read_covariates
+from ..results import Caution, Design, as_list, covariate_kinds, read_covariates
 from ..stats import LinearModel, dense_codes, ranks_within
 from ..store import Cells
 from .columns import is_computed, is_of_samples, is_recorded, users_columns
@@ -63,11 +63,10 @@ def estimable_covariates(design: Design, *, insist: bool) -> Design:
     Those that follow the condition most come first. Unless the user `insist`s, one that hardly
     does may not cost more than half the degrees of freedom.
     """
-    unknown = gaps(design)
     names = [
         name
         for name, column in design.covariates.items()
-        if name not in unknown
+        if not _is_of_one_arm(design, name)
         and column.nunique(dropna=False) > 1
         and (column.dtype != "category" or column.nunique() <= _MAX_LEVELS)
     ]
@@ -86,14 +85,26 @@ def estimable_covariates(design: Design, *, insist: bool) -> Design:
     return design.allowing_for(name for name in names if name in taken or name in of_cells)
 
 
-def gaps(design: Design) -> dict[str, str]:
-    """Name the covariates that only one arm has values of, each with the arm that has none."""
+def gaps(design: Design) -> list[Caution]:
+    """Name the covariates that most replicates of an arm have no value of."""
     found = {}
     for name, column in design.covariates.items():
-        known = design.is_case[column.notna().to_numpy()]
-        if len(known) and known.all() == known.any():
-            found[name] = "control" if known.all() else "case"
-    return found
+        if not (known := column.notna().to_numpy()).any() or known.all():
+            continue
+        for arm, cells in ("cases", design.is_case), ("controls", ~design.is_case):
+            units = design.replicates[cells]
+            if (share := len(np.unique(units[known[cells]])) / len(np.unique(units))) < 0.5:
+                found[str(name)] = f"most {arm}" if share else f"the {arm}"
+    is_alike = len(set(found.values())) == 1
+    return [
+        Caution("gap", name, who if is_alike else "most of an arm") for name, who in found.items()
+    ]
+
+
+def _is_of_one_arm(design: Design, name: Any) -> bool:
+    """Whether only one arm has values, which then say nothing of how the arms differ."""
+    known = design.is_case[design.covariates[name].notna().to_numpy()]
+    return bool(known.all() or not known.any())
 
 
 def suspects(cells: Cells, design: Design, used: Any, in_design: Sequence[Any]) -> pd.DataFrame:
@@ -119,6 +130,8 @@ def confounders(design: Design) -> dict[str, bool]:
     """Name the covariates that follow the condition, and say if they cannot be told from it."""
     found = {}
     for name in design.covariates:
+        if _is_of_one_arm(design, name):
+            continue
         model = _model(design, [name])
         # With a label for each sample, any column would explain everything.
         if not (model.rank and model.dof):

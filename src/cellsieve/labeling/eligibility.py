@@ -1,6 +1,7 @@
 """Which cells take part, and why the others do not."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, count, listing
 from ..results import as_list, find_levels
+from ..stats import Mask
 from .params import HiddenParams
 
 MIN_GENES = 20
 # Of vireo, HTODemux, hashsolo, MULTI-seq, Cell Ranger, GMM-Demux, demuxlet and BD Rhapsody.
 _LEFTOVER = re.compile(
     r"(un(assigned|determined|known|mapped|clear)|(doub|multip)let|negative|ambiguous|blank|msm)s?"
-    r"|(dbl|amb)(-.+-.+)?",
+    r"|(dbl|amb)(-.+-.+)?|(.*[^a-z])?(unassigned|doublet|multiplet)s?([^a-z].*)?",
     re.IGNORECASE,
 )
 
@@ -78,7 +80,8 @@ def annotated_cells(
 
     for name, option in ("sample", "sample_key"), ("pair", "pair_key"):
         if params[option] not in (None, condition):
-            _leave_out_leftovers(eligibility, design[name], design["is_control"], params[option])
+            cells = _without_a_donor(design[name], design["is_control"], eligibility.mask)
+            eligibility.leave_out(cells, f"no single donor in obs[{params[option]!r}]")
 
     where = f"obs[{condition!r}]"
     levels = design["level"].cat.categories
@@ -100,23 +103,23 @@ def annotated_cells(
     return eligibility
 
 
-def is_leftover(name: str) -> bool:
-    """Say whether a demultiplexer gives this name to droplets that it finds no one donor for."""
-    return _LEFTOVER.fullmatch(name) is not None
+def leftovers(names: Iterable[str]) -> list[str]:
+    """Pick the names that a demultiplexer gives to droplets which it finds no one donor for."""
+    known = set(names)
+    found = {name for name in known if _LEFTOVER.fullmatch(name)}
+    # A doublet may be named for its two donors. But by itself, "1_2" could be a second visit.
+    joints = "[/,+_]" if found else "[/,+]"
+    for name in known:
+        parts = ({name[: at.start()], name[at.end() :]} for at in re.finditer(joints, name))
+        if any(each <= known for each in parts):
+            found.add(name)
+    return sorted(found)
 
 
-def _leave_out_leftovers(
-    eligibility: Eligibility, donor: pd.Series, is_control: pd.Series, key: str
-) -> None:
-    names = donor.cat.categories
-    for name in names:
-        # souporcell writes a doublet of its donors 0 and 1 as "0/1".
-        is_mixed = re.fullmatch(r"\d+/\d+", name) and set(name.split("/")) <= set(names)
-        if is_leftover(name) or is_mixed:
-            cells = (donor == name).to_numpy()
-            # A sample that is a whole arm, such as "negative", is meant as one.
-            if is_control[eligibility.mask & ~cells].nunique() == 2:
-                eligibility.leave_out(cells, f"no single donor in obs[{key!r}]")
+def _without_a_donor(donor: pd.Series, is_control: pd.Series, used: Mask) -> Mask:
+    """Mark the leftovers' cells. A sample that is a whole arm, as "negative" may be, is none."""
+    is_left = donor.isin(leftovers(donor.cat.categories)).to_numpy()
+    return np.asarray(is_left & is_control.isin(is_control[used & ~is_left].unique()))
 
 
 def known_case_levels(design: pd.DataFrame, known_case: Any, method: HiddenParams) -> list[str]:

@@ -1,22 +1,19 @@
 """Check the matrices that a run needs, and lay them out for the fits."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import notify
-from ..errors import InputError, count, listing
+from ..errors import InputError
 from ..matrix import (
-    Context,
-    Depths,
     Expression,
     Regrouped,
-    Unbinarized,
     cache_in_order,
     copy_bytes,
+    depths_without,
     empty_droplets,
-    survey_values,
+    is_binarized,
+    unbinarized,
 )
 from ..results import Design
 from ..store import Cells, MatrixRef, Run
@@ -24,7 +21,7 @@ from .ambient import ambient_profiles
 from .confirming import differ_in_depth
 from .eligibility import Eligibility
 from .fitting import Inputs
-from .panels import depths_without, unmeasured_genes
+from .panels import left_out_genes, unmeasured_genes
 from .params import HiddenParams
 
 # In a panel of fewer genes or antibodies, real cells can have as few counts as a droplet.
@@ -70,13 +67,20 @@ def load_inputs(
                 "reduce='nmf' needs values that are not negative, and these are scaled or "
                 "filtered. Pass reduce='pca', or a layer of counts."
             )
-        if params.is_calibrated and params.use_rep is None and not values.signed:
+        if params.use_rep is None and not values.signed:
             group = design.codes("group")[rows]
             lacking = unmeasured_genes(values, depths.n_genes, sample[rows], group, ctx)
-            if _is_binarized(values, depths) and differ_in_depth(design, rows, depths.n_genes):
-                (values, depths), is_unbinarized = _unbinarized(values, depths, design, ctx), True
+            if (
+                params.is_calibrated
+                and is_binarized(values, depths)
+                and differ_in_depth(design, rows, depths.n_genes)
+            ):
+                values, depths = unbinarized(
+                    values, depths, design.codes("group"), design.draws, ctx
+                )
+                is_unbinarized = True
             if lacking.any():
-                unmeasured = tuple(cells.genes(matrix.layer).symbols[lacking])
+                unmeasured = tuple(cells.genes(matrix.layer).names[lacking])
                 depths = depths_without(values, lacking, depths, ctx)
                 genes = _without(genes, lacking, unmeasured)
         expression, normalized = regrouped(values.select(columns=genes)), values.normalize
@@ -99,31 +103,16 @@ def load_inputs(
     )
 
 
-def _is_binarized(values: Expression, depths: Depths) -> bool:
-    return values.normalize and values.genes is None and (depths.total == depths.n_genes).all()
-
-
-def _unbinarized(
-    values: Expression, depths: Depths, design: Design, ctx: Context
-) -> tuple[Expression, Depths]:
-    counts = Unbinarized.of(values, depths.n_genes, design.codes("group"), design.draws, ctx)
-    values = replace(values, stored=counts)
-    survey = survey_values(replace(values, normalize=False), ctx, True, with_depths=True)
-    assert survey.depths is not None
-    return values, survey.depths
-
-
 def _without(
     genes: NDArray[np.bool_] | None, lacking: NDArray[np.bool_], names: tuple[str, ...]
 ) -> NDArray[np.bool_]:
     """Leave out the genes that some samples lack, and say so."""
-    cause = f"no cell of some samples has them, as after a merge of panels: {listing(names, 12)}."
     if not (kept := ~lacking if genes is None else genes & ~lacking).any():
         raise InputError(
-            f"No gene is left to work on, since {cause} Choose other genes with mask_var, or "
-            "samples of one panel with mask_obs."
+            f"No gene is left to work on. {left_out_genes(names)} Choose other genes with "
+            "mask_var, or samples of one panel with mask_obs."
         )
-    notify(f"Left out {count(len(names), 'gene')}, since {cause}")
+    notify(left_out_genes(names))
     return kept
 
 

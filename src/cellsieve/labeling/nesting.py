@@ -12,14 +12,14 @@ from ..results import Design, as_levels, covariate_kinds, name_words
 from ..stats import Codes, Mask, combine_codes, dense_codes
 from ..store import Cells
 from .columns import is_computed, is_named_for
-from .eligibility import is_leftover
+from .eligibility import leftovers
 
 _DONORS = {"donor", "patient", "subject", "individual", "participant", "mouse", "animal"}
 _POOLS = {"pool", "batch", "lane", "run", "site", "litter", "cage"}
 # Kinds of a disease divide its arm as pools do, and only their name tells them apart.
 _DIAGNOSES = {
     *("condition", "disease", "diagnosi", "severity", "stage", "grade", "subtype"),
-    *("response", "outcome", "treatment", "genotype", "statu"),
+    *("response", "outcome", "treatment", "genotype", "statu", "dose", "time", "timepoint"),
 }
 _CHANCE = 0.05
 
@@ -31,13 +31,9 @@ class Nesting:
     key: str
     table: pd.DataFrame
 
-    def in_words(self, sample_key: str) -> str:
+    def in_words(self) -> str:
         n_replicates = count(self.table["replicate"].nunique(), "value")
-        return (
-            f"The samples of obs[{sample_key!r}] are nested in obs[{self.key!r}], so its "
-            f"{n_replicates} are the replicates. If the samples are independent, pass "
-            f"pair_key={sample_key!r} (--pair-key)."
-        )
+        return f"The samples are nested in {self.key!r}, whose {n_replicates} are the replicates."
 
 
 def find_nesting(cells: Cells, design: Design, used: Mask, names: Iterable[str]) -> Nesting | None:
@@ -49,8 +45,12 @@ def find_nesting(cells: Cells, design: Design, used: Mask, names: Iterable[str])
     arm = np.where(own.is_case, design.codes("level")[used], -1)[first]
     columns = {}
     for name in names:
-        labels = None if is_computed(name) else _of_samples(cells.obs(name)[used], sample)
-        if labels is not None:
+        if (
+            is_computed(name)
+            or (labels := _of_samples(values := cells.obs(name)[used], sample)) is None
+        ):
+            continue
+        if _is_unit(name) or name.lower().endswith("id") or not _is_scale(values, own.is_case):
             columns[name] = labels
     table = design.table.iloc[np.flatnonzero(used)[first]].astype(object).reset_index(drop=True)
     unit, replicate, key = combine_codes(own.replicates[first], arm), table["pair"], None
@@ -75,11 +75,19 @@ def _of_samples(values: pd.Series, sample: Codes) -> Any:
     if values.dtype.kind == "f" and (values.dropna() % 1).any():
         return None
     levels = as_levels(values)
-    levels = levels.remove_categories([*filter(is_leftover, levels.categories)])
+    levels = levels.remove_categories(leftovers(levels.categories))
     known, codes = levels.codes >= 0, np.full(sample.max() + 1, -1)
     codes[sample[known]] = levels.codes[known]
     is_constant = (codes[sample[known]] == levels.codes[known]).all()
     return pd.Categorical.from_codes(codes, levels.categories) if is_constant else None
+
+
+def _is_scale(values: pd.Series, is_case: Mask) -> bool:
+    """Whether a cut in these numbers parts the arms, as one in a clinical scale defines cases."""
+    if values.dtype.kind not in "iuf":
+        return False
+    arms = values.astype(np.float64).groupby(is_case)
+    return bool(arms.max().min() < arms.min().max())
 
 
 def _gathers(name: str, label: Codes, unit: Codes, arm: Codes) -> bool:

@@ -4,24 +4,16 @@ Such genes come as a set that no cell of the same samples has. Genes that a resp
 differ in two ways: others are then nearly absent too, or they all lie in the same few cells.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..matrix import (
-    Context,
-    Depths,
-    Expression,
-    MemorySource,
-    Source,
-    detections,
-    map_rows,
-    stack_rows,
-)
-from ..stats import Codes, Floats, Mask, dense_codes, group_means
+from ..errors import count, listing
+from ..matrix import Context, Source, detections, stack_rows
+from ..stats import Codes, Mask, dense_codes, group_means
 
 _MIN_GENES, _MIN_CELLS, _MAX_SAMPLES, _N_READ = 5, 20, 500, 1000
 # A gene is missed from this many expected cells on, or from the fewer where its set is known.
@@ -65,6 +57,14 @@ def unmeasured_genes(
     return found
 
 
+def left_out_genes(names: Sequence[str]) -> str:
+    """Name the unmeasured genes."""
+    return (
+        f"Left out {count(len(names), 'gene')} that no cell of some samples has, as after a merge "
+        f"of panels: {listing(names, 6)}."
+    )
+
+
 def _mark_a_state(values: Source, genes: Mask, rows: NDArray[np.intp], group: Codes) -> bool:
     rows = rows[:: -(-len(rows) // _N_READ)]
     parts = np.array_split(rows, -(-len(rows) // 200))
@@ -72,25 +72,3 @@ def _mark_a_state(values: Source, genes: Mask, rows: NDArray[np.intp], group: Co
     has, group = sparse.csr_array(read != 0, dtype=np.float64), dense_codes(group[rows])
     by_chance = 1 - np.prod(1 - group_means(has, group), axis=1)
     return bool(np.count_nonzero(has.sum(axis=1)) < _TOGETHER * by_chance[group].sum())
-
-
-def depths_without(values: Expression, genes: Mask, depths: Depths, ctx: Context) -> Depths:
-    """Let only the other genes set each cell's size, or all of them would seem to have fallen."""
-    if not depths.has_counts:
-        return depths
-    known = depths.filled()
-    scale = MemorySource(np.column_stack([known.log_base, known.unit]))
-    lost = map_rows(
-        values.select(columns=genes),
-        _counts,
-        replace(ctx, device="cpu"),
-        scale,
-        width=1,
-        label="Reading cells",
-    )
-    return replace(depths, shared=(1 - lost[:, 0] / known.total).clip(1e-3, 1))
-
-
-def _counts(logs: Any, scale: Any) -> tuple[Floats]:
-    counts = sparse.csr_array(sparse.csr_array(logs) * scale[:, :1]).expm1()
-    return (counts.sum(axis=1)[:, None] / scale[:, 1:],)

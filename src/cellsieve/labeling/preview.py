@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import count, listing
-from ..results import DESIGN_OPTIONS, Comparison, Design
+from ..results import DESIGN_OPTIONS, Comparison, Design, caution_sentences
 from ..stats import LinearModel
 from ..store import Cells
 from .association import untestable, weakness
@@ -57,9 +57,9 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
             continue
         taken = list(estimable_covariates(own, insist=params.named_covariates).covariates)
         adjusted |= dict.fromkeys(taken)
-        confounded |= confounders(replace(design, covariates=columns).subset(rows))
-        confounded |= dict.fromkeys(gaps(own), True)
-        limits.append(weakness(model))
+        others = columns.drop(columns=taken, errors="ignore")
+        confounded |= confounders(replace(design, covariates=others).subset(rows))
+        limits += [*caution_sentences(gaps(own)).values(), weakness(model)]
     notes = [
         *study.notes(arguments),
         f"The run will allow for {listing(adjusted)}." * bool(adjusted),

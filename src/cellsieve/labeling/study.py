@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, count
-from ..results import DESIGN_OPTIONS, Comparison, Design, read_covariates
+from ..results import DESIGN_OPTIONS, Caution, Comparison, Design, read_covariates
 from ..stats import hashed
 from ..store import Cells, MatrixRef, Run, cell_mask
 from .collecting import FitCollector, Key
@@ -21,6 +21,7 @@ from .eligibility import Eligibility, annotated_cells, known_case_levels
 from .fitting import Inputs, run_fits
 from .loading import load_inputs
 from .nesting import Nesting, find_nesting
+from .panels import left_out_genes
 from .params import HiddenParams
 
 # Among more cells no draw matters, and their names would take much memory.
@@ -68,12 +69,28 @@ class Study:
         return cls(cells, design, eligibility, known, nesting)
 
     def notes(self, arguments: dict[str, Any]) -> list[str]:
-        """Say where the design is not what its arguments would suggest."""
-        notes = [self.nesting.in_words(arguments["sample_key"])] if self.nesting else []
-        return notes + [
-            f"No {arm} has a value in obs[{name!r}], so it cannot be allowed for."
-            for name, arm in gaps(self.design.subset(self.eligibility.mask)).items()
+        """Say so if the replicates are not the samples, and how to make them so."""
+        if self.nesting is None:
+            return []
+        way_out = f"pass pair_key={arguments['sample_key']!r} (--pair-key)"
+        return [f"{self.nesting.in_words()} If the samples are independent, {way_out}."]
+
+    def cautions(
+        self, comparisons: list[Comparison], unmeasured: Sequence[str]
+    ) -> dict[Key, list[Caution]]:
+        """Give what each verdict should say of the replicates, the genes and the covariates."""
+        notes = [
+            self.nesting and self.nesting.in_words(),
+            unmeasured and left_out_genes(unmeasured),
         ]
+        shared = [Caution("note", detail=str(note)) for note in notes if note]
+        has_gaps = self.design.covariates.isna().any(axis=None)
+        return {
+            (each.group, each.level): (gaps(self.design.subset(each.rows)) if has_gaps else [])
+            + shared
+            for each in comparisons
+            if not each.skip_reason
+        }
 
     def record(self) -> dict[str, Any]:
         """Give what readers need, beside the arguments, to have the same replicates."""
@@ -109,9 +126,9 @@ class Study:
 
     def confirm(
         self, fits: FitCollector, doubt: Confirmation, run: Run, genes: Any, params: HiddenParams
-    ) -> None:
-        """Test the other matrix too, and let the larger p count."""
-        other = FitCollector(len(self.design))
+    ) -> tuple[str, ...]:
+        """Test the other matrix too, and let the larger p count. Name its unmeasured genes."""
+        other, unmeasured = FitCollector(len(self.design)), tuple[str, ...]()
         if (source := doubt.matrix) is not None:
             plain = HiddenParams(
                 source.obsm,
@@ -122,8 +139,10 @@ class Study:
             study = replace(self, eligibility=Eligibility(self.eligibility.mask))
             same_genes = genes is not None and len(genes) == len(self.cells.genes(source.layer))
             chosen = genes if same_genes and not (source.genes or source.obsm) else None
-            other = study.fits(study.load(run, source, chosen, plain), plain, run, "confirming")
+            inputs = study.load(run, source, chosen, plain)
+            other, unmeasured = study.fits(inputs, plain, run, "confirming"), inputs.unmeasured
         fits.confirm_with(other, doubt)
+        return unmeasured
 
     def confounders(
         self, comparisons: list[Comparison], fits: FitCollector, in_design: Sequence[Any]
@@ -135,7 +154,6 @@ class Study:
             if (test := fits.tests.get(key := (each.group, each.level))) is not None:
                 others = [name for name in columns if name not in test.adjusted_for]
                 found[key] = confounders(design.subset(each.rows).allowing_for(others))
-                found[key] |= dict.fromkeys(gaps(self.design.subset(each.rows)), True)
         return found
 
     def require_a_fit(self, comparisons: list[Comparison], skip_reasons: list[str]) -> None:

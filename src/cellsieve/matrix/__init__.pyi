@@ -12,8 +12,10 @@ from .depth import Depths as Depths
 from .depth import Thinned as Thinned
 from .depth import equalizing_shares as equalizing_shares
 from .depth import thin as thin
-from .detection import Unbinarized as Unbinarized
+from .detection import depths_without as depths_without
 from .detection import detections as detections
+from .detection import is_binarized as is_binarized
+from .detection import unbinarized as unbinarized
 from .droplets import empty_droplets as empty_droplets
 from .expression import COUNTS_PER_CELL as COUNTS_PER_CELL
 from .expression import Expression as Expression

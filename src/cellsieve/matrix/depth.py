@@ -58,7 +58,7 @@ class Depths:
 
     def thinned(self, keep: NDArray[Any]) -> "Depths":
         """Give the totals and units that cells have once they keep this share of their counts."""
-        unit: Any = self.unit / keep if self.is_normalized else np.ones(len(keep))
+        unit: Any = self.unit / (keep * self.shared) if self.is_normalized else np.ones(len(keep))
         return Depths(self.n_genes, self.total * keep, unit, self.log_base, self.shared)
 
     def filled(self) -> "Depths":

@@ -5,7 +5,7 @@ like a shallow one when its ones are thinned. Counts drawn from the same model d
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..compute import Block
+from .checking import survey_values
 from .context import Context
+from .depth import Depths
 from .expression import Expression
-from .sources import Matrix, Rows, Source
+from .passes import map_rows
+from .sources import Matrix, MemorySource, Rows, Source
 
 _GRID, _ROUNDS = 200, 40
 _MAX_SHARE, _MAX_MEAN = 0.995, 30
@@ -41,6 +44,47 @@ def _block_detections(values: Source, item: tuple[Block, list[Any]]) -> list[tup
         counts = sparse.csr_array((np.ones(len(own), np.float32), (own, np.arange(len(own))))) @ has
         found.append((at, counts.toarray() if sparse.issparse(counts) else counts))
     return found
+
+
+def depths_without(
+    values: Expression, genes: NDArray[np.bool_], depths: Depths, ctx: Context
+) -> Depths:
+    """Let only the other genes set each cell's size, or all of them would seem to have fallen."""
+    if not depths.has_counts:
+        return depths
+    known = depths.filled()
+    scale = MemorySource(np.column_stack([known.log_base, known.unit]))
+    lost = map_rows(
+        values.select(columns=genes),
+        _counts,
+        replace(ctx, device="cpu"),
+        scale,
+        width=1,
+        label="Reading cells",
+    )
+    return replace(depths, shared=(1 - lost[:, 0] / known.total).clip(1e-3, 1))
+
+
+def _counts(logs: Any, scale: Any) -> tuple[Any]:
+    counts = sparse.csr_array(sparse.csr_array(logs) * scale[:, :1]).expm1()
+    return (counts.sum(axis=1)[:, None] / scale[:, 1:],)
+
+
+def is_binarized(values: Expression, depths: Depths) -> bool:
+    """Say whether the counts are all 0 or 1."""
+    return bool(
+        values.normalize and values.genes is None and (depths.total == depths.n_genes).all()
+    )
+
+
+def unbinarized(
+    values: Expression, depths: Depths, group: Any, draws: Any, ctx: Context
+) -> tuple[Expression, Depths]:
+    """Give counts in place of ones, and their depths. `group` and `draws` are of all stored rows."""
+    values = replace(values, stored=Unbinarized.of(values, depths.n_genes, group, draws, ctx))
+    survey = survey_values(replace(values, normalize=False), ctx, True, with_depths=True)
+    assert survey.depths is not None
+    return values, survey.depths
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,10 @@ _KINDS = {
     ),
     "forced": ("forced", "The labels are forced, and may be noise."),
     "follows": ("confounded", "The arms also differ in {subject}, which may explain a difference."),
+    "gap": (
+        "not adjusted",
+        "There is no value of {subject} for {detail}, so it may still explain a difference.",
+    ),
     "ambient": ("ambient RNA", "Part of the difference is RNA of other cell types."),
     "other_type": (
         "another type",

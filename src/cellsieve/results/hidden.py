@@ -76,6 +76,11 @@ class HiddenResult(Result):
         """The criterion at each number of components."""
         return self._table("scan")
 
+    @property
+    def unmeasured_genes(self) -> list[str]:
+        """The `var_names` that were left out, because no cell of some samples has them."""
+        return list(map(str, self.record.get("unmeasured_genes", ())))
+
     @cached_property
     def scores(self) -> Floats:
         """NaN for a cell that was left out."""
@@ -118,9 +123,8 @@ class HiddenResult(Result):
         design = Design.of_table(table, has_samples=options["sample_key"] is not None)
         if "replicates" in self.record:
             design = design.nested_in(self._table("replicates"))
-        # Up to format version 2, an age in words was a label.
-        in_words = self.record["format_version"] > 2
-        covariates = read_covariates(self.holder.obs, self._covariates(), ages_in_words=in_words)
+        is_old = self.record["format_version"] < 3
+        covariates = read_covariates(self.holder.obs, self._covariates(), literally=is_old)
         return replace(design, covariates=covariates)
 
     def comparisons(self) -> Iterator[Comparison]:
