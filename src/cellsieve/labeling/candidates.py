@@ -1,9 +1,8 @@
 """Step 2: candidate states, found without the labels.
 
-They start as varimax factors of three sets of components: of all genes; of the variable genes,
-where a small study's states lie; and of the cells that the first set explains worst, among which a
-rare state is common. The axes on which samples differ most start a few more. Each is then replaced
-by the discriminant of its own upper tail, in steps like those of FastICA (Hyvärinen 1999).
+They start as varimax factors of two sets of components: of all genes, and of the variable genes,
+where a small study's states lie. The axes on which samples differ most start a few more. Each is
+then replaced by the discriminant of its own upper tail, in steps like FastICA's (Hyvärinen 1999).
 """
 
 from dataclasses import dataclass
@@ -13,16 +12,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..decomposition import varimax
-from ..matrix import times, transposed_times
 from . import priors
 from .discriminant import Components, principal_axes, soft_tail
 from .features import Features
 from .within import Narrow
-
-# Cells are called outliers among others of like depth, in this many groups.
-_DEPTH_GROUPS = 20
-# With fewer, their components are those of single cells.
-_MIN_OUTLIERS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +40,6 @@ class Candidates:
             scale = np.sqrt(features.variability) * features.scale
             count = min(priors.VARIABLE_COMPONENTS, n_components)
             starts.append(scale * _rotated(principal_axes(features.scatter_times, scale, count)[1]))
-        if len(components.variances) == n_components and priors.OUTLIERS * n_cells >= _MIN_OUTLIERS:
-            starts.append(features.scale * _rotated(_outlier_axes(components)))
         if features.units.model.dof > 0:
             starts.append(features.scale * _sample_axes(components))
         weights = np.hstack(starts)
@@ -75,22 +66,3 @@ def _sample_axes(components: Components) -> Narrow:
     levels = levels.astype(np.float32)
     found = principal_axes(lambda v: levels.T @ (levels @ v), features.scale, priors.SAMPLE_AXES)[1]
     return np.asarray(found - axes * (1 - variances[-1] / variances) @ (axes.T @ found))
-
-
-def _outlier_axes(components: Components) -> Narrow:
-    features, axes = components.features, components.axes
-    left = features.squared_lengths() - components.residuals**2 @ components.variances
-    by_depth = np.lexsort((features.design.draws, features.roots))
-    for cells in np.array_split(by_depth, _DEPTH_GROUPS):
-        left[cells] = (left[cells] - np.median(left[cells])) / (left[cells].std() + 1e-30)
-    y, terms, fitted = features.take(np.flatnonzero(left >= np.quantile(left, 1 - priors.OUTLIERS)))
-
-    def scatter_times(vectors: Narrow) -> Narrow:
-        """Their scatter of z, beyond the components."""
-        weights = features.scale * (vectors - axes @ (axes.T @ vectors))
-        scores = times(y, weights) - terms @ (fitted @ weights)
-        sums = features.scale * (transposed_times(y, scores) - fitted.T @ (terms.T @ scores))
-        return np.asarray(sums - axes @ (axes.T @ sums))
-
-    is_used = (features.scale > 0).astype(np.float32)
-    return principal_axes(scatter_times, is_used, priors.OUTLIER_COMPONENTS)[1]

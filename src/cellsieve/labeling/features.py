@@ -30,7 +30,6 @@ from ..matrix import (
     dense,
     held,
     map_rows,
-    stack_rows,
     sum_blocks,
     times,
     transposed_times,
@@ -119,7 +118,9 @@ class Features:
         is_used = (scatter > 1e-5 * squares) & (n_detected >= priors.MIN_DETECTED)
         self.variance = np.where(is_used, scatter, 0) / self.within.dof
         varies = self.variance[self.variance > 0]
-        floor = priors.VARIANCE_FLOOR * varies.mean() if len(varies) else np.inf
+        floor = priors.VARIANCE_FLOOR * varies.mean() if len(varies) else 1
+        # Noise blurs the components as √(genes / cells), so more cells let scarcer genes in.
+        floor *= min(1, np.sqrt(max(len(varies), 1) / len(self)))
         #: Genes × 1: z = e·scale.
         self.scale = ((self.variance > 0) / np.sqrt(self.variance + floor)).astype("f4")[:, None]
         #: Genes × 1: √v, or 1 for a constant gene.
@@ -180,26 +181,15 @@ class Features:
         sums = sum_blocks(self._for_products, _scatter_times, self._ctx, *shared, label=_LABEL)
         return sums[0].astype(np.float32)
 
-    def squared_lengths(self) -> Floats:
-        """Give each cell's Σ z²."""
-        weights, terms = self.scale[:, 0] ** 2, MemorySource(self.within.terms)
-        shared = weights, terms, self._coefficients
-        found = map_rows(self._y, _squared_lengths, self._ctx, *shared, width=1, label=_LABEL)
-        return found[:, 0].astype(np.float64)
-
-    def take(self, cells: Rows) -> tuple[Matrix, Matrix, Narrow]:
-        """Give y, T and B of some cells, whose e is y − T·B."""
-        blocks = self._y.blocks(self._ctx.executor)
-        parts = np.split(cells, np.searchsorted(cells, [block.start for block in blocks[1:]]))
-        y = stack_rows(list(self._ctx.executor.map(self._y.take, parts, label=_LABEL)))
-        return y, self.within.terms[cells], self._coefficients
-
     def pseudobulk(self, units: Units) -> Floats:
         """Give units × genes: the level m of each, in standard deviations of a cell."""
         members = sparse.csr_array(one_hot(units.of_cell)[:, -len(units) :] * self.roots[:, None])
         slopes = self._coefficients[self.within.n_samples :]
         explained = (members.T @ self.within.terms[:, self.within.n_samples :]) @ slopes
-        sums = self._moments(members.astype(np.float32))[0] - explained
+        if np.array_equal(units.of_cell, self.within.sample):
+            sums = self._sums[: len(units)] - explained
+        else:
+            sums = self._moments(members.astype(np.float32))[0] - explained
         return np.asarray(sums / (members.T @ self.roots)[:, None] / self.spread.T)
 
     def _moments(self, terms: sparse.csr_array) -> tuple[Floats, Floats]:
@@ -239,13 +229,6 @@ def _transposed_times(block: Matrix, contrasts: Any) -> tuple[Any]:
 
 def _scatter_times(block: Matrix, weights: Any, terms: Any, fitted: Any) -> tuple[Any]:
     return (transposed_times(block, times(block, weights) - terms @ fitted),)
-
-
-def _squared_lengths(block: Matrix, weights: Any, terms: Any, coefficients: Any) -> tuple[Any]:
-    at = np.unique(terms.indices)
-    terms, own = terms[:, at], coefficients[at]
-    crossed = 2 * times(block, (own * weights).T) - terms @ ((own * weights) @ own.T)
-    return ((block**2 @ weights - (terms * crossed).sum(axis=1))[:, None],)
 
 
 def _block_moments(y: Source, item: tuple[Block, sparse.csr_array]) -> tuple[Rows, Floats, Floats]:

@@ -11,7 +11,7 @@ MAX_CELLS = 250_000
 #: Past this many times the other arm, and past `MIN_CAPPED`, an arm's cells add nothing.
 MAX_IMBALANCE, MIN_CAPPED = 4, 3000
 #: At the median depth, counts are about linear below this and logarithmic above.
-PSEUDOCOUNT = 2.0
+PSEUDOCOUNT = 4.0
 #: A gene must be detected in this many cells.
 MIN_DETECTED = 3
 #: Added to each gene's variance, as a share of the genes' mean, so that scarce genes count less.
@@ -20,12 +20,10 @@ VARIANCE_FLOOR = 0.2
 VARIABLE_Z = 2.0
 
 # 2. Candidates.
-#: Components of all genes, for each doubling of the cells; of the variable genes; of the outliers.
-COMPONENTS_PER_DOUBLING, VARIABLE_COMPONENTS, OUTLIER_COMPONENTS = 3, 16, 8
+#: Components of all genes, for each doubling of the cells; and of the variable genes.
+COMPONENTS_PER_DOUBLING, VARIABLE_COMPONENTS = 3, 16
 #: Principal axes of the pseudobulk.
 SAMPLE_AXES = 3
-#: The share of cells that are taken as outliers.
-OUTLIERS = 0.02
 #: A candidate is refined on its top `TAIL_CELLS`·√n cells, about the fewest that can be learnt.
 TAIL_CELLS = 2.5
 #: Rounds of refining, without the labels and with them.
