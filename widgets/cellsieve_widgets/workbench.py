@@ -1,7 +1,6 @@
 """The forms docked beside their answer and the linked views."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -169,11 +168,20 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             tooltip="Show columns and results that were added elsewhere",
         )
         reread.on_click(self._reread)
-        # The page waits for its report, so that takes a stored map and computes none.
-        report = partial(cs.report, umap=False, executor=self.state.executor)
-        self.report = self._download("report.html", "Report", report)
+        self.report = self._download("report.html", "Report", self._report)
         self.cells_csv = self._download("cells.csv", "Table of cells", cs.export)
         return group([title, self.report, self.cells_csv, reread], "cs-header")
+
+    def _report(self, data: Data, path: Path) -> None:
+        """The page waits for its report, so that computes no map, nor the markers of an atlas."""
+        cs.report(
+            data,
+            path,
+            kept=self.sift.runs.kept.chosen,
+            markers=self.state.cells.n_obs <= MAX_CELLS_UNASKED,
+            umap=False,
+            executor=self.state.executor,
+        )
 
     def _download(self, name: str, label: str, write: Callable[[Data, Path], None]) -> Download:
         def content() -> bytes:

@@ -4,13 +4,9 @@ from typing import Any
 
 import click
 
-from .options import executor_options, rng_option
+from .options import executor_options, rng_option, split_names
 
 _GENES_SHOWN = 10
-
-
-def _names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    return [name.strip() for text in given for name in text.split(",") if name.strip()]
 
 
 @click.command()
@@ -20,7 +16,7 @@ def _names(_context: click.Context, _option: click.Parameter, given: tuple[str, 
     "--removed",
     multiple=True,
     metavar="NAMES",
-    callback=_names,
+    callback=split_names,
     help="What should be gone: obs columns, obsm keys, True/False var columns or genes, with "
     "commas between. Default: the signal of the filter's kernel.",
 )
@@ -28,7 +24,7 @@ def _names(_context: click.Context, _option: click.Parameter, given: tuple[str, 
     "--kept",
     multiple=True,
     metavar="NAMES",
-    callback=_names,
+    callback=split_names,
     help="What should have stayed, named in the same way. Default: the strongest other patterns.",
 )
 @click.option("--out", metavar="STORE", help="The store that sift wrote, if it was given --out.")

@@ -7,6 +7,7 @@ import click
 import pandas as pd
 
 from ..errors import count, listing
+from ..results import HiddenResult
 from ..store import Cells, GeneIndex, open_cells, unfinished_keys
 
 _MAX_LEVELS = 6
@@ -45,7 +46,7 @@ def _describe(cells: Cells) -> Iterator[str]:
     results = cells.results()
     yield "Results:" if results else "Results: none"
     for key, record in results.items():
-        yield from _describe_result(key, record)
+        yield from _describe_result(cells, key, record)
     if unfinished := unfinished_keys(cells.location):
         yield (
             f"Unfinished: {listing(unfinished)}. Run the same command to resume, or delete the "
@@ -73,9 +74,11 @@ def _describe_column(values: pd.Series) -> str:
     return f"{count(len(sizes), 'level')}: {shown}{rest}{note}"
 
 
-def _describe_result(key: str, record: Mapping[str, Any]) -> Iterator[str]:
+def _describe_result(cells: Cells, key: str, record: Mapping[str, Any]) -> Iterator[str]:
     fields = ", ".join([*record["fields"], f"uns/{key}"])
     yield f"  {key}: {record['method']} by cellsieve {record['cellsieve_version']}, in {fields}"
     if record["method"] == "hidden":
+        if stale := HiddenResult(cells, key, dict(record)).staleness:
+            yield f"    {stale}"
         for row in record["summary"].itertuples():
             yield f"    {row.group}, {row.level}: {row.verdict}"

@@ -113,3 +113,8 @@ def executor_options(command: Command) -> Command:
             return command(executor=cluster, **options)
 
     return with_executor
+
+
+def split_names(_context: click.Context, _option: click.Parameter, given: Any) -> list[str]:
+    """Read a repeated option whose values may each hold several names, with commas between."""
+    return [name.strip() for text in given for name in text.split(",") if name.strip()]

@@ -4,13 +4,23 @@ from typing import Any
 
 import click
 
-from .options import executor_options
+from .options import executor_options, split_names
 
 
 @click.command("report")
 @click.argument("data")
 @click.argument("path", metavar="FILE")
 @click.option("--title", metavar="TEXT", help="The page's heading. By default the store's name.")
+@click.option(
+    "--kept",
+    multiple=True,
+    metavar="NAMES",
+    callback=split_names,
+    help="The biology on which filters are judged, as in evaluate.",
+)
+@click.option(
+    "--markers/--no-markers", default=True, help="Whether to find the markers that DATA lacks."
+)
 @click.option(
     "--umap/--no-umap",
     default=True,

@@ -29,6 +29,8 @@ def report(summary: pd.DataFrame) -> str:
         )
         for fields in table
     ]
+    if any(tags := [row["caution"] for row in rows]):
+        lines = [f"{a}  {b}".rstrip() for a, b in zip(lines, ["caution", *tags], strict=True)]
     lines.append("")
     for row in rows:
         sentence = _printable(f"{row['group']}, {row['level']}: {row['verdict']}")

@@ -12,6 +12,7 @@ from ..compute import (
     Block,
     Executor,
     Seed,
+    notify,
     require_memory,
     resolve_device,
     resolve_executor,
@@ -19,7 +20,7 @@ from ..compute import (
 )
 from ..errors import InputError, check_whole, count
 from ..matrix import Context, Normalize, Rows, Source, dense
-from ..results import Fingerprint, PcaResult, SiftResult
+from ..results import Fingerprint, PcaResult, SiftResult, replacement_note
 from ..store import (
     Cells,
     Data,
@@ -114,6 +115,8 @@ def pca(
     params = {"layer": layer, "n_comps": n_comps, "mask_var": mask_var, "normalize": normalize}
     what = f"A table of {count(cells.n_obs, 'cell')} by {count(n_comps, 'component')}"
     require_memory(4 * cells.n_obs * min(n_comps, stored.shape[1]), what, "Lower n_comps.")
+    if earlier is not None and (note := replacement_note(cells, key)):
+        notify(note)
 
     with start_run(
         cells,

@@ -32,7 +32,7 @@ from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
 from .confounding import Covariates
 from .control_scores import ControlScores, controls_serve_several_levels
 from .fitting import Inputs
-from .likeness import resembled_types
+from .likeness import lookalikes
 from .params import HiddenParams
 from .study import Study, design_columns
 
@@ -223,12 +223,9 @@ def hidden(
         if not is_thinned and (by_depth or _differ_in_genes(design, inputs)):
             confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
 
-        totals = np.full(len(design), np.nan, np.float32)
-        if inputs.depths is not None:
-            totals[inputs.rows] = inputs.depths.total
-        calls = Calls(fits, design, params, totals)
-        resembled = resembled_types(comparisons, calls.affected, inputs, run.context)
-        tables = calls.tables(comparisons, confounded, resembled, cells)
+        calls = Calls(fits, design, params)
+        looks = lookalikes(comparisons, calls.affected, inputs, run.context)
+        tables = calls.tables(comparisons, confounded, looks, cells)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )

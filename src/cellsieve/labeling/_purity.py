@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from ..errors import InputError, listing
+from ..compute import notify
+from ..errors import InputError, count, listing
 from ..results import SAMPLE_KEYS, HiddenResult, as_levels, find_levels
 from ..stats import count_interval
 from ..store import Data
@@ -76,6 +77,11 @@ def purity(
     table["purity"] = x / n
     table["purity_low"], table["purity_high"] = count_interval(x, n, confidence)
     table.loc[~has_call, ["purity", "purity_low", "purity_high"]] = np.nan
+    if n_unknown := len(table[~has_call].drop_duplicates(keys)):
+        notify(
+            f"No cell is called in {count(n_unknown, 'comparison')}, so the purity there is "
+            "unknown, and not zero."
+        )
     if stated is None:
         return table.rename(columns=name)
 

@@ -13,12 +13,15 @@ from ..results import (
     SAMPLE_KEYS,
     ControlsAbove,
     HiddenResult,
+    caution_table,
+    caution_tags,
     cautions_of,
     expected_false_share,
     find_levels,
     label_column,
     labeled_share,
     sample_table,
+    settled_fdr,
     state_column,
     stored_cautions,
 )
@@ -54,7 +57,8 @@ def relabel(
     -------
     DataFrame
         The new summary, whose verdicts say that the threshold is yours. It also replaces
-        `obs[f"{key}_label"]` and the tables `summary` and `samples`. Scores and p-values stay.
+        `obs[f"{key}_label"]` and the tables `summary` and `samples`. Scores, p-values and the
+        cautions about the study stay.
     """
     if threshold is not None and (
         isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 <= threshold <= 1
@@ -74,8 +78,8 @@ def relabel(
         table = result.design.table
         chosen = _chosen_cases(table, group, level)
         # The first relabelling keeps the method's own tables, to go back to.
-        own = {f"own_{name}": getattr(result, name) for name in ("summary", "samples")}
-        own |= {name: result.record[name] for name in own if name in result.record}
+        own_samples = result.record.get("own_samples", result.samples)
+        own = {"own_summary": result.own_summary, "own_samples": own_samples}
         if threshold is None:
             thresholds, summary, samples = _restored(result, chosen, *own.values())
         else:
@@ -92,7 +96,11 @@ def relabel(
         values[f"obs/{result.field(key, 'label')}"] = labels
         if (field := f"obs/{result.field(key, 'state')}") in values:
             values[field] = state_column(result.state_scores, affected)
-        tables = {"summary": summary, "samples": samples}
+        before = stored_cautions(result.record)
+        rows = zip(_keys(summary, _ROW_KEYS), summary.to_dict("records"), strict=True)
+        cautions = {at: cautions_of(row, before.get(at, ())) for at, row in rows}
+        summary["caution"] = list(map(caution_tags, cautions.values()))
+        tables = {"summary": summary, "samples": samples, "cautions": caution_table(cautions)}
         if "states" in result.record:
             own["own_states"] = result.record.get("own_states", result.record["states"])
             # The states' shares are the model's, and say nothing of the user's labels.
@@ -133,6 +141,7 @@ def _recounted(
             "fdr": expected_false_share(chances),
             "n_states": len(np.unique(states[own])),
         }
+        figures[key]["fdr"] = settled_fdr(figures[key])
         is_counted[each.controls] = True
     thresholds = np.where(chosen, threshold, np.nan)
     counted = sample_table(
@@ -173,7 +182,7 @@ def _restored(
     samples = pd.concat([samples.merge(keys), samples[of_controls]])
     return (
         thresholds,
-        _replacing(result.summary, summary, _ROW_KEYS),
+        _replacing(result.summary, summary.assign(caution=""), _ROW_KEYS),
         _replacing(result.samples, samples, SAMPLE_KEYS),
     )
 

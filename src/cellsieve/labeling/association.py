@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
+from ..results import Caution
 from ..stats import (
     Floats,
     LinearModel,
@@ -34,19 +35,16 @@ _LEVEL = 0.05
 _SMALLEST_P = 1e-30
 _CELLS_FOR_QUANTILES = 20_000
 _MAX_PEAKS = 32
-_HINT = (
-    "If its cells can be taken as replicates, pass sample_key=None (--cells-as-replicates); "
-    'to label cells without a test, pass call="always" (--call always).'
-)
+_FEW_UNITS = 3
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A p-value (NaN if the design allows none), the test's name, and a sentence on its limits."""
+    """A p-value (NaN if the design allows none), the test's name, and the kind of its caution."""
 
     p_value: float
     test: str
-    note: str = ""
+    limit: str = ""
 
 
 class Association:
@@ -75,22 +73,20 @@ class Association:
 
     def test(self, rng: np.random.Generator) -> Evidence:
         """Permute the term, and rotate it where permutation has reached its floor."""
-        if cause := untestable(self.model):
-            return Evidence(np.nan, "none", cause)
+        if untestable(self.model):
+            return Evidence(np.nan, "none", "untestable")
         name = f"permutation of {'samples' if self._has_samples else 'cells'}"
         n_extreme, n_tried, is_exact = permutation_rank(self.model, self.statistic, rng)
         p_value = n_extreme / n_tried
         if _is_lone(self.model):
             # Rotation would call any outlying sample, and real donors do lie out.
-            note = "One arm is a single sample, so this shows only whether that sample is unusual."
-            return Evidence(p_value, name, note)
+            return Evidence(p_value, name, "lone_sample")
         # The term may tie with its mirror image, and random draws may repeat them both.
         if n_extreme <= (floor := 2 if is_exact else 5):
             rotated = rotation_p_value(self.model, self.statistic, self._peaks(), rng)
             p_value = min(floor / n_tried, rotated)
             name = name.replace("permutation", "rotation") if p_value == rotated else name
-        note = weakness(self.model) if p_value > _LEVEL else ""
-        return Evidence(max(p_value, _SMALLEST_P), name, note)
+        return Evidence(max(p_value, _SMALLEST_P), name, "few_replicates" * _is_weak(self.model))
 
     def statistic(self, terms: Floats) -> Floats:
         """Give the log Bayes factor of each row of directions."""
@@ -180,14 +176,18 @@ def untestable(model: LinearModel) -> str:
     """Say why these units allow no test; nothing if they allow one."""
     if model.dof >= 2 and not (_is_lone(model) and n_permutations(model) < 1 / _LEVEL):
         return ""
-    cause = "With one sample in an arm, an effect cannot be told from a difference of samples."
-    return f"{cause} {_HINT}"
+    return str(Caution("untestable"))
 
 
 def weakness(model: LinearModel) -> str:
     """Say so if these units are too few to show an ordinary effect."""
-    is_weak = n_permutations(model) < 2 / _LEVEL
-    return "With so few replicates, only a strong effect can be shown." if is_weak else ""
+    return str(Caution("few_replicates")) * _is_weak(model)
+
+
+def _is_weak(model: LinearModel) -> bool:
+    """A small arm leaves little power, however large the other is."""
+    n_others = len(model.term) - np.unique(model.term, return_counts=True)[1].max()
+    return bool(n_permutations(model) < 2 / _LEVEL or n_others <= _FEW_UNITS)
 
 
 def _is_lone(model: LinearModel) -> bool:

@@ -12,12 +12,12 @@ from scipy.stats import false_discovery_control
 from ..results import (
     ALPHA,
     AMBIENT,
-    FEW_REPLICATES,
     Caution,
     Comparison,
     ControlsAbove,
     Design,
     caution_table,
+    caution_tags,
     cautions_of,
     confounding,
     controls_have_state,
@@ -39,10 +39,7 @@ from .params import HiddenParams
 
 # An arm lacks a cell type if it has under this share of the cells that it would have in proportion.
 _ABSENT = 0.1
-# Beside the others, droplets with fewer counts than this may be damaged, and with more, doublets.
-_DAMAGED_RATIO, _DOUBLET_RATIO = 0.65, 1.35
-# An arm of this many samples, or fewer, leaves little power however large the other is.
-_FEW_SAMPLES = 3
+_NEARLY_ALL = 0.9
 _STATE_COLUMNS = {
     "group": object,
     "level": object,
@@ -55,11 +52,8 @@ _STATE_COLUMNS = {
 class Calls:
     """The labels of a run, and the tables that sum them up."""
 
-    def __init__(
-        self, fits: FitCollector, design: Design, params: HiddenParams, totals: NDArray[Any]
-    ) -> None:
-        """`totals` are the cells' counts, NaN where they are not known."""
-        self._fits, self._design, self._params, self._totals = fits, design, params, totals
+    def __init__(self, fits: FitCollector, design: Design, params: HiddenParams) -> None:
+        self._fits, self._design, self._params = fits, design, params
         tested = [key for key, test in fits.tests.items() if not np.isnan(test.p_value)]
         p_adjusted = false_discovery_control([fits.tests[key].p_value for key in tested])
         self._adjusted = dict(zip(tested, np.atleast_1d(p_adjusted), strict=True))
@@ -86,7 +80,7 @@ class Calls:
         self,
         comparisons: list[Comparison],
         confounded: Mapping[Key, Mapping[str, bool]],
-        resembled: Mapping[Key, str],
+        lookalikes: Mapping[Key, list[Caution]],
         cells: Cells,
     ) -> dict[str, pd.DataFrame]:
         """Build `summary`, `samples`, `states`, `adjustments`, `cautions` and `scan`."""
@@ -118,15 +112,12 @@ class Calls:
                 )
                 test, columns = self._fits.tests[key], dict(confounded.get(key, {}))
                 columns |= {AMBIENT: False} if test.ambient_share >= verdicts.SOME_AMBIENT else {}
-                row["confounded_with"], row["fdr"] = ", ".join(columns), settled_fdr(row)
-                cautions[key] = [
-                    _with_level(doubt, obs(doubt.subject).iloc[each.cases])
-                    if doubt.kind == "inseparable" and doubt.subject in cells.keys("obs")
-                    else doubt
-                    for doubt in confounding(columns)
-                ] + self._cautions(each, row, resembled.get(key))
+                found = confounding(columns, obs, each.cases) + lookalikes.get(key, [])
+                cautions[key] = own = cautions_of(row, found + self._limits(key, row))
+                row |= {"confounded_with": ", ".join(columns), "caution": caution_tags(own)}
+                row["fdr"] = settled_fdr(row)
                 row["verdict"] = verdicts.verdict(
-                    row, test, cautions_of(row, cautions[key]), len(self._adjusted), key in shared
+                    row, test, own, len(self._adjusted), key in shared
                 )
                 states += self._state_rows(each, row)
             rows.append(row)
@@ -164,32 +155,14 @@ class Calls:
         )
         return bool(expected >= 1)
 
-    def _cautions(
-        self, comparison: Comparison, row: Mapping[str, Any], other_type: str | None
-    ) -> list[Caution]:
-        """Say what else the labelled cells look like, and what limits the test."""
-        note = self._fits.tests[comparison.group, comparison.level].note
-        found, ratio = [], self._count_ratio(comparison.cases)
-        if other_type is not None:
-            found.append(Caution("other_type", other_type))
-        if ratio >= _DOUBLET_RATIO or ratio <= _DAMAGED_RATIO:
-            kind = "high_counts" if ratio > 1 else "low_counts"
-            found.append(Caution(kind, detail=f"{ratio:.2g}"))
-        n_samples = min(row["n_control_samples"], row["n_case_samples"])
-        is_small = self._design.has_samples and n_samples <= _FEW_SAMPLES
-        if FEW_REPLICATES in note or (is_small and row["p_adjusted"] > ALPHA):
-            found.append(Caution("few_replicates"))
-        note = note.replace(FEW_REPLICATES, "").strip()
-        return found + [Caution("note", detail=note)] * bool(note)
-
-    def _count_ratio(self, cases: NDArray[np.intp]) -> float:
-        """Compare the median counts of affected and unaffected case cells."""
-        totals = (
-            pd.Series(self._totals[cases]).groupby(self.affected[cases]).agg(["median", "size"])
-        )
-        if len(totals) < 2 or totals["size"].min() < MIN_CELLS:
-            return np.nan
-        return float(totals["median"][True] / totals["median"][False])
+    def _limits(self, key: Key, row: Mapping[str, Any]) -> list[Caution]:
+        """Say what the test could not show."""
+        test, found = self._fits.tests[key], []
+        if test.limit and not (test.limit == "few_replicates" and self._is_shown(key)):
+            found.append(Caution(test.limit))
+        if self._is_effect(key) and row["fraction"] >= _NEARLY_ALL and not test.has_other_types:
+            found.append(Caution("all_moved"))
+        return found + list(filter(None, [self._fits.confirmations.get(key)]))
 
     def _tested(self, key: Key) -> dict[str, Any]:
         """With nothing labelled there is no upper end: a faint effect could be in every cell."""
@@ -266,7 +239,7 @@ class _ArmSizes:
             **dict.fromkeys(["fdr", "control_fraction", "lost_fraction"], np.nan),
             "n_states": 0,
             **dict.fromkeys(["p_value", "p_adjusted", "threshold", "shape_p_value"], np.nan),
-            **dict.fromkeys(["test", "shape", "adjusted_for", "confounded_with"], ""),
+            **dict.fromkeys(["test", "shape", "adjusted_for", "confounded_with", "caution"], ""),
             "relabeled": False,
             "verdict": "",
         }
@@ -292,12 +265,6 @@ class _ArmSizes:
         for each in self._comparisons:
             found.setdefault(each.level, []).append(each)
         return found
-
-
-def _with_level(caution: Caution, of_cases: pd.Series) -> Caution:
-    """Add the value that every case has in a confounding column, if there is one."""
-    is_one = of_cases.notna().all() and of_cases.nunique() == 1
-    return caution._replace(detail=str(of_cases.iloc[0])) if is_one else caution
 
 
 def _set_thresholds(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..results import Comparison
+from ..results import Caution, Comparison
 from .comparisons import CaseSet, FitPlan
 from .confirming import Confirmation
 from .control_scores import ControlScores
@@ -34,6 +34,8 @@ class FitCollector:
         self.tests: dict[Key, CaseResult] = {}
         self.splits: dict[Key, list[tuple[CaseSet, CaseResult]]] = defaultdict(list)
         self.n_pcs: dict[Key, list[int]] = defaultdict(list)
+        #: Where other values had to show an effect too, and changed the p-value.
+        self.confirmations: dict[Key, Caution] = {}
         self.controls = controls
         #: Cells × states, once a fit has found several.
         self.state_scores: NDArray[np.float32] | None = None
@@ -77,13 +79,12 @@ class FitCollector:
         for key, test in self.tests.items():
             if np.isnan(test.p_value):
                 continue
-            reason = f"{doubt.reason}, which alone can make the arms differ"
             if (second := other.tests.get(key)) is None:
-                note = f"{reason}. {doubt.hint}"
-                self.tests[key] = replace(test, p_value=np.nan, test="none", note=note)
+                self.tests[key] = replace(test, p_value=np.nan, test="none", limit="")
+                self.confirmations[key] = Caution("unconfirmed", detail=doubt.reason)
             elif not second.p_value <= test.p_value:
-                note = f"{reason}, so p is that of {doubt.values}. {test.note}".strip()
-                self.tests[key] = replace(test, p_value=second.p_value, test=second.test, note=note)
+                self.tests[key] = replace(test, p_value=second.p_value, test=second.test)
+                self.confirmations[key] = Caution("confirmed", doubt.values, doubt.reason)
 
     def skip_reason(self, comparison: Comparison) -> str:
         """Say why a comparison has no result; nothing if it has one."""

@@ -19,13 +19,12 @@ _USUAL_LAYERS = ("counts", "raw")
 
 @dataclass(frozen=True)
 class Confirmation:
-    """Why an effect must hold in `matrix` too, and what to do where there is no such matrix."""
+    """Why an effect must hold in `matrix` too, which is None where the data lacks it."""
 
     reason: str
     matrix: MatrixRef | None
     #: What a verdict calls that matrix.
     values: str
-    hint: str = ""
 
 
 def after_a_filter(
@@ -34,14 +33,10 @@ def after_a_filter(
     """Look for a filter behind `matrix` that knew the design."""
     if (leakage := find_leakage(cells, matrix, design, used)) is None:
         return None
-    hint = (
-        "Keep the unfiltered values in the data, as X or a layer 'counts', so that they can be "
-        "tested too: run sift without out=."
-    )
     source = leakage.unfiltered
     if source is None and (found := find_counts(cells, used)):
         source = found[0]
-    return Confirmation(leakage.reason, source, "the unfiltered values", hint)
+    return Confirmation(leakage.reason, source, "the unfiltered values")
 
 
 def at_unequal_depths(cells: Cells, design: Design, used: Any) -> Confirmation | None:

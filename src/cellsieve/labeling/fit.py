@@ -86,7 +86,8 @@ class CaseResult:
     lost_fraction: float = np.nan
     p_value: float = np.nan
     test: str = ""
-    note: str = ""
+    #: The kind of caution that limits the test, if any does.
+    limit: str = ""
     adjusted_for: Sequence[str] = ()
     #: How much of the difference between the arms is RNA of other cell types, from 0 to 1.
     ambient_share: float = 0.0

@@ -34,7 +34,7 @@ def test_cases(
     return CaseResult(
         p_value=found.p_value,
         test=found.test,
-        note=found.note,
+        limit=found.limit,
         adjusted_for=list(design.covariates),
         ambient_share=ambient,
         has_other_types=data.ambient is not None,

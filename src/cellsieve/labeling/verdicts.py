@@ -16,7 +16,6 @@ _SHAPES = {
 #: From this share of the difference on, RNA of other cells is named, and then is the whole finding.
 SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
 _MAX_NAMES = 4
-_NEARLY_ALL = 0.9
 # From this expected false share on, a verdict gives it.
 _NOTABLE_FDR = 0.1
 
@@ -28,10 +27,8 @@ def verdict(
     is_shown, evidence = row["p_adjusted"] <= ALPHA, _evidence(row, n_tests)
     if row["called"] and not is_shown:
         doubt = "could be tested" if math.isnan(row["p_value"]) else f"was shown ({evidence})"
-        finding = (
-            f"{percent(row['n_affected'] / row['n_case'])} of the case cells are labelled affected "
-            f'because call="always", but no effect {doubt}.'
-        )
+        share = percent(row["n_affected"] / row["n_case"])
+        finding = f"{share} of the case cells are labelled affected, but no effect {doubt}."
     elif math.isnan(row["p_value"]):
         finding = "This design cannot be tested, so cells have scores but none is called."
     elif not is_shown:
@@ -49,21 +46,16 @@ def verdict(
         finding = f"The arms differ ({evidence}), but no cell stands out from the controls."
     else:
         finding = _affected(row, evidence, is_shared)
-        if row["fraction"] >= _NEARLY_ALL and not test.has_other_types:
-            finding += (
-                " More ambient RNA in the cases would move every cell too, and only counts of "
-                "several cell types can rule that out."
-            )
     if test.adjusted_for:
         finding += f" Adjusted for {listing(test.adjusted_for, _MAX_NAMES)}."
-    return with_cautions(finding, doubts, has_labels=row["n_affected"] > 0)
+    return with_cautions(finding, doubts, is_a_difference=is_shown or row["n_affected"] > 0)
 
 
 def _only_foreign(evidence: str) -> str:
     return (
         f"The arms differ ({evidence}), but in how much RNA of other cell types they hold, as "
-        "from ambient RNA or doublets. No cell is called affected. Remove that RNA, with a "
-        "tool such as SoupX or CellBender, and run again."
+        "from ambient RNA, doublets or mislabelled cells. No cell is called affected. Check the "
+        "cell types, or remove that RNA with a tool such as SoupX or CellBender, and run again."
     )
 
 
@@ -136,7 +128,7 @@ def relabeled(row: Mapping[str, Any], doubts: list[Caution], n_tests: int) -> st
         f"{percent(row['fraction'])} of the case cells score above the threshold that you chose, "
         f"{row['threshold']:.3g}. {support}"
     )
-    return with_cautions(finding, doubts, has_labels=row["n_affected"] > 0)
+    return with_cautions(finding, doubts, is_a_difference=True)
 
 
 def percent(share: float) -> str:

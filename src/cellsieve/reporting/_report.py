@@ -31,6 +31,7 @@ def report(
     *,
     title: str | None = None,
     kept: str | Sequence[str] | None = None,
+    markers: bool = True,
     umap: bool = True,
     overwrite: bool = False,
     executor: Executor | None = None,
@@ -38,8 +39,7 @@ def report(
     """Write the results as one HTML page that opens offline, to send to a collaborator.
 
     For each run of `hidden` and `sift` it has the verdicts, the design, the figures, the top
-    markers, a methods paragraph and the code that repeats the run. Markers that are not stored are
-    found for the page. The data is only read.
+    markers, a methods paragraph and the code that repeats the run. The data is only read.
 
     Parameters
     ----------
@@ -51,6 +51,8 @@ def report(
         The page's heading. By default the store's name.
     kept
         The biology on which filters are judged, as in `evaluate`.
+    markers
+        Whether to find, for the page alone, the markers that the data does not hold.
     umap
         Whether to compute the UMAPs that the data does not hold, which takes most of the time.
     overwrite
@@ -66,7 +68,8 @@ def report(
     names = [kept] if isinstance(kept, str) else list(kept or ())
     destination = new_file(path, (".html", ".htm"), overwrite=overwrite)
     with destination as staged, executor.keeping_workers(), TemporaryDirectory() as folder:
-        page, hidden = Page(cells, executor, umap, names, Path(folder)), HiddenResult.all(cells)
+        page = Page(cells, executor, umap, names, Path(folder) if markers else None)
+        hidden = HiddenResult.all(cells)
         if not hidden and not page.filters:
             raise InputError(
                 "The data holds no result to report. Run hidden or sift first; if you gave it "

@@ -19,7 +19,7 @@ from ..results import (
     caution_tags,
     is_forced,
     maker_of,
-    stale_note,
+    settled_fdr,
 )
 from ..store import MatrixRef, open_cells
 from .arms import design_table
@@ -71,6 +71,8 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     for row in rows:
         row["cautions"] = run.cautions[row["group"], row["level"]]
         row["tags"], row["is_forced"] = caution_tags(row["cautions"]), is_forced(row)
+        if row["control_fraction"] is not None:  # Earlier versions stored any `fdr`.
+            row["fdr"] = settled_fdr(row)
     section.cautions = caution_lines({row["name"]: row["cautions"] for row in rows})
     called = [row for row in rows if row["is_found"]]
     controls = in_words(run.samples["level"][run.samples["is_control"]].unique(), most=3)
@@ -132,8 +134,8 @@ def _share(row: dict[str, Any]) -> str:
 
 def _note_changes(section: Section, page: Page, run: HiddenResult) -> None:
     with section.noting():
-        if note := stale_note(run):
-            section.notes.append(note)
+        if run.staleness:
+            section.notes.append(str(run.staleness))
         elif run.input.is_in(page.cells):
             run.require_input(page.cells, any_normalization=True)
     with section.noting():
@@ -150,7 +152,7 @@ def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> Marker
     markers = MarkersResult.of_run(page.cells, run.key) or next(iter(own), None)
     can_find = bool(section.n_called) and run.input.is_in(page.cells) and not section.notes
     with section.noting("The markers are left out."):
-        if can_find and (markers is None or markers.outdated()):
+        if page.folder and can_find and (markers is None or markers.outdated()):
             out = page.folder / f"{len(list(page.folder.glob('*.zarr')))}.zarr"
             find_markers(page.cells, run.key, out=out, executor=page.executor)
             markers = MarkersResult.of_run(open_cells(out), run.key)

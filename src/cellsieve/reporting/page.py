@@ -87,8 +87,8 @@ class Page:
     umap: bool
     #: What the filters should have kept.
     kept: list[str]
-    #: For results that are computed for the page alone.
-    folder: Path
+    #: Holds the markers that are found for the page alone; None if none are wanted.
+    folder: Path | None
     _depths: dict[MatrixRef, Depths | None] = field(default_factory=dict)
 
     @property

@@ -1,7 +1,6 @@
 from .base import Result as Result
 from .cautions import ALPHA as ALPHA
 from .cautions import AMBIENT as AMBIENT
-from .cautions import FEW_REPLICATES as FEW_REPLICATES
 from .cautions import Caution as Caution
 from .cautions import caution_lines as caution_lines
 from .cautions import caution_sentences as caution_sentences
@@ -30,7 +29,6 @@ from .levels import merged_spellings as merged_spellings
 from .lineage import maker_of as maker_of
 from .lineage import makers_of as makers_of
 from .lineage import replacement_note as replacement_note
-from .lineage import stale_note as stale_note
 from .markers import MarkersResult as MarkersResult
 from .pca import PcaResult as PcaResult
 from .removing import remove as remove

@@ -12,14 +12,21 @@ from ..errors import count, listing
 ALPHA = 0.05
 #: The name under which `confounded_with` lists RNA of other cell types.
 AMBIENT = "ambient RNA"
-FEW_REPLICATES = "With so few replicates, only a strong effect can be shown."
+#: With this share of the controls above the threshold, single labels say little.
+MANY_CONTROLS = 0.25
 
-# Each kind's tag for a table, and its sentence. The gravest come first.
+# Each kind's tag for a table, and its sentence, the gravest first. A kind without a tag is a
+# remark: the verdict gives it, and the finding stays plain.
 _KINDS = {
+    "stale": (
+        "out of date",
+        "This result is out of date: it rests on {subject}, which has been replaced since. Run "
+        "it again.",
+    ),
     "inseparable": (
         "confounded",
-        "The condition cannot be told from {subject}, so any difference may be an effect of that "
-        "instead.",
+        "The condition cannot be told from {subject}{level}, so a difference may be an effect of "
+        "{cause} instead.",
     ),
     "forced": ("forced", "The labels are forced, and may be noise."),
     "follows": ("confounded", "The arms also differ in {subject}, which may explain a difference."),
@@ -42,28 +49,67 @@ _KINDS = {
         "labels unclear",
         "Many controls are above the threshold too, so a label says little about one cell.",
     ),
-    "few_replicates": ("little power", FEW_REPLICATES),
+    "lone_sample": (
+        "one sample",
+        "One arm is a single sample, so this shows only whether that sample is unusual.",
+    ),
+    "few_replicates": (
+        "little power",
+        "With so few replicates, only a strong effect can be shown.",
+    ),
+    "untestable": (
+        "",
+        "With one sample in an arm, an effect cannot be told from a difference of samples. If its "
+        "cells can be taken as replicates, pass sample_key=None (--cells-as-replicates); to label "
+        'cells without a test, pass call="always" (--call always).',
+    ),
+    "unconfirmed": (
+        "",
+        "{detail}, and that alone can make the arms differ. Keep the unfiltered values in the "
+        "data, as X or a layer 'counts', so that they can be tested too: run sift without out=.",
+    ),
+    "confirmed": ("", "{detail}, so p is that of {values}."),
+    "all_moved": (
+        "",
+        "More ambient RNA in the cases would move every cell too, and only counts of several cell "
+        "types can rule that out.",
+    ),
 }
-_WIDE_INTERVAL, _MANY_CONTROLS = 0.5, 0.25
+_WIDE_INTERVAL = 0.5
 _MAX_NAMES, _MAX_LINES = 4, 8
+
+ByRow = dict[tuple[str, str], list["Caution"]]
 
 
 class Caution(NamedTuple):
-    """One reason for doubt. The kind `note` is a remark on the test, whose `detail` is its text."""
+    """One reason for doubt."""
 
     kind: str
-    #: The column or the cell type that it is about.
+    #: The column, cell type, run or matrix that it is about.
     subject: str = ""
-    #: The level that every case has, or a ratio.
+    #: The level that every case has, a ratio, or a cause.
     detail: str = ""
 
+    def __str__(self) -> str:
+        return caution_sentences([self])[self.kind]
 
-def confounding(confounded: Mapping[str, bool]) -> list[Caution]:
-    """Take what follows the condition, and for each whether it cannot be told from it."""
-    return [
-        Caution("ambient") if name == AMBIENT else Caution(("follows", "inseparable")[same], name)
-        for name, same in ((name, bool(same)) for name, same in confounded.items())
-    ]
+
+def confounding(
+    confounded: Mapping[str, bool], obs: Any = None, cases: Any = None
+) -> list[Caution]:
+    """Take what follows the condition, and for each whether it cannot be told from it.
+
+    With `obs`, which gives a column by its name, a value that all `cases` share is named.
+    """
+    found = []
+    for name, is_inseparable in confounded.items():
+        if not is_inseparable:
+            found.append(Caution("ambient") if name == AMBIENT else Caution("follows", name))
+            continue
+        values = obs(name).iloc[cases].drop_duplicates() if obs else pd.Series()
+        is_shared = len(values) == 1 and values.notna().all()
+        found.append(Caution("inseparable", name, str(values.iloc[0]) if is_shared else ""))
+    return found
 
 
 def is_forced(row: Mapping[Any, Any]) -> bool:
@@ -72,20 +118,22 @@ def is_forced(row: Mapping[Any, Any]) -> bool:
 
 
 def cautions_of(row: Mapping[Any, Any], stored: Iterable[Caution]) -> list[Caution]:
-    """Add to a row's stored cautions those that its figures show, which a threshold can change."""
+    """Give a row's cautions, with those that depend on its threshold read from its figures."""
     is_found = bool(row["n_affected"]) and not is_forced(row)
     shown = {
         "forced": is_forced(row),
         "wide_interval": is_found and row["fraction_high"] - row["fraction_low"] > _WIDE_INTERVAL,
-        "controls_above": is_found and row.get("control_fraction", 0) >= _MANY_CONTROLS,
+        "controls_above": is_found and row.get("control_fraction", 0) >= MANY_CONTROLS,
     }
-    return [*stored, *(Caution(kind) for kind, holds in shown.items() if holds)]
+    kept = [each for each in stored if each.kind not in shown]
+    return kept + [Caution(kind) for kind, holds in shown.items() if holds]
 
 
-def caution_tags(cautions: Iterable[Caution]) -> list[str]:
+def caution_tags(cautions: Iterable[Caution]) -> str:
     """Name the doubts in a word or two each. A finding without any may be shown as plain."""
     kinds = {each.kind for each in cautions}
-    return list(dict.fromkeys(tag for kind, (tag, _) in _KINDS.items() if kind in kinds))
+    tags = (tag for kind, (tag, _) in _KINDS.items() if tag and kind in kinds)
+    return ", ".join(dict.fromkeys(tags))
 
 
 def caution_sentences(cautions: Iterable[Caution]) -> dict[str, str]:
@@ -93,46 +141,51 @@ def caution_sentences(cautions: Iterable[Caution]) -> dict[str, str]:
     cautions, sentences = list(cautions), {}
     for kind, (_, sentence) in _KINDS.items():
         if own := [each for each in cautions if each.kind == kind]:
-            subject, detail = listing((each.subject for each in own), _MAX_NAMES), own[0].detail
-            if kind == "inseparable" and detail and len(own) == 1:
-                subject += f" (every case has {detail!r})"
-            sentences[kind] = sentence.format(subject=subject, detail=detail)
+            subject = listing((each.subject for each in own), _MAX_NAMES)
+            first, is_one = own[0], len(own) == 1
+            sentences[kind] = sentence.format(
+                subject=subject,
+                values=first.subject,
+                detail=first.detail,
+                level=f": every case has {first.detail!r}" * bool(is_one and first.detail),
+                cause=subject if is_one else "those",
+            )
     return sentences
 
 
-def with_cautions(finding: str, cautions: list[Caution], *, has_labels: bool) -> str:
-    """Write a verdict. Where the labels may be all confounding, that comes first."""
+def with_cautions(finding: str, cautions: list[Caution], *, is_a_difference: bool) -> str:
+    """Write a verdict. Where a difference may be all confounding, that comes first."""
     sentences = caution_sentences(cautions)
-    lead = sentences.pop("inseparable", "") if has_labels else ""
-    notes = [each.detail for each in cautions if each.kind == "note"]
-    return " ".join(filter(None, [lead, finding, *sentences.values(), *notes]))
+    lead = sentences.pop("inseparable", "") if is_a_difference else ""
+    return " ".join(filter(None, [lead, finding, *sentences.values()]))
 
 
 def caution_lines(by_name: Mapping[str, list[Caution]]) -> list[str]:
     """Word a run's doubts once each, after the names of the comparisons that they are about."""
-    names: dict[tuple[int, str], list[str]] = {}
+    names: dict[tuple[str, str], list[str]] = {}
     for name, cautions in by_name.items():
         for kind, sentence in caution_sentences(cautions).items():
-            names.setdefault((list(_KINDS).index(kind), sentence), []).append(name)
-    lines = []
-    for (_, sentence), own in sorted(names.items(), key=lambda item: item[0][0]):
+            if _KINDS[kind][0]:
+                names.setdefault((kind, sentence), []).append(name)
+    lines, kinds = [], list(_KINDS)
+    for (_, sentence), own in sorted(names.items(), key=lambda item: kinds.index(item[0][0])):
         where = "; ".join(own) if len(own) <= 2 else count(len(own), "comparison")
-        lines.append(sentence if len(by_name) == 1 else f"{where}: {sentence}")
+        lines.append(sentence if len(own) == len(by_name) else f"{where}: {sentence}")
     if len(lines) > _MAX_LINES:
         rest = len(lines) - _MAX_LINES + 1
         lines[_MAX_LINES - 1 :] = [f"The verdicts give {rest:,} more cautions."]
     return lines
 
 
-def caution_table(cautions: Mapping[tuple[str, str], list[Caution]]) -> pd.DataFrame:
+def caution_table(cautions: ByRow) -> pd.DataFrame:
     """Lay out the cautions of each group and level as a record holds them."""
     rows = [(*key, *each) for key, own in cautions.items() for each in own]
     return pd.DataFrame(rows, columns=["group", "level", *Caution._fields], dtype=object)
 
 
-def stored_cautions(record: Mapping[str, Any]) -> dict[tuple[str, str], list[Caution]]:
+def stored_cautions(record: Mapping[str, Any]) -> ByRow:
     """Read what `caution_table` wrote, or what an earlier format version said in its summary."""
-    found: dict[tuple[str, str], list[Caution]] = {}
+    found: ByRow = {}
     if "cautions" in record:
         for row in pd.DataFrame(record["cautions"]).to_dict("records"):
             caution = Caution(*(row[name] for name in Caution._fields))
@@ -144,6 +197,6 @@ def stored_cautions(record: Mapping[str, Any]) -> dict[tuple[str, str], list[Cau
         own = confounding({name: repr(name) in alike for name in names if name})
         ratios = re.findall(r"hold ([\d.]+) times the counts", verdict)
         own += [Caution("high_counts", detail=ratio) for ratio in ratios]
-        own += [Caution("few_replicates")] * (FEW_REPLICATES in verdict)
+        own += [Caution(kind) for kind, (_, sentence) in _KINDS.items() if sentence in verdict]
         found[row["group"], row["level"]] = own
     return found

@@ -16,6 +16,7 @@ from .cautions import ALPHA, Caution, cautions_of, stored_cautions
 from .covariates import read_covariates
 from .design import DESIGN_OPTIONS, Comparison, Design
 from .levels import as_levels, respelled
+from .lineage import makers_of
 from .tables import LABELS, SAMPLE_KEYS
 
 
@@ -35,7 +36,12 @@ class HiddenResult(Result):
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each group and case level."""
-        return _summary(self.record)
+        return _summary(self.record["summary"])
+
+    @property
+    def own_summary(self) -> pd.DataFrame:
+        """The summary as it was before any threshold of the user's."""
+        return _summary(self.record.get("own_summary", self.record["summary"]))
 
     @property
     def relabeled(self) -> list[dict[str, Any]]:
@@ -45,7 +51,7 @@ class HiddenResult(Result):
     @staticmethod
     def relabeled_in(record: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Give `relabeled` from a record alone."""
-        rows = _summary(record).query("relabeled")
+        rows = _summary(record["summary"]).query("relabeled")
         return list(rows[["threshold", "group", "level"]].to_dict("records"))
 
     @staticmethod
@@ -62,9 +68,15 @@ class HiddenResult(Result):
     @cached_property
     def cautions(self) -> dict[tuple[str, str], list[Caution]]:
         """The reasons to doubt each row of the summary, by its group and level."""
-        stored = stored_cautions(self.record)
+        stored, stale = stored_cautions(self.record), [self.staleness] if self.staleness else []
         rows = {(row["group"], row["level"]): row for row in self.summary.to_dict("records")}
-        return {key: cautions_of(row, stored.get(key, ())) for key, row in rows.items()}
+        return {key: stale + cautions_of(row, stored.get(key, ())) for key, row in rows.items()}
+
+    @cached_property
+    def staleness(self) -> Caution | None:
+        """The caution that a filter or a PCA behind the run has been replaced since, if one has."""
+        replaced = makers_of(self)[1]
+        return None if replaced is None else Caution("stale", replaced.key)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -212,8 +224,8 @@ class HiddenResult(Result):
             )
 
 
-def _summary(record: Mapping[str, Any]) -> pd.DataFrame:
-    table = pd.DataFrame(record["summary"]).reset_index(drop=True)
+def _summary(stored: Any) -> pd.DataFrame:
+    table = pd.DataFrame(stored).reset_index(drop=True)
     if "relabeled" not in table:  # Format version 1 said so only in words.
         table["relabeled"] = table["verdict"].str.contains("the threshold that you chose")
     # Its name up to format version 2.

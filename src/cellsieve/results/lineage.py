@@ -1,10 +1,9 @@
 """Which runs made the matrix that another run read, and whether it is still that matrix."""
 
-from ..errors import InputError
+from ..errors import InputError, listing
 from ..store import Cells, MatrixRef, run_number
 from .base import Result
 from .fingerprint import Change
-from .hidden import HiddenResult
 from .pca import PcaResult
 from .sift import SiftResult
 
@@ -30,33 +29,24 @@ def makers_of(run: Result) -> tuple[list[Result], Result | None]:
     return chain[:-1], None
 
 
-def stale_note(run: Result) -> str:
-    """Say so if a filter or a PCA behind a run has been replaced since."""
-    if (replaced := makers_of(run)[1]) is None:
-        return ""
-    return (
-        f"This result is out of date: it rests on {replaced.key!r}, which has been replaced "
-        f"since. Run {run.method} again."
-    )
-
-
 def replacement_note(cells: Cells, key: str) -> str:
     """Say which runs of `hidden` would go out of date if the run `key` were replaced."""
     readers = [
-        repr(name)
-        for name, run in HiddenResult.all(cells).items()
-        if key in [each.key for each in makers_of(run)[0]]
+        name
+        for name, record in cells.results("hidden").items()
+        if key in [each.key for each in makers_of(Result(cells, name, record))[0]]
     ]
     if not readers:
         return ""
-    return f"HiDDEN read {key!r}, so other values there put {' and '.join(readers)} out of date."
+    return f"HiDDEN read {key!r}, so replacing it will put {listing(readers)} out of date."
 
 
 def _is_replaced(maker: Result, reader: Result) -> bool:
+    is_later = run_number(maker.record) > run_number(reader.record)
     # The order of writing spares a read, but saving a threshold moves a run to its end.
-    if run_number(maker.record) < run_number(reader.record) and "own_summary" not in reader.record:
-        return False
+    if reader.fingerprint is None or not (is_later or "own_summary" in reader.record):
+        return is_later
     try:
         return reader.input_change(reader.holder)[0] is not Change.NONE
-    except InputError:  # A lazy result whose own input has changed, which says nothing of this.
-        return False
+    except InputError:  # A lazy result whose own input has changed cannot be read.
+        return is_later

@@ -10,6 +10,7 @@ from scipy import special
 
 from ..matrix import Rows
 from ..stats import count_interval
+from .cautions import MANY_CONTROLS
 from .design import Design
 
 LABELS = ("control", "unaffected", "affected")
@@ -18,7 +19,6 @@ SAMPLE_KEYS = ["group", "level", "sample"]
 _MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2
 # Controls deep in the state must be this many, and this many times what a normal tail holds.
 _MIN_DEEP, _MIN_OVER_TAIL = 5, 3
-_MAX_FDR_GAP = 0.25
 
 
 def label_column(
@@ -46,13 +46,11 @@ def expected_false_share(probability: NDArray[np.float64] | None) -> float:
 
 
 def settled_fdr(row: Mapping[str, Any]) -> float:
-    """Give a row's `fdr`, or NaN if the interval of its share allows a far higher one.
+    """Give a row's `fdr`, or NaN where far more of the controls pass the threshold.
 
-    Unaffected case cells pass the threshold as often as the controls do.
+    Then it is low only because nearly all case cells are taken to be affected, and no score tells.
     """
-    false_labels = row["control_fraction"] * (1 - row["fraction_low"]) * row["n_case"]
-    highest = min(false_labels / max(row["n_affected"], 1), 1)
-    return np.nan if highest - row["fdr"] > _MAX_FDR_GAP and row["fdr"] < 0.05 else row["fdr"]
+    return np.nan if row["control_fraction"] - row["fdr"] >= MANY_CONTROLS else float(row["fdr"])
 
 
 def controls_have_state(

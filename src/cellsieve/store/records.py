@@ -29,14 +29,15 @@ def make_record(
     # A count and no clock, so that the same calls give the same records.
     last = max((int(each) for name, each in earlier.items() if name != key), default=0)
     return {
+        # A record that is written again with other labels keeps the versions of its fit.
+        "format_version": FORMAT_VERSION,
+        VERSION_FIELD: __version__,
         **details,
         "method": method,
         "key": key,
         "params": plain(params),
         "fields": np.array(sorted(fields), dtype=object),
         "run_number": last + 1,
-        "format_version": FORMAT_VERSION,
-        VERSION_FIELD: __version__,
     }
 
 

@@ -74,6 +74,6 @@ def _in_words(row: dict[Any, Any]) -> dict[str, str]:
         "interval": interval(row) if has_interval else "–",
         "p": "–" if pd.isna(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
         "states": str(row["n_states"]) if row.get("n_states", 0) > 1 else "",
-        "caution": ", ".join(tags),
+        "caution": tags,
         "tone": "good" if is_found and not tags else "warning" if row["n_affected"] else "",
     }

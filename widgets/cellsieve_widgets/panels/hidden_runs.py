@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellsieve.errors import count
 from cellsieve.plot.prepare import is_shown
-from cellsieve.results import HiddenResult, caution_lines, caution_tags, stale_note
+from cellsieve.results import HiddenResult, caution_lines, caution_tags
 
 from ..catalog import Catalog
 from ..style import Kind, lean, notice, text
@@ -47,8 +47,7 @@ class HiddenRuns(Runs):
 
     def _show_findings(self, key: str) -> None:
         rows = self._comparisons(key)
-        stale = stale_note(self._result(key))
-        self.outcome.value = _headline(rows, in_form_words(stale))
+        self.outcome.value = _headline(rows)
         self.table.list_comparisons(rows)
         adjusted = _named_in(rows, "adjusted_for")
         self.footnote.value = text(f"Allowed for: {adjusted}.", "cs-help") * bool(adjusted)
@@ -78,15 +77,16 @@ class HiddenRuns(Runs):
         ]
 
 
-def _headline(rows: Rows, stale: str) -> str:
+def _headline(rows: Rows) -> str:
     first = next(iter(rows.values()))
     labeled = [row for row in rows.values() if row["n_affected"]]
     found = [row for row in labeled if row["is_shown"]]
-    is_plain = found and not stale and not any(caution_tags(row["cautions"]) for row in found)
+    is_plain = found and not any(caution_tags(row["cautions"]) for row in found)
     kind: Kind = "good" if is_plain else "warning" if labeled else "info"
-    lead, size = notice(stale, "warning") * bool(stale), count(len(rows), "comparison")
+    size = count(len(rows), "comparison")
     if len(rows) == 1:
-        return lead + notice(in_form_words(first["verdict"]), kind)
+        stale = (notice(str(each), "warning") for each in first["cautions"] if each.kind == "stale")
+        return "".join(stale) + notice(in_form_words(first["verdict"]), kind)
     if found:
         headline = notice(f"Affected cells found in {len(found)} of {size}.", kind)
     elif any(pd.notna(row["p_value"]) for row in rows.values()):
@@ -96,7 +96,7 @@ def _headline(rows: Rows, stale: str) -> str:
         fitted = next((row for row in rows.values() if row["n_pcs"]), first)
         headline = notice(in_form_words(fitted["verdict"]), "warning")
     lines = caution_lines({name: rows[at]["cautions"] for at, name in names_of(rows).items()})
-    return lead + headline + "".join(notice(line, "warning") for line in lines)
+    return headline + "".join(notice(line, "warning") for line in lines)
 
 
 def _threshold(row: dict[Any, Any] | None) -> str:

@@ -10,7 +10,7 @@ from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.labeling import relabel
 from cellsieve.plot.prepare import ComparisonScores, Scores, is_shown
-from cellsieve.results import HiddenResult, caution_tags, stale_note
+from cellsieve.results import HiddenResult, caution_tags
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
 from cellsieve_widgets.style import Kind, lean, notice, set_visible, table, text
@@ -132,16 +132,15 @@ class ScoreView(View):
             score_charts.group_fractions(cards["group_fractions"], comparison.run)
         self._shown, self._previews = comparison, []
         result = comparison.run.result
-        stale = in_form_words(stale_note(result))
-        has_doubts = stale or caution_tags(result.cautions[comparison.group, comparison.level])
+        has_doubts = caution_tags(result.cautions[comparison.group, comparison.level])
         kind: Kind = (
             "good" if is_shown(row) and not has_doubts else "warning" if row["called"] else "info"
         )
         self.verdict.value = notice(
             in_form_words(comparison.verdict), kind if is_fitted else "info"
         )
-        for note in filter(None, [stale, comparison.run.note]):
-            self.verdict.value += notice(note, "warning")
+        for note in filter(None, [result.staleness, comparison.run.note]):
+            self.verdict.value += notice(str(note), "warning")
         for name in ("histogram", "sample_scores", "sample_fractions"):
             set_visible(cards[name], is_fitted)
             if is_fitted:
