@@ -32,7 +32,7 @@ from .confirming import after_a_filter, after_a_merge, at_unequal_depths, differ
 from .confounding import Covariates
 from .control_scores import ControlScores, controls_serve_several_levels
 from .fitting import Inputs
-from .likeness import resembled_types
+from .likeness import lookalikes
 from .params import HiddenParams
 from .study import Study, design_columns
 
@@ -233,13 +233,11 @@ def hidden(
         ):
             confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
 
-        totals = np.full(len(design), np.nan, np.float32)
-        if inputs.depths is not None:
-            totals[inputs.rows] = inputs.depths.total
-        calls = Calls(fits, design, params, totals)
-        resembled = resembled_types(comparisons, calls.affected, inputs, run.context)
-        noted = study.cautions(comparisons, unmeasured)
-        tables = calls.tables(comparisons, confounded, resembled, cells, noted)
+        calls = Calls(fits, design, params)
+        looks = lookalikes(comparisons, calls.affected, inputs, run.context)
+        for key, noted in study.cautions(comparisons, unmeasured).items():
+            looks[key] = [*looks.get(key, []), *noted]
+        tables = calls.tables(comparisons, confounded, looks, cells)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )

@@ -20,13 +20,12 @@ _USUAL_LAYERS = ("counts", "raw")
 
 @dataclass(frozen=True)
 class Confirmation:
-    """Why an effect must hold in `matrix` too, and what to do where there is no such matrix."""
+    """Why an effect must hold in `matrix` too, which is None where the data lacks it."""
 
     reason: str
     matrix: MatrixRef | None
     #: What a verdict calls that matrix.
     values: str
-    hint: str = ""
 
 
 def after_a_filter(
@@ -35,14 +34,10 @@ def after_a_filter(
     """Look for a filter behind `matrix` that knew the design."""
     if (leakage := find_leakage(cells, matrix, design, used)) is None:
         return None
-    hint = (
-        "Keep the unfiltered values in the data, as X or a layer 'counts', so that they can be "
-        "tested too: run sift without out=."
-    )
     source = leakage.unfiltered
     if source is None and (found := find_counts(cells, used)):
         source = found[0]
-    return Confirmation(leakage.reason, source, "the unfiltered values", hint)
+    return Confirmation(leakage.reason, source, "the unfiltered values")
 
 
 def at_unequal_depths(cells: Cells, design: Design, used: Any) -> Confirmation | None:
@@ -56,7 +51,7 @@ def at_unequal_depths(cells: Cells, design: Design, used: Any) -> Confirmation |
 
 
 def after_a_merge(cells: Cells, design: Design, used: Any, ctx: Context) -> Confirmation | None:
-    """For values whose genes cannot be left out: look for counts in which some samples lack some."""
+    """For values whose genes cannot be left out: look for counts in which samples lack some."""
     if (found := find_counts(cells, used)) is None:
         return None
     matrix, rows, depths = found

@@ -112,7 +112,7 @@ def _without(
             f"No gene is left to work on. {left_out_genes(names)} Choose other genes with "
             "mask_var, or samples of one panel with mask_obs."
         )
-    notify(left_out_genes(names))
+    notify(str(left_out_genes(names)))
     return kept
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import count
-from ..results import Design, as_levels, covariate_kinds, name_words
+from ..results import Caution, Design, as_levels, covariate_kinds, name_words
 from ..stats import Codes, Mask, combine_codes, dense_codes
 from ..store import Cells
 from .columns import is_computed, is_named_for
@@ -31,9 +31,9 @@ class Nesting:
     key: str
     table: pd.DataFrame
 
-    def in_words(self) -> str:
-        n_replicates = count(self.table["replicate"].nunique(), "value")
-        return f"The samples are nested in {self.key!r}, whose {n_replicates} are the replicates."
+    @property
+    def caution(self) -> Caution:
+        return Caution("nested", self.key, count(self.table["replicate"].nunique(), "value"))
 
 
 def find_nesting(cells: Cells, design: Design, used: Mask, names: Iterable[str]) -> Nesting | None:

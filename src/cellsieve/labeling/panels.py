@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ..errors import count, listing
 from ..matrix import Context, Source, detections, stack_rows
+from ..results import Caution
 from ..stats import Codes, Mask, dense_codes, group_means
 
 _MIN_GENES, _MIN_CELLS, _MAX_SAMPLES, _N_READ = 5, 20, 500, 1000
@@ -57,12 +58,9 @@ def unmeasured_genes(
     return found
 
 
-def left_out_genes(names: Sequence[str]) -> str:
-    """Name the unmeasured genes."""
-    return (
-        f"Left out {count(len(names), 'gene')} that no cell of some samples has, as after a merge "
-        f"of panels: {listing(names, 6)}."
-    )
+def left_out_genes(names: Sequence[str]) -> Caution:
+    """Name the first of the unmeasured genes, and count them all."""
+    return Caution("unmeasured", listing(names, 6), count(len(names), "gene"))
 
 
 def _mark_a_state(values: Source, genes: Mask, rows: NDArray[np.intp], group: Codes) -> bool:

@@ -73,17 +73,14 @@ class Study:
         if self.nesting is None:
             return []
         way_out = f"pass pair_key={arguments['sample_key']!r} (--pair-key)"
-        return [f"{self.nesting.in_words()} If the samples are independent, {way_out}."]
+        return [f"{self.nesting.caution} If the samples are independent, {way_out}."]
 
     def cautions(
         self, comparisons: list[Comparison], unmeasured: Sequence[str]
     ) -> dict[Key, list[Caution]]:
         """Give what each verdict should say of the replicates, the genes and the covariates."""
-        notes = [
-            self.nesting and self.nesting.in_words(),
-            unmeasured and left_out_genes(unmeasured),
-        ]
-        shared = [Caution("note", detail=str(note)) for note in notes if note]
+        shared = [self.nesting.caution] if self.nesting else []
+        shared += [left_out_genes(unmeasured)] if unmeasured else []
         has_gaps = self.design.covariates.isna().any(axis=None)
         return {
             (each.group, each.level): (gaps(self.design.subset(each.rows)) if has_gaps else [])

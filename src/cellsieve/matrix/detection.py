@@ -80,7 +80,7 @@ def is_binarized(values: Expression, depths: Depths) -> bool:
 def unbinarized(
     values: Expression, depths: Depths, group: Any, draws: Any, ctx: Context
 ) -> tuple[Expression, Depths]:
-    """Give counts in place of ones, and their depths. `group` and `draws` are of all stored rows."""
+    """Give counts in place of ones, and their depths. `group` and `draws` are of all cells."""
     values = replace(values, stored=Unbinarized.of(values, depths.n_genes, group, draws, ctx))
     survey = survey_values(replace(values, normalize=False), ctx, True, with_depths=True)
     assert survey.depths is not None
