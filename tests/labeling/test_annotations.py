@@ -7,7 +7,8 @@ import pytest
 
 import cellsieve as cs
 from cellsieve.labeling.preview import PREVIEW_OPTIONS, preview_design
-from cellsieve.results import HiddenResult, read_covariates
+from cellsieve.reporting.methods import hidden_methods
+from cellsieve.results import Caution, HiddenResult, read_covariates
 from cellsieve.results.ages import in_years
 from cellsieve.store import open_cells
 from tests.labeling.studies import planted, run
@@ -31,19 +32,12 @@ def preview(columns, **options):
     return preview_design(open_cells(ad.AnnData(obs=obs)), arguments | options)
 
 
-def messages_of(adata, **options):
-    messages = []
-    with cs.Monitor(on_message=messages.append):
-        row = run(adata, **options).iloc[0]
-    return row, " ".join(messages)
-
-
 @pytest.mark.parametrize(
     ("columns", "n_replicates"),
     [
         ({"donor": LIBRARY // 3}, 8),
         ({"projid": LIBRARY // 3}, 8),
-        ({"donor": LIBRARY // 2, "x": LIBRARY // 6}, 4),
+        ({"donor": LIBRARY // 2, "x": (LIBRARY // 6).astype(str)}, 4),
         ({"donor": LIBRARY // 2, "pool": np.where(LIBRARY < 4, np.nan, LIBRARY // 4)}, 7),
         ({"donor": LIBRARY % 4}, 8),
         ({"donor": np.where(np.arange(240) % 10, (LIBRARY // 3).astype(str), "doublet")}, 8),
@@ -52,6 +46,7 @@ def messages_of(adata, **options):
         ({"batch": LIBRARY % 4}, 24),
         ({"patient_group": np.maximum(LIBRARY // 6, 1)}, 24),
         ({"response": LIBRARY // 6}, 24),
+        ({"mmse": 30 - 3 * (LIBRARY // 4)}, 24),
         ({"sex": LIBRARY % 2, "x": LIBRARY % 2 + 2 * (LIBRARY // 12)}, 24),
     ],
     ids=[
@@ -66,6 +61,7 @@ def messages_of(adata, **options):
         "crossed batches",
         "kinds of cases",
         "kinds of both arms",
+        "a clinical scale",
         "the condition by sex",
     ],
 )
@@ -90,9 +86,10 @@ def test_a_run_and_its_readers_have_the_replicates_that_naming_them_gives(is_sto
         found.write_zarr(found := tmp_path / "study.zarr")
     assert run(found)["p_value"].item() == run(told, pair_key="donor")["p_value"].item()
     pd.testing.assert_frame_equal(cs.markers(found), cs.markers(told))
-    cs.relabel(found, threshold=0.6)
+    cs.labeling.relabel(found, threshold=0.6)
     result = HiddenResult.open(found, "hidden")
-    assert result.record["replicate_key"] == "donor"
+    assert Caution("nested", "donor", "8 values") in result.cautions["all", "sick"]
+    assert "nested in donor" in hidden_methods(result, None)
     assert result.design.table["pair"].tolist() == told.obs["donor"].tolist()
 
 
@@ -103,11 +100,22 @@ def test_a_column_that_is_added_later_leaves_a_result_as_it_was():
     assert HiddenResult.open(adata, "hidden").design.replicates.max() + 1 == 8
 
 
-@pytest.mark.parametrize("word", ["unassigned", "Doublet", "Negative", "Multiplet", "AMB", "0/1"])
+@pytest.mark.parametrize(
+    "word", ["unassigned", "Doublet", "Negative", "AMB", "0/1", "pool1_doublet"]
+)
 def test_a_demultiplexers_leftovers_are_left_out_and_counted(word):
     found = preview({"sample": np.where(np.arange(240) % 10, LIBRARY.astype(str), word)})
     assert len(found.design.table["sample"].cat.categories) == 24
     assert "24 cells with no single donor in obs['sample']" in found.notes[-1]
+
+
+@pytest.mark.parametrize(("beside", "n_samples"), [("Negative", 24), ("0", 25)])
+def test_two_joined_names_are_a_doublet_only_in_a_demultiplexers_column(beside, n_samples):
+    turn = np.arange(240) % 10
+    found = preview(
+        {"sample": np.select([turn == 0, turn == 1], ["1_2", beside], LIBRARY.astype(str))}
+    )
+    assert len(found.design.table["sample"].cat.categories) == n_samples
 
 
 def test_a_control_sample_may_be_called_negative():
@@ -137,7 +145,7 @@ def test_an_age_in_words_is_a_number(text, years):
 def test_ages_with_a_gap_are_amounts_except_in_an_older_result():
     ages = {"age": pd.Series(["71", "80.5", "90+", "unknown"])}
     np.testing.assert_array_equal(read_covariates(ages.get, ages)["age"], [71, 80.5, 90, np.nan])
-    assert read_covariates(ages.get, ages, ages_in_words=False)["age"].dtype == "category"
+    assert read_covariates(ages.get, ages, literally=True)["age"].dtype == "category"
 
 
 @pytest.mark.parametrize("name", ["assay", "suspension_type", "tissue", "development_stage"])
@@ -163,6 +171,22 @@ def test_a_covariate_that_no_control_has_is_named_and_not_claimed():
     adata = planted({"healthy": 0, "sick": 0.4}, n_samples=6, n_cells=20)
     age = 50 + adata.obs["sample"].str[-1].astype(int)
     adata.obs["age"] = age.where(adata.obs["condition"] == "sick")
-    row, said = messages_of(adata)
-    assert (row["called"], row["adjusted_for"], row["confounded_with"]) == (True, "", "age")
-    assert "No control has a value in obs['age']" in said
+    row = run(adata).iloc[0]
+    assert (row["called"], row["adjusted_for"], row["confounded_with"]) == (True, "", "")
+    assert "no value of 'age' for the controls" in row["verdict"]
+    assert "adjusted for" not in hidden_methods(HiddenResult.open(adata, "hidden"), None)
+
+
+@pytest.mark.parametrize(
+    ("n_unknown", "lacking", "is_taken"),
+    [(12, ["the controls"], False), (8, ["most controls"], True), (4, [], True)],
+)
+def test_a_gap_is_named_where_most_of_an_arm_has_no_value(n_unknown, lacking, is_taken):
+    sex = np.where(n_unknown > LIBRARY, "unknown", np.where(LIBRARY % 2, "male", "female"))
+    found = preview({"sex": sex})
+    assert found.warnings == [str(Caution("gap", "sex", who)) for who in lacking]
+    assert found.notes == ["The run will allow for 'sex'."] * is_taken
+
+
+def test_what_only_the_cases_have_is_no_confounder():
+    assert preview({"severity": np.where(LIBRARY < 12, None, LIBRARY % 3)}).warnings == []

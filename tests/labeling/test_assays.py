@@ -2,14 +2,18 @@
 
 import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.decomposition import PCA
 
+import cellsieve as cs
 from cellsieve.compute import resolve_executor
-from cellsieve.matrix import Context, Expression, MemorySource, Unbinarized
+from cellsieve.matrix import Context, Expression, MemorySource, dense
+from cellsieve.matrix.detection import Unbinarized
+from cellsieve.results import HiddenResult
 from cellsieve.stats import hashed
 from tests.labeling.studies import affected, run
-from tests.labeling.test_annotations import messages_of
 from tests.labeling.test_real_studies import counted, logs, n_called, study
 
 FILLED = np.arange(0, 60, 3)
@@ -31,12 +35,39 @@ def test_genes_that_a_merge_filled_with_zeros_are_no_disease(as_logs):
     assert n_called(merged(seed, as_logs=as_logs) for seed in range(5)) <= 2
 
 
-def test_such_genes_are_named_and_an_effect_is_found_beside_them():
-    adata = merged(0, share=0.3)
-    _, said = messages_of(adata)
-    assert "Left out 20 genes" in said
-    assert list(adata.uns["hidden"]["unmeasured_genes"]) == list(adata.var_names[FILLED])
-    assert np.mean(affected(adata) == adata.obs["truth"]) > 0.97
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_such_genes_are_named_and_an_effect_is_found_beside_them(is_stored, tmp_path):
+    data = adata = merged(0, share=0.3)
+    if is_stored:
+        adata.write_zarr(data := tmp_path / "study.zarr")
+    assert "leaves out 20 genes" in run(data)["verdict"].item()
+    result = HiddenResult.open(data, "hidden")
+    assert result.unmeasured_genes == list(adata.var_names[FILLED])
+    assert np.mean(result.affected == adata.obs["truth"]) > 0.97
+
+
+@pytest.mark.parametrize(("n_genes", "n_left_out"), [(1, 0), (2, 2)])
+def test_one_gene_that_an_arm_lacks_may_be_a_knockout_and_two_are_not(n_genes, n_left_out):
+    obs, rates, donor, rng = study(n_cells=30)
+    rates[donor % 2 == 1, :n_genes] = 0
+    run(adata := counted(obs, rates, rng))
+    assert len(adata.uns["hidden"]["unmeasured_genes"]) == n_left_out
+
+
+def test_markers_are_as_if_no_sample_had_those_genes():
+    run(adata := merged(0))
+    run(shared := adata[:, np.delete(np.arange(adata.n_vars), FILLED)].copy())
+    found, expected = (cs.markers(each).set_index("gene")["score"] for each in (adata, shared))
+    assert set(found.index) == set(shared.var_names)
+    # Thinning draws differ.
+    assert abs((found - expected).mean()) < 0.2
+
+
+def test_an_embedding_of_merged_panels_must_be_confirmed_by_the_shared_genes():
+    adata = merged(0)
+    adata.obsm["X_pca"] = PCA(10, random_state=0).fit_transform(dense(logs(adata.X, 1000)))
+    assert run(adata, use_rep="X_pca")["p_value"].item() == run(adata.copy())["p_value"].item()
+    assert HiddenResult.open(adata, "hidden").unmeasured_genes == list(adata.var_names[FILLED])
 
 
 @pytest.mark.parametrize("kind", ["a virus", "induced genes", "a cell type"])
@@ -67,12 +98,18 @@ def test_binarised_peaks_at_unequal_depths_show_only_a_real_effect():
     assert np.mean(affected(adata) == adata.obs["truth"]) > 0.95
 
 
+def test_binarised_peaks_at_unequal_depths_have_no_markers():
+    run(adata := peaks(0))
+    # Under the null, one peak in twenty has p < 0.05.
+    assert (cs.markers(adata)["p_value"] < 0.05).mean() < 0.075
+
+
 def test_counts_that_are_drawn_from_ones_have_the_totals_of_the_true_counts():
     rng = np.random.default_rng(0)
     counts = rng.poisson(np.outer(np.repeat([1, 3], 300), rng.uniform(0.05, 0.8, 500)))
     ones = Expression(MemorySource((counts > 0).astype(np.float32)), False)
     ctx, group = Context(resolve_executor(None), "cpu"), np.zeros(600, int)
-    source = Unbinarized.of(ones, (counts > 0).sum(axis=1), group, hashed(np.arange(600)), ctx)
+    source = Unbinarized.of(ones, (counts > 0).sum(axis=1), group, hashed(pd.RangeIndex(600)), ctx)
     drawn = source.take(np.arange(600))
     np.testing.assert_array_equal(drawn[5::7], source.take(np.arange(5, 600, 7)))
     np.testing.assert_allclose(*(x.reshape(2, -1).sum(axis=1) for x in (drawn, counts)), rtol=0.02)

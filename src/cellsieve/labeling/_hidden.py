@@ -88,8 +88,9 @@ def hidden(
     groupby
         The `obs` column of cell types, each fitted apart. `None` says that all are one type.
     pair_key
-        The donor column, where a donor's samples have ids of their own. Without it, samples that
-        are nested in a column of donors or pools are tested by that column.
+        The donor column, where a donor's samples have ids of their own. Samples that are nested in
+        a column of donors or pools are tested by that column, unless this names pairs, or is the
+        `sample_key` itself.
     strata_key
         A column of time points or batches. Cases are compared only with controls of their own.
     covariates

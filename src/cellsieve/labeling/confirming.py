@@ -56,13 +56,11 @@ def after_a_merge(cells: Cells, design: Design, used: Any, ctx: Context) -> Conf
         return None
     matrix, rows, depths = found
     values = MemorySource(matrix.stored(cells).take(rows))
+    group, is_case = design.codes("group")[rows], design.is_case[rows]
     # Among few cells of each of many samples, only what a whole level lacks can show.
-    for samples in design.sample, design.codes("level"):
-        group = design.codes("group")[rows]
-        if (
-            samples is not None
-            and unmeasured_genes(values, depths.n_genes, samples[rows], group, ctx).any()
-        ):
+    level = design.codes("level")
+    for sample in [level] if design.sample is None else [design.sample, level]:
+        if unmeasured_genes(values, depths.n_genes, sample[rows], group, is_case, ctx).any():
             return Confirmation("Some samples lack genes", matrix, f"the other genes of {matrix}")
     return None
 

@@ -68,8 +68,8 @@ def load_inputs(
                 "filtered. Pass reduce='pca', or a layer of counts."
             )
         if params.use_rep is None and not values.signed:
-            group = design.codes("group")[rows]
-            lacking = unmeasured_genes(values, depths.n_genes, sample[rows], group, ctx)
+            group, is_case = design.codes("group")[rows], design.is_case[rows]
+            lacking = unmeasured_genes(values, depths.n_genes, sample[rows], group, is_case, ctx)
             if (
                 params.is_calibrated
                 and is_binarized(values, depths)

@@ -16,7 +16,9 @@ from ..matrix import Context, Source, detections, stack_rows
 from ..results import Caution
 from ..stats import Codes, Mask, dense_codes, group_means
 
-_MIN_GENES, _MIN_CELLS, _MAX_SAMPLES, _N_READ = 5, 20, 500, 1000
+_MIN_CELLS, _MAX_SAMPLES, _N_READ = 20, 500, 1000
+# Donors lack a few genes by nature, and an arm lacks the one gene that was knocked out or put in.
+_MIN_GENES, _MIN_GENES_OF_ARM = 5, 2
 # A gene is missed from this many expected cells on, or from the fewer where its set is known.
 _EXPECTED, _EXPECTED_IN_SET = 20, 3
 _NEARLY_ABSENT = 0.1
@@ -25,10 +27,11 @@ _TOGETHER = 0.7
 
 
 def unmeasured_genes(
-    values: Source, n_genes: NDArray[Any], sample: Codes, group: Codes, ctx: Context
+    values: Source, n_genes: NDArray[Any], sample: Codes, group: Codes, is_case: Mask, ctx: Context
 ) -> Mask:
     """Mark the columns that some samples lack. The arrays have one value a cell."""
     found, sample, group = np.zeros(values.shape[1], bool), dense_codes(sample), dense_codes(group)
+    arm = np.bincount(sample, is_case) > 0
     sizes = np.bincount(sample)
     largest = np.argsort(-sizes, kind="stable")[:_MAX_SAMPLES]
     largest = largest[sizes[largest] >= _MIN_CELLS]
@@ -45,7 +48,8 @@ def unmeasured_genes(
     absent = seen == 0
     missed = (exposure.T @ absent * of_groups / (exposure.T @ ~absent).clip(1)).sum(axis=0)
     patterns, n_alike = np.unique(absent[:, missed >= _EXPECTED].T, axis=0, return_counts=True)
-    for lacking in patterns[n_alike >= _MIN_GENES]:
+    is_of_arm = patterns[:, arm[largest]].all(axis=1) | patterns[:, ~arm[largest]].all(axis=1)
+    for lacking in patterns[n_alike >= np.where(is_of_arm, _MIN_GENES_OF_ARM, _MIN_GENES)]:
         # Of the groups' cells, those in the lacking samples add next to nothing to these genes.
         odds = exposure[lacking].sum(axis=0) / exposure[~lacking].sum(axis=0).clip(1)
         expected, observed = odds * exposure[~lacking].any(axis=0) @ of_groups, seen[lacking].sum(0)

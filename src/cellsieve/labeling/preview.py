@@ -46,7 +46,7 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
 
     causes = (untestable(_model(design.subset(each.rows))) for each in fitted)
     if (cause := next(causes)) and all(causes):
-        return DesignPreview(design, cause)
+        return DesignPreview(design, cause, notes=study.notes(arguments))
 
     columns = study.suspects(design_columns(arguments))
     adjusted: dict[str, None] = {}

@@ -172,10 +172,11 @@ def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> Marker
 def _describe_design(section: HiddenSection, page: Page, run: HiddenResult) -> None:
     params = run.params
     left_out = run.record.get("left_out", pd.DataFrame())
-    paired = params["sample_key"] if run.design.pair is not None else None
+    design, unit = run.design, run.record.get("replicate_key") or params.get("sample_key")
+    paired = unit if design.has_samples and design.replicates.max() > design.donors.max() else None
     facts = {
         "Arms": params["condition"],
-        "Replicates": params.get("sample_key") or "single cells, since no sample column was given",
+        "Replicates": unit or "single cells, since no sample column was given",
         "Within each": params.get("groupby"),
         "Paired by": params.get("pair_key") or paired,
         "Strata": params.get("strata_key"),

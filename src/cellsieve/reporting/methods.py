@@ -64,6 +64,10 @@ def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
     kept = {"paired by": params.get("pair_key"), "stratified by": params.get("strata_key")}
     if design := [f"{how} {column}" for how, column in kept.items() if column]:
         sentences.append(f"Comparisons were {in_words(design)}.")
+    if nesting := run.record.get("replicate_key"):
+        sentences.append(f"Samples were nested in {nesting}, which was the unit of replication.")
+    if lacking := run.unmeasured_genes:
+        sentences.append(f"Genes that some samples lacked were left out (n = {len(lacking):,}).")
     if params.get("mask_obs") is not None or params.get("mask_var") is not None:
         sentences.append("A chosen subset of the cells or genes was analysed.")
     if adjusted := named_in(run, "adjusted_for"):
