@@ -33,7 +33,7 @@ def p_values(n_runs, **options):
     ids=str,
 )
 def test_the_level_holds_between_donors(options):
-    # A test of exactly 5 % passes more than 5 of 40 one time in seventy.
+    # A rate of 5 % fails one time in seventy, and one of 30 % passes one time in a hundred.
     assert (p_values(40, **{"cells": 50, **options}) <= 0.05).sum() <= 5
 
 

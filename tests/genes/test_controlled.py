@@ -30,7 +30,7 @@ def test_labels_forced_on_a_null_give_scores_that_follow_chance():
 
 def test_unchanged_genes_of_a_programme_that_the_effect_rides_on_are_not_markers():
     adata = simulate(FOUR_AND_FOUR, fold=3, programme=0.5, n_cells=400, donor_sd=0.05)
-    label(adata, n_pcs=1)
+    label(adata, n_pcs=1, binarize="kmeans")
     riders = {f"g{i}" for i in range(20, 40)}
     assert riders <= found(cs.markers(adata, method="wilcoxon"))
     table = cs.markers(adata)
@@ -155,11 +155,16 @@ def test_a_donor_counts_once_however_many_samples_or_strata_it_has():
 
 def test_moderation_recovers_the_spread_of_true_variances():
     rng = np.random.default_rng(0)
-    true = 20 * 8 / rng.chisquare(8, 20_000)
+    true = 20 * 3 / rng.chisquare(3, 200_000)
     observed = true * rng.chisquare(4, len(true)) / 4
     moderated, df = moderate(observed, 4, rng.random(len(true)))
-    assert df == pytest.approx(8 + 4, abs=1)
-    np.testing.assert_allclose(moderated, (8 * 20 + 4 * observed) / 12, rtol=0.1)
+    assert df == pytest.approx(3 + 4, abs=0.3)
+    np.testing.assert_allclose(moderated, (3 * 20 + 4 * observed) / 7, rtol=0.1)
+
+
+def test_the_prior_counts_for_four_samples_at_most():
+    rng = np.random.default_rng(0)
+    assert moderate(20 * rng.chisquare(2, 5000) / 2, 2, rng.random(5000))[1] == 4 + 2
 
 
 @pytest.mark.parametrize("df", [3, 10, 100])

@@ -58,6 +58,14 @@ def test_a_group_is_fitted_as_if_alone_and_a_small_one_is_reported():
 )
 def test_each_level_gets_its_own_answer(options, binarize):
     adata = planted(STAGES)
+    # The sham samples repeat the healthy ones, so that they do not differ even by chance.
+    order = np.argsort(adata.obs["sample"].to_numpy(), kind="stable")
+    healthy, sham = (
+        order[adata.obs["condition"].iloc[order] == each] for each in ("healthy", "sham")
+    )
+    rows = np.arange(adata.n_obs)
+    rows[sham] = healthy
+    adata.X = adata.X[rows]
     summary = run(adata, n_pcs=2, binarize=binarize, **options).set_index("level")
     # k-means overcounts, most of all where the other levels raise every case cell's score.
     tolerance = 0.06 if binarize == "calibrated" else 0.2

@@ -1,6 +1,7 @@
 """Step 1: the features, which are genes on one scale, centred within samples.
 
     y_ig = r_i·log(1 + c_ig / (r_i²·PSEUDOCOUNT))      z_ig = e_ig / √(v_g + floor)
+    floor = VARIANCE_FLOOR·mean(v)·min(1, √(genes / cells))
 
 c are counts, thinned so that the arms have the same depths, and r_i² is the cell's depth over the
 median. For low counts this is a Pearson residual (Lause et al. 2021), and for high ones a log. e is

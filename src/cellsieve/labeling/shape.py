@@ -18,8 +18,9 @@ _N_SIZES = 72
 _SHARES = np.array([0.005, 0.01, 0.02, 0.03, 0.04, *np.linspace(0.05, 0.95, 37), 0.98, 1])
 # How much the shift varies among affected cells, relative to its mean.
 _STATE_WIDTHS = (0.01, 0.1, 0.18, 0.26)
-# Beta distributions of the shift: even, fading, fading fast, humped and rising.
-_GRADIENTS = ((1, 1), (1, 2), (1, 5), (2, 2), (2, 1))
+# Beta distributions of the shift: even, fading and fading fast; then humped and rising. Those two
+# hold for all cells or none, since beside unshifted cells they would leave the gap of two states.
+_FADING, _RISING = ((1, 1), (1, 2), (1, 5)), ((2, 2), (2, 1))
 # Any cell may be an outlier, so that none decides the test alone.
 _OUTLIERS = 1e-3
 # Two-sided: each shape is named wrongly at most one time in twenty.
@@ -44,7 +45,8 @@ def effect_shape(logits: Floats, design: Design) -> tuple[str, float]:
     bandwidth = 0.7 * spread / width * (weights[~case] ** 2).sum() ** 0.2
     controls = np.bincount(bins[~case], weights[~case], _N_BINS).astype(np.float64)
     shifted = _shifted(controls, bandwidth)
-    (two, share), (graded, _) = (_best_fit(counts, shifted, family) for family in _families())
+    (two, share), *gradients = (_best_fit(counts, shifted, *family) for family in _families())
+    graded = max((logs for logs, _ in gradients), key=lambda logs: float(logs @ counts))
 
     gain = (two - graded)[bins[case]]
     p_value = _vuong(gain, dense_codes(design.replicates[case]))
@@ -56,13 +58,17 @@ def effect_shape(logits: Floats, design: Design) -> tuple[str, float]:
 
 
 @cache
-def _families() -> tuple[Floats, Floats]:
-    """Give the distributions of an affected cell's shift, in bins: the states, the gradients."""
+def _families() -> list[tuple[Floats, Floats]]:
+    """Give the distributions of a shift in bins, and its shares: of states, then of gradients."""
     edges = np.append(np.arange(_N_BINS - 1) + 0.5, np.inf)
     relative = edges / np.geomspace(3, 1.5 * _N_BINS, _N_SIZES)[:, None]
     states = np.vstack([ndtr((relative - 1) / width) for width in _STATE_WIDTHS])
-    gradients = np.vstack([betainc(a, b, relative.clip(0, 1)) for a, b in _GRADIENTS])
-    return np.diff(states, prepend=0), np.diff(gradients, prepend=0)
+    fading, rising = (
+        np.vstack([betainc(a, b, relative.clip(0, 1)) for a, b in each])
+        for each in (_FADING, _RISING)
+    )
+    families = (states, _SHARES), (fading, _SHARES), (rising, _SHARES[-1:])
+    return [(np.diff(below, prepend=0), shares) for below, shares in families]
 
 
 def _shifted(histogram: Floats, bandwidth: float) -> Floats:
@@ -75,7 +81,9 @@ def _shifted(histogram: Floats, bandwidth: float) -> Floats:
     return np.asarray(np.diff(cumulative, prepend=0))
 
 
-def _best_fit(counts: Floats, shifted: Floats, shifts: Floats) -> tuple[Floats, float]:
+def _best_fit(
+    counts: Floats, shifted: Floats, shifts: Floats, shares: Floats
+) -> tuple[Floats, float]:
     """Give the best model's log probability of each bin, and its share of shifted cells."""
     affected = shifts @ shifted
 
@@ -83,7 +91,7 @@ def _best_fit(counts: Floats, shifted: Floats, shifts: Floats) -> tuple[Floats, 
         logs = np.log(share * affected + ((1 - share) * shifted[0] + _OUTLIERS / _N_BINS))
         return logs[np.argmax(logs @ counts)], share
 
-    return max(map(best_with, _SHARES.tolist()), key=lambda fit: float(fit[0] @ counts))
+    return max(map(best_with, shares.tolist()), key=lambda fit: float(fit[0] @ counts))
 
 
 def _vuong(gain: Floats, replicates: Codes) -> float:
