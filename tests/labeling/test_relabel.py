@@ -23,10 +23,12 @@ def adata(finished):
 
 
 def test_only_the_chosen_cases_change(adata, finished):
-    summary = relabel(adata, threshold=0.5, group="a", level="sham")
     obs = adata.obs
     chosen = ((obs["type"] == "A") & (obs["condition"] == "sham")).to_numpy()
-    expected = np.where(chosen, obs["hidden_score"] > 0.5, affected(finished))
+    cut = float(obs["hidden_score"][chosen].median())
+    summary = relabel(adata, threshold=cut, group="a", level="sham")
+    obs = adata.obs
+    expected = np.where(chosen, obs["hidden_score"] > cut, affected(finished))
     assert 0 < expected[chosen].sum() < chosen.sum()
     np.testing.assert_array_equal(affected(adata), expected)
     assert obs["hidden_label"].isna().sum() == 6
@@ -36,8 +38,8 @@ def test_only_the_chosen_cases_change(adata, finished):
     pd.testing.assert_frame_equal(summary[~changed], before[~changed])
     pd.testing.assert_series_equal(summary["p_adjusted"], before["p_adjusted"])
     row = summary[changed].iloc[0]
-    assert (row["threshold"], row["fraction"]) == (0.5, expected[chosen].mean())
-    assert "threshold that you chose, 0.5. No effect was shown" in row["verdict"]
+    assert (row["threshold"], row["fraction"]) == (cut, expected[chosen].mean())
+    assert f"threshold that you chose, {cut:.3g}. No effect was shown" in row["verdict"]
     assert adata.uns["hidden"]["samples"]["n_affected"].sum() == expected.sum()
 
 

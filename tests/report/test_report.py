@@ -1,6 +1,5 @@
 import base64
 import io
-from html.parser import HTMLParser
 from importlib import import_module
 
 import anndata
@@ -14,48 +13,16 @@ from cellsieve.labeling import relabel
 from cellsieve.reporting import report
 from cellsieve.results import HiddenResult
 from tests.files.helpers import small
+from tests.labeling.studies import planted
+from tests.labeling.studies import run as run_hidden
 from tests.released.test_version_1 import FOLDER, unpacked
 from tests.report.conftest import DESIGN
-
-
-class Page(HTMLParser):
-    """A report's tags, words, table rows and code."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text, self.rows, self.codes, self._into = [], "", [], [], None
-        self.feed(path.read_text(encoding="utf-8"))
-        self.text = " ".join(self.text.split())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-        if tag == "tr":
-            self.rows.append([])
-        if tag in ("td", "th", "pre"):
-            self._into = self.codes if tag == "pre" else self.rows[-1]
-            self._into.append("")
-
-    def handle_endtag(self, tag):
-        if tag in ("td", "th", "pre"):
-            self._into = None
-
-    def handle_data(self, data):
-        self.text += data
-        if self._into is not None:
-            self._into[-1] += data
-
-    def values(self, name):
-        return [attributes[name] for _, attributes in self.tags if name in attributes]
+from tests.report.pages import Page, reported
 
 
 @pytest.fixture(autouse=True)
 def _small_figures(monkeypatch):
     monkeypatch.setattr("cellsieve.reporting.page._DPI", 20)
-
-
-def reported(data, folder):
-    report(data, folder / "report.html", umap=False)
-    return Page(folder / "report.html")
 
 
 def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_path):
@@ -80,9 +47,10 @@ def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_pat
     strongest = markers["gene"][markers["score"].abs().idxmax()]
     assert strongest in [row[0].removesuffix(" †") for row in page.rows]
 
-    # The fractions, the map, the filter and a volcano; and two figures of each called type.
+    # The fractions, the map and the filter; two figures of each called type, and its volcano.
     n_called = (adata.uns["hidden"]["summary"]["n_affected"] > 0).sum()
-    assert len(page.values("src")) == 4 + 2 * n_called
+    n_volcanoes = stored.query("significant and state != ''")["group"].nunique()
+    assert len(page.values("src")) == 3 + 2 * n_called + n_volcanoes
     assert all(url.startswith("data:image/png") for url in page.values("src"))
     assert not page.values("class").count("note")
 
@@ -91,6 +59,28 @@ def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_pat
         exec(code, {"data": again})
     assert list(again.obs["hidden_label"]) == list(adata.obs["hidden_label"])
     np.testing.assert_allclose(again.layers["sift"], adata.layers["sift"], atol=1e-5)
+
+
+def test_a_report_finds_its_own_markers_and_stores_none(adata, tmp_path):
+    cs.remove(adata, "hidden_markers")
+    cs.remove(adata, "sift")
+    disease = set(adata.var_names[adata.var["disease_gene"]])
+    page = reported(adata, tmp_path)
+    assert len({row[0].removesuffix(" †") for row in page.rows} & disease) == 10
+    assert "cs.markers(data" in page.codes[0]
+    assert "out=" not in page.codes[0]
+    assert "hidden_markers" not in adata.uns
+    assert "Markers" not in reported(adata, tmp_path, markers=False).text
+
+
+def test_data_without_counts_has_no_median_counts(tmp_path):
+    adata = planted({"healthy": 0, "sick": 0.4})
+    noise = np.random.default_rng(0).uniform(0, 1, adata.shape)
+    adata.X = np.arcsinh(adata.X.toarray() + noise).astype(np.float32)
+    run_hidden(adata)
+    page = reported(adata, tmp_path, markers=False)
+    assert "Labelled affected" in page.text
+    assert "Median counts" not in page.text
 
 
 def test_names_from_the_data_stay_text(adata, tmp_path):
@@ -187,7 +177,7 @@ def test_a_cellxgene_file_reaches_a_report_by_commands_alone(adata, tmp_path, mo
     assert '"a.zarr"' in page.codes[0]
     assert str(tmp_path) not in page.text
     shown = {row[0].removesuffix(" †") for row in page.rows}
-    assert len(shown & set(adata.var_names)) == 10
+    assert len(shown & set(adata.var_names[adata.var["disease_gene"]])) == 10
 
 
 def test_so_does_a_seurat_object(shared, tmp_path, monkeypatch):

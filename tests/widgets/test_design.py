@@ -34,13 +34,13 @@ def test_a_column_that_follows_the_condition_is_named_as_the_run_names_it(adata)
     adata.obs["sex"] = np.array([*"fm"])[adata.obs["donor"].cat.codes % 2]
     panel = HiddenPanel(adata)
     design = drawn(panel.design)
-    assert words_of(design.findings).endswith("The condition cannot be told from 'freezer'.")
+    assert words_of(design.findings).endswith("may be an effect of 'freezer' instead.")
     assert "will allow for 'sex'" in words_of(design.notes)
 
     assert panel.pages.page is design
     press_run(panel)
     assert panel.pages.page is panel.runs
-    assert "goes with: freezer" in words_of(panel.runs.outcome)
+    assert "told from 'freezer': every case has 'new'" in words_of(panel.runs.outcome)
     assert "Allowed for: sex" in words_of(panel.runs.footnote)
     choose(panel.form.fields["groupby"], "None")
     assert panel.pages.page is design

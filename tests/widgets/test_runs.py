@@ -203,7 +203,7 @@ def test_forced_labels_are_no_finding():
     cs.hidden(adata, "condition", **DESIGN, binarize="kmeans", call="always", n_pcs=5)
     outcome = HiddenPanel(adata).runs.outcome
     assert "cs-good" not in outcome.value
-    assert "Labels are forced in 3 comparisons" in words_of(outcome)
+    assert "in 3 tested comparisons. The labels are forced" in words_of(outcome)
 
 
 def test_the_outcome_names_the_affected_cell_type():

@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..labeling import interval, percent
-from ..results import is_forced
+from ..labeling import share_and_interval
 
 _WIDTH = 100
 _MAX_ROWS = 40
@@ -44,14 +43,7 @@ def report(summary: pd.DataFrame) -> str:
 
 
 def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
-    share = bounds = "-"
-    if is_forced(row):
-        share = f"{percent(row['n_affected'] / row['n_case'])} forced"
-    elif row["called"]:
-        share = percent(row["fraction"])
-        bounds = interval(row)
-    elif not math.isnan(row["p_value"]):
-        share = "none called"
+    share, bounds = share_and_interval(row)
     return (
         _printable(row["group"]),
         _printable(row["level"]),
@@ -59,7 +51,7 @@ def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
         f"{row['n_case']:,}",
         str(row["n_pcs"] or "-"),
         share,
-        bounds,
+        bounds or "-",
         "-" if math.isnan(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
     )
 

@@ -6,7 +6,8 @@ from .confirming import differ_in_depth as differ_in_depth
 from .preview import PREVIEW_OPTIONS as PREVIEW_OPTIONS
 from .preview import DesignPreview as DesignPreview
 from .preview import preview_design as preview_design
+from .verdicts import headline as headline
 from .verdicts import interval as interval
-from .verdicts import labels_differ as labels_differ
 from .verdicts import percent as percent
 from .verdicts import relabeled as relabeled
+from .verdicts import share_and_interval as share_and_interval

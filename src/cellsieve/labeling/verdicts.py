@@ -1,11 +1,11 @@
-"""A row of the summary, in words."""
+"""The summary and its rows, in words that every interface shares."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import count, listing
-from ..results import ALPHA, Caution, caution_sentences, confounding, with_cautions
+from ..results import ALPHA, Caution, caution_sentences, confounding, is_forced, with_cautions
 from .fit import CaseResult
 
 _SHAPES = {
@@ -15,7 +15,7 @@ _SHAPES = {
 }
 #: From this share of the difference on, RNA of other cells is named, and then is the whole finding.
 SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
-_MAX_NAMES = 4
+_MAX_NAMES, _MAX_FINDINGS = 4, 3
 # From this expected false share on, a verdict gives it.
 _NOTABLE_FDR = 0.1
 
@@ -25,18 +25,22 @@ def verdict(
 ) -> str:
     """Say what a fitted comparison found. `is_shared` says that controls have the state too."""
     is_shown, evidence = row["p_adjusted"] <= ALPHA, _evidence(row, n_tests)
-    if row["called"] and not is_shown:
-        doubt = "could be tested" if math.isnan(row["p_value"]) else f"was shown ({evidence})"
+    if is_forced(row):
+        doubt = f"no effect was shown ({evidence})"
+        if is_shown:
+            doubt = f"what differs is a state that the cases have lost ({evidence})"
+        elif math.isnan(row["p_value"]):
+            doubt = "no effect could be tested"
         share = percent(row["n_affected"] / row["n_case"])
-        finding = f"{share} of the case cells are labelled affected, but no effect {doubt}."
+        finding = f"{share} of the case cells are labelled affected, but {doubt}."
     elif math.isnan(row["p_value"]):
         finding = "This design cannot be tested, so cells have scores but none is called."
     elif not is_shown:
         finding = f"No effect was shown ({evidence}), so no cell is called affected."
-    elif not row["called"] and test.ambient_share >= MOSTLY_AMBIENT:
+    elif not row["n_affected"] and test.ambient_share >= MOSTLY_AMBIENT:
         finding = _only_foreign(evidence)
         doubts = [each for each in doubts if each.kind != "ambient"]
-    elif not row["called"] and not math.isnan(row["lost_fraction"]):
+    elif not row["n_affected"] and not math.isnan(row["lost_fraction"]):
         finding = (
             f"The cases have lost a state: about {percent(row['lost_fraction'])} of the control "
             f"cells are in one that the cases lack ({evidence}). No case cell is called affected; "
@@ -65,7 +69,7 @@ def _affected(row: Mapping[str, Any], evidence: str, is_shared: bool) -> str:
         f"About {percent(row['fraction'])} of the case cells are affected (95% interval "
         f"{interval(row)}; {evidence})."
     ]
-    if labels_differ(row):
+    if _labels_differ(row):
         sentences.append(f"The labels mark {percent(labeled)}.")
     if row["n_states"] > 1:
         sentences.append(f"They respond in {row['n_states']} different ways.")
@@ -86,7 +90,7 @@ def _affected(row: Mapping[str, Any], evidence: str, is_shared: bool) -> str:
     return " ".join(filter(None, sentences))
 
 
-def labels_differ(row: Mapping[str, Any]) -> bool:
+def _labels_differ(row: Mapping[str, Any]) -> bool:
     """Whether the labelled share is more than a tenth, and a point, from the estimated one."""
     gap = abs(row["n_affected"] / row["n_case"] - row["fraction"])
     return bool(gap > max(0.01, 0.1 * row["fraction"]))
@@ -129,6 +133,40 @@ def relabeled(row: Mapping[str, Any], doubts: list[Caution], n_tests: int) -> st
         f"{row['threshold']:.3g}. {support}"
     )
     return with_cautions(finding, doubts, is_a_difference=True)
+
+
+def headline(by_name: Mapping[str, Mapping[str, Any]]) -> str:
+    """Sum up a run's rows, which are given by their names, the clearest first."""
+    rows = by_name.values()
+    found = [
+        f"{name} (about {percent(row['fraction'])}"
+        + f", with {percent(row['n_affected'] / row['n_case'])} labelled" * _labels_differ(row)
+        + ")"
+        for name, row in by_name.items()
+        if row["n_affected"] and not is_forced(row)
+    ]
+    if found:
+        more = f"; and {len(found) - _MAX_FINDINGS:,} more" * (len(found) > _MAX_FINDINGS)
+        size, shares = count(len(rows), "comparison"), "; ".join(found[:_MAX_FINDINGS])
+        return f"Affected cells found in {len(found):,} of {size}: {shares}{more}."
+    has_labels = any(row["n_affected"] for row in rows)
+    if not (n_tested := sum(not math.isnan(row["p_value"]) for row in rows)):
+        return (
+            f"No comparison could be tested{', so no cell is called affected' * (not has_labels)}."
+        )
+    finding = "No effect was shown" if has_labels else "No cell is called affected"
+    return f"{finding} in {count(n_tested, 'tested comparison')}."
+
+
+def share_and_interval(row: Mapping[str, Any]) -> tuple[str, str]:
+    """Write how many of a row's case cells are affected, for a table. Only a finding has bounds."""
+    if is_forced(row):
+        return f"{percent(row['n_affected'] / row['n_case'])} forced", ""
+    if row["n_affected"]:
+        return percent(row["fraction"]), "" if math.isnan(row["fraction_high"]) else interval(row)
+    if not row["n_pcs"]:
+        return "not fitted", ""
+    return "not tested" if math.isnan(row["p_value"]) else "none called", ""
 
 
 def percent(share: float) -> str:

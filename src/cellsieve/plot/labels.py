@@ -67,7 +67,8 @@ def purity(
     by
         `"sample"` draws the case samples of one comparison; their intervals allow for counting
         cells only. `"group"` draws the run's estimate for each cell type and level, hollow where
-        no effect was shown; of more than 30, the most significant.
+        the labels are forced; of more than 30, the most significant. Without a call there is no
+        point.
     group, level
         With `by="sample"`, the cell type and the case level. By default, those with the clearest
         effect.

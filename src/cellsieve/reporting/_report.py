@@ -14,7 +14,7 @@ from .. import __version__
 from ..compute import Executor, resolve_executor
 from ..errors import InputError, count
 from ..files import new_file
-from ..labeling import interval, percent
+from ..labeling import percent
 from ..results import HiddenResult
 from ..store import Data, open_cells
 from .hidden_section import hidden_section
@@ -99,7 +99,6 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {
         "count_of": count,
-        "interval": interval,
         "share": lambda value: _unless_missing(value, percent),
         "whole": lambda value: _unless_missing(value, "{:,.0f}".format),
         "p": lambda value: _unless_missing(value, _p_value),

@@ -4,20 +4,18 @@ import io
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .. import plot
 from ..errors import count
 from ..files import write_csv
 from ..genes import markers as find_markers
-from ..labeling import labels_differ, percent
+from ..labeling import headline, share_and_interval
 from ..results import (
     HiddenResult,
     MarkersResult,
     caution_lines,
     caution_tags,
-    is_forced,
     maker_of,
     settled_fdr,
 )
@@ -26,7 +24,7 @@ from .arms import design_table
 from .methods import hidden_methods, in_words, named_in
 from .page import Page, Picture, Section, data_url
 
-MAX_ROWS, _MAX_DETAILS, _MAX_MARKERS, _MAX_FINDINGS = 200, 12, 10, 3
+MAX_ROWS, _MAX_DETAILS, _MAX_MARKERS = 200, 12, 10
 _NEWER_COLUMNS: dict[Any, Any] = dict.fromkeys(("fdr", "control_fraction"))
 _MAPS = ("umap", "tsne", "spatial")
 
@@ -70,15 +68,16 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     ]
     for row in rows:
         row["cautions"] = run.cautions[row["group"], row["level"]]
-        row["tags"], row["is_forced"] = caution_tags(row["cautions"]), is_forced(row)
+        row["tags"] = caution_tags(row["cautions"])
+        row["share"], row["interval"] = share_and_interval(row)
         if row["control_fraction"] is not None:  # Earlier versions stored any `fdr`.
             row["fdr"] = settled_fdr(row)
-    section.cautions = caution_lines({row["name"]: row["cautions"] for row in rows})
+    section.leading, section.cautions = caution_lines({r["name"]: r["cautions"] for r in rows})
     called = [row for row in rows if row["is_found"]]
     controls = in_words(run.samples["level"][run.samples["is_control"]].unique(), most=3)
     cases = in_words(run.summary["level"].unique(), most=3)
     section.title = f"Affected cells: {cases} against {controls}"
-    section.finding = _finding(rows, called)
+    section.finding = headline({row["name"]: row for row in rows})
     section.rows, section.n_rows, section.n_called = rows[:MAX_ROWS], len(rows), len(called)
     _note_changes(section, page, run)
     markers = _markers_of(section, page, run)
@@ -88,8 +87,8 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     if sum(row["n_pcs"] > 0 for row in rows) > 1:
         section.pictures += section.draw(
             lambda ax: plot.purity(page.cells, run.key, by="group", ax=ax),
-            "The affected share of the case cells, with 95% intervals. A hollow point is a "
-            "comparison in which no effect was shown.",
+            "The affected share of the case cells, with 95% intervals. A hollow point has labels "
+            "although no effect was shown.",
             (5.2, max(3.6, 1.3 + 0.25 * min(len(rows), 30))),
         )
     if page.umap or any(
@@ -107,29 +106,6 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     section.methods = hidden_methods(run, markers)
     section.code = page.code([run, *filter(None, [markers])])
     return section
-
-
-def _finding(rows: list[dict[str, Any]], called: list[dict[str, Any]]) -> str:
-    tested = [row for row in rows if not np.isnan(row["p_value"])]
-    found = [row for row in called if not row["is_forced"]]
-    if not found:
-        if not tested:
-            return "No comparison could be tested" + (
-                "." if called else ", so no cell is called affected."
-            )
-        finding = "No effect was shown" if called else "No cell is called affected"
-        return f"{finding}, in {count(len(tested), 'tested comparison')}."
-    shares = [f"{row['name']} ({_share(row)})" for row in found[:_MAX_FINDINGS]]
-    more = f"; and {len(found) - len(shares):,} more" if found[_MAX_FINDINGS:] else ""
-    return (
-        f"Affected cells were found in {len(found):,} of {count(len(rows), 'comparison')}: "
-        f"{'; '.join(shares)}{more}."
-    )
-
-
-def _share(row: dict[str, Any]) -> str:
-    labeled = f", with {percent(row['n_affected'] / row['n_case'])} labelled"
-    return f"about {percent(row['fraction'])}{labeled * labels_differ(row)}"
 
 
 def _note_changes(section: Section, page: Page, run: HiddenResult) -> None:

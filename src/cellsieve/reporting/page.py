@@ -44,6 +44,8 @@ class Section:
     finding: str = ""
     methods: str = ""
     code: str = ""
+    #: The cautions that go before the finding, and those that go after it.
+    leading: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)

@@ -59,15 +59,17 @@ def add_rerun(
             script.call("relabel", record["key"], **where)
 
 
-def add_makers(script: Script, run: Result) -> None:
+def add_makers(script: Script, run: Result, **more: Any) -> None:
     """Add the filters and PCAs that made a run's input, but none that has replaced those."""
     makers, replaced = makers_of(run)
-    if replaced is not None:
-        script.comment("This run's input has been replaced.")
-        script.comment("Make it as you did then.")
+    first = [*makers, run][0].input
+    if replaced is not None or (first.slot != "X" and not first.is_in(run.holder)):
+        script.comment("The values that this read have been replaced, or are not in the data.")
+        script.comment("Make them first, as you did then.")
     for each in makers:
         arguments = arguments_of(each.record, each.holder)
-        add_rerun(script, each.record, {n: v for n, v in arguments.items() if n != "out"})
+        arguments.pop("out", None)
+        add_rerun(script, each.record, arguments, **more)
 
 
 def _argument(name: str, value: Any, cells: Cells, cohorts: list[Cohort]) -> Any:

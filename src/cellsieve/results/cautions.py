@@ -29,6 +29,10 @@ _KINDS = {
         "{cause} instead.",
     ),
     "forced": ("forced", "The labels are forced, and may be noise."),
+    "relabeled": (
+        "own threshold",
+        "The threshold was set by hand, so the share counts labels and is no estimate.",
+    ),
     "follows": ("confounded", "The arms also differ in {subject}, which may explain a difference."),
     "ambient": ("ambient RNA", "Part of the difference is RNA of other cell types."),
     "other_type": (
@@ -75,8 +79,10 @@ _KINDS = {
         "types can rule that out.",
     ),
 }
+# These come before the finding, which they may undo.
+_LEADING = ("stale", "inseparable")
 _WIDE_INTERVAL = 0.5
-_MAX_NAMES, _MAX_LINES = 4, 8
+_MAX_NAMES = 4
 
 ByRow = dict[tuple[str, str], list["Caution"]]
 
@@ -113,8 +119,9 @@ def confounding(
 
 
 def is_forced(row: Mapping[Any, Any]) -> bool:
-    """Whether a row of the summary has labels although its test shows no effect."""
-    return bool(row["n_affected"] and not row["p_adjusted"] <= ALPHA)
+    """Whether a row of the summary has labels although its test shows no gain in the cases."""
+    is_shown = row["p_adjusted"] <= ALPHA and pd.isna(row.get("lost_fraction"))
+    return bool(row["n_affected"] and not is_shown)
 
 
 def cautions_of(row: Mapping[Any, Any], stored: Iterable[Caution]) -> list[Caution]:
@@ -122,6 +129,7 @@ def cautions_of(row: Mapping[Any, Any], stored: Iterable[Caution]) -> list[Cauti
     is_found = bool(row["n_affected"]) and not is_forced(row)
     shown = {
         "forced": is_forced(row),
+        "relabeled": row["relabeled"] and not is_forced(row),
         "wide_interval": is_found and row["fraction_high"] - row["fraction_low"] > _WIDE_INTERVAL,
         "controls_above": is_found and row.get("control_fraction", 0) >= MANY_CONTROLS,
     }
@@ -156,25 +164,28 @@ def caution_sentences(cautions: Iterable[Caution]) -> dict[str, str]:
 def with_cautions(finding: str, cautions: list[Caution], *, is_a_difference: bool) -> str:
     """Write a verdict. Where a difference may be all confounding, that comes first."""
     sentences = caution_sentences(cautions)
-    lead = sentences.pop("inseparable", "") if is_a_difference else ""
-    return " ".join(filter(None, [lead, finding, *sentences.values()]))
+    lead = [sentences.pop(kind) for kind in _LEADING if is_a_difference and kind in sentences]
+    return " ".join([*lead, finding, *sentences.values()])
 
 
-def caution_lines(by_name: Mapping[str, list[Caution]]) -> list[str]:
-    """Word a run's doubts once each, after the names of the comparisons that they are about."""
-    names: dict[tuple[str, str], list[str]] = {}
+def caution_lines(by_name: Mapping[str, list[Caution]]) -> tuple[list[str], list[str]]:
+    """Word a run's doubts once each, with the comparisons that they are about.
+
+    The first lines go before the run's finding, and the others after it.
+    """
+    names: dict[str, dict[str, list[str]]] = {kind: {} for kind, (tag, _) in _KINDS.items() if tag}
     for name, cautions in by_name.items():
         for kind, sentence in caution_sentences(cautions).items():
-            if _KINDS[kind][0]:
-                names.setdefault((kind, sentence), []).append(name)
-    lines, kinds = [], list(_KINDS)
-    for (_, sentence), own in sorted(names.items(), key=lambda item: kinds.index(item[0][0])):
-        where = "; ".join(own) if len(own) <= 2 else count(len(own), "comparison")
-        lines.append(sentence if len(own) == len(by_name) else f"{where}: {sentence}")
-    if len(lines) > _MAX_LINES:
-        rest = len(lines) - _MAX_LINES + 1
-        lines[_MAX_LINES - 1 :] = [f"The verdicts give {rest:,} more cautions."]
-    return lines
+            names.get(kind, {}).setdefault(sentence, []).append(name)
+    leading, following = list[str](), list[str]()
+    for kind, sentences in names.items():
+        lines = leading if kind in _LEADING else following
+        for sentence, own in list(sentences.items())[:_MAX_NAMES]:
+            where = "; ".join(own) if len(own) <= 2 else count(len(own), "comparison")
+            lines.append(sentence if len(own) == len(by_name) else f"{where}: {sentence}")
+        if (rest := len(sentences) - _MAX_NAMES) > 0:
+            lines.append(f"The verdicts give {count(rest, 'more caution')} of this kind.")
+    return leading, following
 
 
 def caution_table(cautions: ByRow) -> pd.DataFrame:

@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from cellsieve.labeling import interval, percent
-from cellsieve.results import caution_tags, is_forced
+from cellsieve.labeling import share_and_interval
+from cellsieve.results import caution_tags
 
 from ..views import ViewState
 from ..views.table import LONG_PAGE, Column, Table
 
-#: The rows of a summary, each with `is_shown` and its `cautions`, by group and level.
+#: The rows of a summary, each with its `cautions`, by group and level.
 Rows = dict[tuple[str, str], dict[Any, Any]]
 
 _FIGURES = [
@@ -55,25 +55,13 @@ def names_of(rows: Rows) -> dict[tuple[str, str], str]:
     return {at: ", ".join(at[part] for part in varied) for at in rows}
 
 
-def affected_share(row: dict[Any, Any]) -> str:
-    """Write a row's share, or why it has none that the test bears out."""
-    if not row["n_pcs"]:
-        return "not fitted"
-    if not row["n_affected"]:
-        return "none called"
-    if is_forced(row):
-        return f"{percent(row['n_affected'] / row['n_case'])} forced"
-    return percent(row["fraction"])
-
-
 def _in_words(row: dict[Any, Any]) -> dict[str, str]:
-    is_found = row["n_affected"] and row["is_shown"]
-    has_interval, tags = is_found and pd.notna(row["fraction_high"]), caution_tags(row["cautions"])
+    (share, interval), tags = share_and_interval(row), caution_tags(row["cautions"])
     return {
-        "share": affected_share(row),
-        "interval": interval(row) if has_interval else "–",
+        "share": share,
+        "interval": interval or "–",
         "p": "–" if pd.isna(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
         "states": str(row["n_states"]) if row.get("n_states", 0) > 1 else "",
         "caution": tags,
-        "tone": "good" if is_found and not tags else "warning" if row["n_affected"] else "",
+        "tone": ("warning" if tags else "good") if row["n_affected"] else "",
     }

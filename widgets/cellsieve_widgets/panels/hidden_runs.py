@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from cellsieve.errors import count
+from cellsieve.labeling import headline, share_and_interval
 from cellsieve.plot.prepare import is_shown
 from cellsieve.results import HiddenResult, caution_lines, caution_tags
 
@@ -14,7 +14,7 @@ from ..catalog import Catalog
 from ..style import Kind, lean, notice, text
 from ..views import ViewState
 from ..wording import in_form_words
-from .answer import AnswerTable, Rows, affected_share, names_of
+from .answer import AnswerTable, Rows, names_of
 from .runs import Row, Runs
 
 MAX_ALIKE = 12
@@ -80,23 +80,22 @@ class HiddenRuns(Runs):
 def _headline(rows: Rows) -> str:
     first = next(iter(rows.values()))
     labeled = [row for row in rows.values() if row["n_affected"]]
-    found = [row for row in labeled if row["is_shown"]]
-    is_plain = found and not any(caution_tags(row["cautions"]) for row in found)
-    kind: Kind = "good" if is_plain else "warning" if labeled else "info"
-    size = count(len(rows), "comparison")
+    has_doubts = any(caution_tags(row["cautions"]) for row in labeled)
+    kind: Kind = "warning" if has_doubts else "good" if labeled else "info"
     if len(rows) == 1:
-        stale = (notice(str(each), "warning") for each in first["cautions"] if each.kind == "stale")
-        return "".join(stale) + notice(in_form_words(first["verdict"]), kind)
-    if found:
-        headline = notice(f"Affected cells found in {len(found)} of {size}.", kind)
-    elif any(pd.notna(row["p_value"]) for row in rows.values()):
-        finding = "No effect was shown" if labeled else "No cell is called affected"
-        headline = notice(f"{finding} in {size}.")
-    else:
+        stale = [str(each) for each in first["cautions"] if each.kind == "stale"]
+        return _warnings(stale) + notice(in_form_words(first["verdict"]), kind)
+    named = {name: rows[at] for at, name in names_of(rows).items()}
+    leading, following = caution_lines({name: row["cautions"] for name, row in named.items()})
+    if all(pd.isna(row["p_value"]) for row in rows.values()) and not labeled:
+        # Its verdict says what to change.
         fitted = next((row for row in rows.values() if row["n_pcs"]), first)
-        headline = notice(in_form_words(fitted["verdict"]), "warning")
-    lines = caution_lines({name: rows[at]["cautions"] for at, name in names_of(rows).items()})
-    return headline + "".join(notice(line, "warning") for line in lines)
+        return _warnings([*leading, in_form_words(fitted["verdict"])])
+    return _warnings(leading) + notice(headline(named), kind) + _warnings(following)
+
+
+def _warnings(lines: list[str]) -> str:
+    return "".join(notice(line, "warning") for line in lines)
 
 
 def _threshold(row: dict[Any, Any] | None) -> str:
@@ -104,7 +103,7 @@ def _threshold(row: dict[Any, Any] | None) -> str:
 
 
 def _share(row: dict[Any, Any] | None) -> str:
-    return "not in this run" if row is None else affected_share(row)
+    return "not in this run" if row is None else share_and_interval(row)[0]
 
 
 def _named_in(rows: Rows, column: str) -> str:

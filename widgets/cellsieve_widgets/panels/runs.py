@@ -188,7 +188,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         else:
             script = Script(Variable("adata"))
             script.comment("adata is the data on show.")
-        add_makers(script, self._result(key))
+        add_makers(script, self._result(key), **self._executor_keyword())
         add_rerun(script, self.catalog.results[key].record, arguments, **self._executor_keyword())
         self._continue_script(script, key)
         return script

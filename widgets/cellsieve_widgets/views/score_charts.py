@@ -112,7 +112,7 @@ def sample_fractions(card: Card, comparison: ComparisonScores) -> Preview:
             styled(points, color=RED, size=8, tools=[tooltip]),
         ]
 
-    card.explain("With the 95% interval from counting cells.")
+    card.explain("With the 95% interval from counting cells. Empty while none is called.")
     swap = draw(
         card.pane,
         layers(None),
@@ -133,7 +133,7 @@ def group_fractions(card: Card, run: Scores) -> None:
     intervals = hv.Segments(table, ["fraction_low", "y", "fraction_high", "end"], "color")
     tooltip = hover(("Comparison", "@name"), _FRACTION, ("Adjusted p", "@p_adjusted"))
     part = f" The {len(table)} most significant." if len(table) < len(run.summary) else ""
-    card.explain(f"With the 95% interval. Grey: no effect shown.{part}")
+    card.explain(f"With the 95% interval. Grey: forced labels. No point: none called.{part}")
     card.pane.layout.height = f"{max(220, 50 + 17 * len(table))}px"
     draw(
         card.pane,

@@ -9,7 +9,7 @@ import numpy as np
 from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.labeling import relabel
-from cellsieve.plot.prepare import ComparisonScores, Scores, is_shown
+from cellsieve.plot.prepare import ComparisonScores, Scores
 from cellsieve.results import HiddenResult, caution_tags
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
@@ -133,9 +133,7 @@ class ScoreView(View):
         self._shown, self._previews = comparison, []
         result = comparison.run.result
         has_doubts = caution_tags(result.cautions[comparison.group, comparison.level])
-        kind: Kind = (
-            "good" if is_shown(row) and not has_doubts else "warning" if row["called"] else "info"
-        )
+        kind: Kind = ("warning" if has_doubts else "good") if row["n_affected"] else "info"
         self.verdict.value = notice(
             in_form_words(comparison.verdict), kind if is_fitted else "info"
         )

@@ -56,6 +56,8 @@ def sample_fractions(
     at = np.arange(len(table))
     ax.vlines(at, table["fraction_low"], table["fraction_high"], RED, linewidth=1.5)
     ax.plot(at, table["fraction"], "o", color=RED, markersize=5, clip_on=False)
+    if table["fraction"].isna().all():
+        ax.text(0.5, 0.5, "none called", color=GRAY, ha="center", transform=ax.transAxes)
     ax.set(ylim=(0, reach(table)), ylabel="Affected cells")
     ax.set_title(literal(comparison.name), loc="left")
     _as_percent(ax.yaxis)
@@ -69,6 +71,8 @@ def group_fractions(ax: Axes, run: Scores) -> None:
     ax.hlines(at, table["fraction_low"], table["fraction_high"], colors.tolist(), linewidth=1.5)
     fills = np.where(table["is_shown"], RED, "white")
     ax.scatter(table["fraction"], at, c=fills, edgecolors=colors.tolist(), clip_on=False, zorder=3)
+    for position in at[~table["called"]]:
+        ax.text(0, position, " none called", color=GRAY, va="center", fontsize="small")
     ax.set(xlim=(0, reach(table)), ylim=(len(at) - 0.4, -0.6), xlabel="Affected case cells")
     ax.set_yticks(at, tick_names(table["name"]))
     _as_percent(ax.xaxis)

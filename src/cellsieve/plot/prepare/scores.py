@@ -56,6 +56,12 @@ def reach(fractions: pd.DataFrame) -> float:
     return float(np.clip(1.15 * highest.max(initial=0), 0.1, 1))
 
 
+def _unknown_unless(is_called: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """Without a call a share is not known, and a point at zero would say that it is."""
+    columns = ("fraction", "fraction_low", "fraction_high")
+    return table.assign(**{name: table[name].where(is_called) for name in columns})
+
+
 class Scores:
     """The tables and the per-cell scores of the HiDDEN run under `key`."""
 
@@ -89,6 +95,7 @@ class Scores:
     def fractions(self) -> pd.DataFrame:
         """Give each comparison's affected fraction; of very many, the most significant."""
         table = self.summary.assign(name=self.names, is_shown=is_shown(self.summary))[~self.is_gone]
+        table = _unknown_unless(table["called"], table)
         return table.sort_values("p_value", kind="stable").head(MAX_GROUPS).sort_index()
 
 
@@ -171,7 +178,8 @@ class ComparisonScores:
         table = table.set_axis(["n_affected", "n_cells", "fraction"], axis=1)
         low, high = count_interval(table["n_affected"], table["n_cells"])
         table = table.assign(fraction_low=low, fraction_high=high).reset_index(names="name")
-        return table.astype({"name": str})
+        is_called = np.full(len(table), threshold is not None or self.row["called"])
+        return _unknown_unless(is_called, table.astype({"name": str}))
 
     def labels_at(self, threshold: float) -> Coloring:
         """Colour every cell by its label, with this comparison's cut at another threshold."""
