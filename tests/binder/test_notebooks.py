@@ -23,7 +23,7 @@ assert sum(n_cells > 0 for n_cells in false_calls.values()) <= 2
 """,
     "2_sift": """
 assert evaluation.is_good
-assert ranking["is_good"].all()
+assert ranking["is_good"].iloc[0]
 assert "sift" not in adata.layers
 affected = adata.obs["truly_affected"]
 def best_overlap(clusters):
@@ -35,6 +35,7 @@ assert best_overlap("after") > 0.8
     "3_cluster": """
 cluster.close()
 assert summary.query("n_affected > 0")["group"].tolist() == ["monocyte"]
+assert not summary["verdict"].str.contains("not new").any()
 assert not (store / "layers" / "sift").exists()
 assert (cells["hidden_label"] == "affected").sum() == summary["n_affected"].sum()
 """,

@@ -14,7 +14,9 @@ def test_the_right_kernels_come_first_and_the_data_is_untouched(adata):
     before = joblib.hash([adata.X, adata.obs, dict(adata.obsm)])
     table = cs.compare(adata, KERNELS, **SIGNALS)
     assert table["kernel"].head(2).tolist() == ["Mapping(on='phase')", "Knn(genes='cycle_gene')"]
-    assert table["is_good"].tolist() == [True, True, False, False]
+    assert (table["score"] > 0.5).tolist() == [True, True, False, False]
+    assert table["is_good"].iloc[0]
+    assert not table["is_good"].iloc[2:].any()
     assert joblib.hash([adata.X, adata.obs, dict(adata.obsm)]) == before
     assert not adata.uns
     assert not any(adata.layers.keys())

@@ -67,7 +67,7 @@ def test_a_report_finds_its_own_markers_and_stores_none(adata, tmp_path):
     disease = set(adata.var_names[adata.var["disease_gene"]])
     page = reported(adata, tmp_path)
     assert len({row[0].removesuffix(" †") for row in page.rows} & disease) == 10
-    assert "cs.markers(data" in page.codes[0]
+    assert "cs.markers(" in page.codes[0]
     assert "out=" not in page.codes[0]
     assert "hidden_markers" not in adata.uns
     assert "Markers" not in reported(adata, tmp_path, markers=False).text

@@ -11,8 +11,10 @@ from matplotlib.figure import Figure
 import cellsieve as cs
 from cellsieve.compute import Monitor
 from cellsieve.labeling import relabel
+from cellsieve.labeling.fit import CaseResult
+from cellsieve.labeling.verdicts import headline, verdict
 from cellsieve.results import Caution, HiddenResult, caution_lines
-from tests.labeling.studies import affected, planted, run
+from tests.labeling.studies import planted, run
 from tests.labeling.test_real_studies import RISING, counted, study
 
 
@@ -76,19 +78,30 @@ def test_a_result_of_format_2_keeps_its_warnings_and_its_versions(tmp_path):
     assert list(relabel(adata, "chosen", threshold=None)["n_affected"]) == own
 
 
-def test_where_scores_overlap_the_verdict_gives_the_labelled_share_and_claims_no_old_state():
-    n_differing = 0
+def test_where_scores_overlap_a_state_that_no_control_has_is_not_said_to_be_old():
     for seed in range(4):
-        adata = faint(seed, 1.5, 0.4)
-        row = run(adata).iloc[0]
-        labeled = affected(adata).sum() / row["n_case"]
+        row = run(faint(seed, 1.5, 0.4)).iloc[0]
         assert row["control_fraction"] > 0.05
         assert "not new" not in row["verdict"]
         assert f"{row['fdr']:.0%} of the labels are expected to be false" in row["verdict"]
-        differs = abs(labeled / row["fraction"] - 1) > 0.1
-        assert (f"The labels mark {labeled:.0%}." in row["verdict"]) == differs
-        n_differing += differs
-    assert n_differing
+
+
+@pytest.mark.parametrize(("n_affected", "differs"), [(990, True), (320, True), (600, False)])
+def test_the_labelled_share_is_given_beside_an_estimate_that_differs(n_affected, differs):
+    row = {
+        "n_case": 1000,
+        "n_affected": n_affected,
+        "fraction": 0.59,
+        "fdr": 0.4,
+        "control_fraction": 0.1,
+    }
+    row |= {"fraction_low": 0.4, "fraction_high": 0.8, "p_value": 0.001, "p_adjusted": 0.001}
+    row |= {"called": True, "n_states": 1, "shape": "unclear", "overlaps": False}
+    said, labeled = verdict(row, CaseResult(), [], 1, False), f"{n_affected // 10}%"
+    assert said.startswith("About 59% of the case cells")
+    assert "40% are expected to be false" in said
+    assert (f"The labels mark {labeled}." in said) == differs
+    assert headline({"T": row}).endswith(f"T (about 59%{f', with {labeled} labelled' * differs}).")
 
 
 def test_few_false_labels_are_not_claimed_where_many_controls_pass_the_threshold():

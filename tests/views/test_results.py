@@ -135,12 +135,13 @@ def test_states_and_probabilities_are_on_show():
 def test_a_typed_threshold_may_have_a_comma_and_forced_labels_are_no_finding(adata):
     view = drawn(ScoreView(adata))
     view.comparison.label = "T cell"
-    view.typed.value = "0,6"
-    assert view.threshold.value == 0.6
+    view.typed.value = "0,2"
+    assert view.threshold.value == 0.2
     view.typed.value = "high"
     assert "number from 0 to 1" in view.effect.value
     view.save_button.click()
     assert "cs-warning" in drawn(view).verdict.value
+    assert "The labels are forced" in view.verdict.value
 
 
 def test_samples_that_were_fitted_apart_show_their_own_thresholds(adata):
