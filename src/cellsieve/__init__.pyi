@@ -21,6 +21,7 @@ from .filtering import sift as sift
 from .genes import markers as markers
 from .labeling import hidden as hidden
 from .labeling import purity as purity
+from .labeling import transfer as transfer
 from .metrics import compare as compare
 from .metrics import evaluate as evaluate
 from .reporting import export as export

@@ -6,12 +6,14 @@ import click
 @click.command("export")
 @click.argument("data")
 @click.argument("path", metavar="FILE")
+@click.option("--key", metavar="NAME", help="The run whose states a .json gets.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
-def command(data: str, path: str, overwrite: bool) -> None:
-    """Write the results as a CSV of cells, or everything as .h5ad.
+def command(data: str, path: str, key: str | None, overwrite: bool) -> None:
+    """Write the results as a CSV of cells, everything as .h5ad, or states as .json.
 
     DATA is a zarr store. A FILE that ends in .csv or .tsv gets one line a cell: its name, the
-    columns of the design, and the results of hidden. An .h5ad gets all that DATA holds.
+    columns of the design, and the results of hidden. An .h5ad gets all that DATA holds. A .json
+    gets the genes of a run's states, for transfer.
 
     \b
     Examples:
@@ -20,5 +22,5 @@ def command(data: str, path: str, overwrite: bool) -> None:
     """
     from ..reporting import export
 
-    export(data, path, overwrite=overwrite)
+    export(data, path, key=key, overwrite=overwrite)
     click.echo(f"Wrote {path}.")

@@ -1,12 +1,12 @@
 """`cellsieve hidden`."""
 
-from functools import wraps
 from typing import Any
 
 import click
 
 from ..labeling import CHOICES
 from . import options
+from .design_flags import design_options, stating_the_design
 
 
 def _choice(option: str) -> dict[str, Any]:
@@ -25,71 +25,11 @@ def _number_or_scan(_context: click.Context, _option: click.Parameter, text: str
     return int(text)
 
 
-def _stating_the_design(command: options.Command) -> options.Command:
-    """Insist on a column or on its flag, before any cluster starts."""
-
-    @wraps(command)
-    def checked(*, cells_as_replicates: bool, one_cell_type: bool, **arguments: Any) -> Any:
-        if (arguments["sample_key"] is None) != cells_as_replicates:
-            raise click.UsageError(
-                "Pass either --sample-key COLUMN (the donors or mice) or --cells-as-replicates (a "
-                "pooled screen, or one sample an arm). Ignoring samples turns differences between "
-                "donors into disease."
-            )
-        if (arguments["groupby"] is None) != one_cell_type:
-            raise click.UsageError(
-                "Pass either --groupby COLUMN (the cell types) or --one-cell-type. Ignoring cell "
-                "types turns a change in their proportions into disease."
-            )
-        return command(**arguments)
-
-    return checked
-
-
 @click.command("hidden")
 @click.argument("data")
-@click.option(
-    "--condition", metavar="COLUMN", required=True, help="The column of case and control levels."
-)
-@click.option(
-    "--control",
-    metavar="LEVEL",
-    required=True,
-    multiple=True,
-    help="The control level. Repeat the option for several.",
-)
-@click.option("--sample-key", metavar="COLUMN", help="The column of donors, mice or replicates.")
-@click.option(
-    "--cells-as-replicates",
-    is_flag=True,
-    help="In place of --sample-key: a pooled screen, or one sample an arm.",
-)
-@click.option("--groupby", metavar="COLUMN", help="The column of cell types, each fitted apart.")
-@click.option(
-    "--one-cell-type", is_flag=True, help="In place of --groupby: all cells are one type."
-)
-@click.option(
-    "--pair-key", metavar="COLUMN", help="The donor, where paired samples have their own ids."
-)
-@click.option(
-    "--strata-key", metavar="COLUMN", help="Compare only within each time point or batch."
-)
-@click.option(
-    "--covariate",
-    "covariates",
-    metavar="COLUMN",
-    multiple=True,
-    help="A column to allow for. Repeat the option for several. By default, those whose names say "
-    "batch, pool, lane, site, chemistry, replicate, sex or age.",
-)
-@click.option("--no-covariates", is_flag=True, help="Allow for no column.")
+@design_options
 @options.layer_option
 @click.option("--use-rep", metavar="NAME", help="Use this obsm entry as the embedding.")
-@click.option(
-    "--mask-obs",
-    metavar="COLUMN[=VALUE]",
-    help="Use only the cells that are true in this column, or that have this value.",
-)
 @click.option("--mask-var", metavar="COLUMN", help="Embed only the genes that are true here.")
 @options.normalize_option
 @click.option("--reduce", **_choice("reduce"), help="How to embed the cells.")
@@ -130,9 +70,9 @@ def _stating_the_design(command: options.Command) -> options.Command:
 @options.out_option
 @options.rng_option
 @options.device_option
-@_stating_the_design
+@stating_the_design
 @options.executor_options
-def command(*, data: str, csv: str | None, no_covariates: bool, **arguments: Any) -> None:
+def command(*, data: str, csv: str | None, **arguments: Any) -> None:
     """Find the cells of case samples that are really affected (HiDDEN).
 
     DATA is an AnnData zarr store. Each cell gets a score, a probability and a label in obs.
@@ -141,17 +81,20 @@ def command(*, data: str, csv: str | None, no_covariates: bool, **arguments: Any
     cellsieve hidden atlas.zarr --condition status --control healthy \\
         --sample-key donor --groupby cell_type
     """
-    from ..files import write_csv
     from ..labeling import hidden
+
+    run_and_report(hidden, data, csv, arguments)
+
+
+def run_and_report(method: Any, data: str, csv: str | None, arguments: dict[str, Any]) -> None:
+    """Run `hidden` or `transfer`, and print what it found and wrote."""
+    from ..files import write_csv
     from ..store import open_cells
     from .summary_table import report
 
-    if no_covariates and arguments["covariates"]:
-        raise click.UsageError("Pass --covariate or --no-covariates, not both.")
-    arguments["covariates"] = None if no_covariates else list(arguments["covariates"]) or "auto"
     cells = open_cells(data)
     arguments["mask_obs"] = options.parse_cells(cells, arguments["mask_obs"])
-    summary = hidden(cells, **arguments)
+    summary = method(cells, **arguments)
     click.echo(report(summary))
     key, written = arguments["key_added"], arguments["out"] or data
     click.echo(f"\nWrote {key}_score, {key}_label and the run's other columns to obs in {written}.")

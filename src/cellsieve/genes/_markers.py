@@ -12,7 +12,7 @@ from ..errors import CellsieveError, InputError, check_choice
 from ..matrix import Context, Normalize
 from ..results import Fingerprint, MarkersResult
 from ..store import Data, MatrixRef, Run, embedded_genes, open_cells, start_run
-from .comparisons import LabeledCells
+from .comparisons import LOST, LabeledCells
 from .controlled import Controlled, confirmed
 from .labeled import Labeled
 from .layout import label_sets, scanpy_layout
@@ -155,7 +155,7 @@ def markers(
                     asked = {name: each[..., genes] for name, each in found.measures[test].items()}
                     own = procedure.conclude(asked, found.scale, alpha)
                     tables[test] = ranked(own, names, test.group, test.level, test.state)
-        called = {test: own for test, own in tables.items() if test.state}
+        called = {test: own for test, own in tables.items() if test.state not in ("", LOST)}
         if not tables:
             notify(f"No gene can be tested: {'; '.join(dict.fromkeys(reasons.values()))}.")
         elif not called:

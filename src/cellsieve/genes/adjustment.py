@@ -42,7 +42,7 @@ class Adjustment:
         covariates = group_means(others.covariate_matrix, parts.part)
         basis = axes[:, varies] / np.sqrt(within[varies])
         # What does not vary within the parts, as a batch that is all of one arm, lies between them.
-        covariates = np.hstack([covariates, means @ axes[:, ~varies]])
+        covariates = np.hstack([parts.covariates, covariates, means @ axes[:, ~varies]])
         return cls(replace(parts, covariates=covariates), terms, means, basis)
 
     @property

@@ -9,6 +9,8 @@ import numpy as np
 from ..results import Comparison, Design, HiddenResult
 from ..stats import Codes, Floats, Mask
 
+#: The `state` of the controls that are in one which the cases have lost.
+LOST = "lost"
 _MIN_CELLS = 2
 
 
@@ -17,7 +19,7 @@ class LabeledCells:
     """One state's cells, the unaffected cells and the controls, in the order of `rows`.
 
     `state` is spelt as in `hidden_state`. An empty one says that too few cells are called,
-    and `affected` then marks all case cells.
+    and `affected` then marks all case cells. For a `LOST` one, the arms are swapped.
     """
 
     group: str
@@ -43,6 +45,12 @@ class LabeledCells:
             own, score = design.subset(kept), result.scores_of(comparison, state)[kept]
             affected = states[kept] == state
             yield cls(*names, str(state), rows[kept], own, affected, score, int(affected.sum()))
+        if result.lost_scores is not None:
+            kept = states == 0
+            own, score = design.subset(kept).swapped, result.lost_scores[rows[kept]]
+            lost = own.is_case & (score > 0.5)
+            if not np.isnan(score).any() and lost.sum() >= _MIN_CELLS:
+                yield cls(*names, LOST, rows[kept], own, lost, score, int(lost.sum()))
 
     @property
     def skip_reason(self) -> str:

@@ -51,7 +51,7 @@ class Controlled(Procedure):
         self._affected, self._is_called = cells.affected, bool(cells.state)
         self._cells_are_replicates = not design.has_samples
         self._adjustment = Adjustment.of(design)
-        thinning = Thinning.of(depths, design.is_case, self._adjustment) if depths else None
+        thinning = Thinning.of(depths, design, self._adjustment) if depths else None
         self._parts = parts = self._adjustment.parts
 
         score = special.logit(np.clip(cells.score, _SCORE_MARGIN, 1 - _SCORE_MARGIN))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..matrix import Depths, Matrix, equalizing_shares, thin
 from ..results import Design
-from ..stats import Floats, Mask, group_means
+from ..stats import Floats, group_means
 from .adjustment import Adjustment
 from .replicates import Replicates
 
@@ -50,13 +50,13 @@ class Thinning:
     keep: NDArray[np.float32]
 
     @classmethod
-    def of(cls, cells: CellDepths, is_case: Mask, adjustment: Adjustment) -> Self:
+    def of(cls, cells: CellDepths, design: Design, adjustment: Adjustment) -> Self:
         """Match the arms as the test compares them: within pairs, strata and covariates."""
         parts, logs = adjustment.parts, adjustment.less_covariates(log_depths(cells.depths))
-        keep = equalizing_shares(np.exp(logs), is_case)
+        keep = equalizing_shares(np.exp(logs), design.depth_classes)
         # Those quantiles count cells, but the test weighs a small sample nearly as a large one.
         gap = parts.model.contrast @ (np.bincount(parts.part, logs + np.log(keep)) / parts.sizes)
-        keep *= np.exp(-gap * is_case)
+        keep *= np.exp(-gap * design.term)
         return cls(cells, (keep / keep.max()).astype(np.float32))
 
     def __getitem__(self, rows: slice) -> "Thinning":

@@ -9,7 +9,7 @@ from scipy import optimize, sparse, special
 from scipy.sparse.csgraph import connected_components
 
 from ..results import Design
-from ..stats import Codes, Floats, LinearModel, combine_codes, group_sums, precisions
+from ..stats import Codes, Floats, LinearModel, combine_codes, group_means, group_sums, precisions
 
 # With less than this share of the arms' difference left by the covariates, it is theirs.
 _MIN_UNCONFOUNDED = 1e-3
@@ -33,6 +33,7 @@ class Replicates:
     block: Codes
     #: Parts × terms: what is regressed out along with the blocks.
     covariates: Floats
+    term: Floats
 
     @classmethod
     def of(cls, design: Design) -> "Replicates":
@@ -41,15 +42,18 @@ class Replicates:
             nothing if each is None else each
             for each in (design.sample, design.pair, design.stratum)
         )
-        replicate = combine_codes(is_case, pair, np.where(pair < 0, sample, -1))
+        replicate = combine_codes(design.settings, pair, np.where(pair < 0, sample, -1))
         part = combine_codes(replicate, stratum)
         first = np.unique(part, return_index=True)[1]
         is_case, pair, stratum = is_case[first], pair[first], stratum[first]
         visit = combine_codes(pair, stratum)
         in_both_arms = (np.bincount(visit) > 1)[visit]
         block = combine_codes(np.where(in_both_arms, pair, -1), stratum)
-        no_terms = np.empty((len(first), 0))
-        return cls(part, np.bincount(part), is_case, stratum, replicate[first], block, no_terms)
+        terms = (
+            group_means(design.main_effects, part),
+            group_means(design.term[:, None], part)[:, 0],
+        )
+        return cls(part, np.bincount(part), is_case, stratum, replicate[first], block, *terms)
 
     @property
     def n_replicates(self) -> int:
@@ -60,7 +64,7 @@ class Replicates:
         """The linear model of the parts. A replicate's weight is shared among its own."""
         whole = np.bincount(self.replicate, self.sizes)[self.replicate]
         weights = precisions(whole) * self.sizes / whole
-        return LinearModel(self.is_case.astype(np.float64), self.block, self.covariates, weights)
+        return LinearModel(self.term, self.block, self.covariates, weights)
 
     @cached_property
     def df(self) -> int:
@@ -109,5 +113,5 @@ class Replicates:
 
     def less_baselines(self, means: Floats) -> Floats:
         """Take out what blocks and covariates explain, and leave the arms' difference in."""
-        arms = np.outer(self.is_case, self.model.contrast @ means)
+        arms = np.outer(self.term, self.model.contrast @ means)
         return np.asarray(arms + self.model.errors(means) / self.model.roots)

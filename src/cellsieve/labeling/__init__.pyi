@@ -1,6 +1,7 @@
 from ._hidden import hidden as hidden
 from ._purity import purity as purity
 from ._relabel import relabel as relabel
+from ._transfer import transfer as transfer
 from .choices import CHOICES as CHOICES
 from .confirming import differ_in_depth as differ_in_depth
 from .preview import PREVIEW_OPTIONS as PREVIEW_OPTIONS

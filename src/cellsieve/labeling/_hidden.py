@@ -4,37 +4,17 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from ..compute import Executor, Seed, notify, resolve_device, resolve_executor, resolve_seed
-from ..errors import listing
+from ..compute import Executor, Seed, resolve_device, resolve_executor, resolve_seed
 from ..matrix import Context, Normalize
-from ..results import (
-    Design,
-    Fingerprint,
-    HiddenResult,
-    merged_spellings,
-)
 from ..store import (
-    Cells,
     Data,
     Mask,
-    MatrixRef,
-    embedded_genes,
-    gene_mask,
     open_cells,
-    start_run,
 )
-from .calling import Calls
-from .choices import CHOICES
-from .confirming import after_a_filter, after_a_merge, at_unequal_depths, differ_in_depth
 from .confounding import Covariates
-from .control_scores import ControlScores, controls_serve_several_levels
-from .fitting import Inputs
-from .likeness import lookalikes
-from .params import HiddenParams
-from .study import Study, design_columns
+from .running import run_hidden
 
 Level = str | int | float | bool
 
@@ -43,9 +23,10 @@ def hidden(
     data: Data,
     condition: str,
     *,
-    control: Level | Sequence[Level],
+    control: Level | Sequence[Level] | None,
     sample_key: str | None,
     groupby: str | None,
+    interaction: tuple[str, Level] | None = None,
     pair_key: str | None = None,
     strata_key: str | None = None,
     covariates: Covariates = "auto",
@@ -81,12 +62,16 @@ def hidden(
         The `obs` column that says which cells are controls. Every other level is a case level.
         Words that differ only in capitals or surrounding spaces are one level.
     control
-        The control level, or a list of them.
+        The control level, or a list of them. `None` tests a trend: whether a state's share rises
+        with a number or an ordered column, between donors or within them.
     sample_key
         The `obs` column of donors, mice or other replicates. A value found in both arms is a
         pair. `None` says that cells are the replicates, as in a pooled screen.
     groupby
         The `obs` column of cell types, each fitted apart. `None` says that all are one type.
+    interaction
+        Another column and its reference level, such as `("genotype", "wild type")`. The question
+        is then what the condition does beyond what it does at that level.
     pair_key
         The donor column, where a donor's samples have ids of their own. Samples that are nested in
         a column of donors or pools are tested by that column, unless this names pairs, or is the
@@ -151,6 +136,8 @@ def hidden(
           has neither a score nor a label
         - `obs[f"{key_added}_probability"]` and `obs[f"{key_added}_state"]`, with calibrated
           labels: a case cell's chance of being affected, and which response it shows
+        - `obs[f"{key_added}_lost_probability"]`, likewise: a control cell's chance of being in a
+          state that the cases have lost
         - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `states`, `scan`,
           `cautions` and `left_out`
         - `obsm[f"{key_added}_control_scores"]`, where several case levels are fitted apart: each
@@ -167,114 +154,27 @@ def hidden(
     """
     seed, executor, cells = resolve_seed(rng), resolve_executor(executor), open_cells(data)
     context = Context(executor, resolve_device(device, executor), seed=seed)
-    is_auto = isinstance(covariates, str) and covariates == "auto"
-    params = HiddenParams(
-        use_rep, reduce, n_pcs, classifier, binarize, call, fit, seed, not is_auto
-    )
     columns: dict[str, Any] = {"condition": condition, "sample_key": sample_key, "groupby": groupby}
     columns |= {"pair_key": pair_key, "strata_key": strata_key}
     arguments: dict[str, Any] = {
         **columns,
         "control": control,
+        "interaction": interaction,
         "covariates": covariates,
         "layer": layer,
         "use_rep": use_rep,
         "mask_obs": mask_obs,
         "mask_var": mask_var,
         "normalize": normalize,
-        **{name: getattr(params, name) for name in CHOICES},
+        "reduce": reduce,
+        "n_pcs": n_pcs,
+        "classifier": classifier,
+        "binarize": binarize,
+        "call": call,
+        "fit": fit,
         "known_case": known_case,
         "key_added": key_added,
         "rng": seed,
         "device": device,
     }
-    study, in_design = Study.read(cells, arguments, params), design_columns(arguments)
-    design, eligibility = study.design, study.eligibility
-    matrix = MatrixRef.of(layer, None, normalize)
-    genes = (embedded_genes if params.reads_expression else gene_mask)(cells, mask_var, layer=layer)
-    embedded = matrix if use_rep is None else MatrixRef.of(obsm=use_rep)
-    comparisons = study.comparisons(params)
-    study.require_a_fit(comparisons, [comparison.skip_reason for comparison in comparisons])
-    _mention_spellings(cells, in_design)
-    for note in study.notes(arguments):
-        notify(note)
-
-    has_control_scores = controls_serve_several_levels(comparisons, params)
-    slots = {"score": "obs", "label": "obs"}
-    if params.is_calibrated:
-        slots |= {"probability": "obs", "state": "obs", "state_scores": "obsm"}
-    if has_control_scores:
-        slots["control_scores"] = "obsm"
-    fields = {name: f"{slot}/{HiddenResult.field(key_added, name)}" for name, slot in slots.items()}
-    with start_run(
-        cells,
-        method="hidden",
-        key=key_added,
-        params=arguments,
-        fields=fields.values(),
-        context=context,
-        out=out,
-    ) as run:
-        inputs = study.load(run, matrix, genes, params)
-        comparisons = study.comparisons(params)
-        controls = ControlScores(comparisons, len(design), seed) if has_control_scores else None
-        fits = study.fits(inputs, params, run, "fits", controls)
-        study.require_a_fit(comparisons, list(map(fits.skip_reason, comparisons)))
-        is_thinned = use_rep is None and inputs.depths is not None and inputs.depths.has_counts
-        by_depth = None if is_thinned else at_unequal_depths(cells, design, eligibility.mask)
-        doubt = after_a_filter(cells, embedded, design, eligibility.mask) or by_depth
-        if not (doubt or is_thinned):
-            doubt = after_a_merge(cells, design, eligibility.mask, run.context)
-        unmeasured = inputs.unmeasured
-        if doubt:
-            unmeasured = study.confirm(fits, doubt, run, genes, params) or unmeasured
-        confounded = study.confounders(comparisons, fits, in_design)
-        if inputs.is_unbinarized or (
-            not is_thinned and (by_depth or _differ_in_genes(design, inputs))
-        ):
-            confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
-
-        calls = Calls(fits, design, params)
-        looks = lookalikes(comparisons, calls.affected, inputs, run.context)
-        for key, noted in study.cautions(comparisons, unmeasured).items():
-            looks[key] = [*looks.get(key, []), *noted]
-        tables = calls.tables(comparisons, confounded, looks, cells)
-        eligibility.leave_out(
-            np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
-        )
-        read = MatrixRef.of(embedded.layer, use_rep, inputs.normalized)
-        details: dict[str, Any] = tables | {
-            "left_out": eligibility.table(),
-            "normalized": inputs.normalized,
-            "unmeasured_genes": np.array(unmeasured, dtype=object),
-            "unbinarized": inputs.is_unbinarized,
-            **study.record(),
-            "fingerprint": Fingerprint.take(cells, read, inputs.rows).record(),
-        }
-        values: dict[str, Any] = {
-            "score": calls.scores,
-            "label": calls.labels,
-            "probability": calls.probabilities,
-            "state": calls.states,
-            "state_scores": fits.state_scores,
-        }
-        if controls is not None:
-            values["control_scores"] = controls.matrix()
-            details["control_score_levels"] = np.array(controls.levels, dtype=object)
-        written = {path: values[name] for name, path in fields.items() if values[name] is not None}
-        run.commit(written, details)
-    if left_out := eligibility.in_words():
-        notify(left_out)
-    return tables["summary"].copy()
-
-
-def _mention_spellings(cells: Cells, columns: Sequence[str | None]) -> None:
-    for name in dict.fromkeys(filter(None, columns)):
-        if merged := merged_spellings(cells.obs(name)):
-            sets = listing((" = ".join(spellings) for spellings in merged), 5)
-            notify(f"In obs[{name!r}], these differ only in capitals and are one level: {sets}.")
-
-
-def _differ_in_genes(design: Design, inputs: Inputs) -> bool:
-    """Where no counts are left, the number of genes detected still shows the depth."""
-    return inputs.depths is not None and differ_in_depth(design, inputs.rows, inputs.depths.n_genes)
+    return run_hidden(cells, arguments, context, out)

@@ -1,8 +1,8 @@
 """Step 3: does anything go with the condition? One Bayes factor over samples, and its p-value.
 
 Each sample is reduced to features that ignore the labels: the share of its cells in each tail of
-each candidate, and the pseudobulk of the genes that vary most between samples. For a feature with
-the standardised residuals f, and a term with the residuals u of unit length,
+each candidate, the pseudobulk of the genes that vary most between samples, and its share in a state
+of its own. For a feature with the residuals f, and a term with the residuals u of unit length,
 
     log B = −½·(dof + d₀)·log(1 − cos²·g / (1 + g)) − ½·log(1 + g)      cos = u·f / √(f·f + d₀)
 
@@ -27,13 +27,13 @@ from ..stats import (
     rotation_p_value,
 )
 from . import priors
-from .discriminant import soft_tail
+from .discriminant import robust_z, soft_tail
+from .private import own_states
 from .units import Units
 from .within import Narrow
 
 _LEVEL = 0.05
 _SMALLEST_P = 1e-30
-_CELLS_FOR_QUANTILES = 20_000
 _MAX_PEAKS = 32
 _FEW_UNITS = 3
 
@@ -48,10 +48,19 @@ class Evidence:
 
 
 class Association:
-    """The test of these units, from their `pseudobulk` and the cells' `residuals` on candidates."""
+    """The test of these units, from their `pseudobulk` and the cells' `residuals` on candidates.
+
+    With the units' `levels` on them, the candidates are known states, and only their rise counts.
+    """
 
     def __init__(
-        self, units: Units, pseudobulk: Floats, residuals: Narrow, *, has_samples: bool
+        self,
+        units: Units,
+        pseudobulk: Floats,
+        residuals: Narrow,
+        *,
+        has_samples: bool,
+        levels: Floats | None = None,
     ) -> None:
         self.units, self.model, self._has_samples = units, units.model, has_samples
         self._term = directions(self.model, self.model.term[None])[0]
@@ -65,11 +74,20 @@ class Association:
         genes = self._moderated(pseudobulk, priors.GENE_DOF, priors.NEAREST * own.mean())
         self._tails = np.dstack([self._tail_features(sign * residuals) for sign in (1, -1)])
         upper, lower = (each.reshape(len(units), -1) for each in np.split(self._tails, 2, axis=2))
-        kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes])]
+        #: Each unit's own candidate, if samples are the units.
+        self.own, self._excess = None, np.zeros((len(units), 1))
+        if has_samples and levels is None and len(units) > 1:
+            self.own, excess = own_states(residuals, units)
+            self._excess = self.model.residuals(excess[:, None] / self.model.roots / priors.OWN_SD)
+            self._excess /= np.sqrt((self._excess**2).sum() + priors.GENE_DOF)
+        kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes]), self._excess]
+        weights, prior_dof = priors.WEIGHTS, 2 * [priors.TAIL_DOF] + 2 * [priors.GENE_DOF]
+        if levels is not None:
+            kinds = [upper, self._moderated(levels, priors.GENE_DOF, priors.NEAREST * own.mean())]
+            weights, prior_dof = weights[::2], prior_dof[::2]
         counts = [each.shape[1] for each in kinds]
-        self._features = np.hstack(kinds)
-        self._prior_dof = np.repeat([priors.TAIL_DOF, priors.TAIL_DOF, priors.GENE_DOF], counts)
-        self._log_weights = np.repeat(np.log(np.divide(priors.WEIGHTS, counts)), counts)
+        self._features, self._prior_dof = np.hstack(kinds), np.repeat(prior_dof, counts)
+        self._log_weights = np.repeat(np.log(np.divide(weights, counts)), counts)
 
     def test(self, rng: np.random.Generator) -> Evidence:
         """Permute the term, and rotate it where permutation has reached its floor."""
@@ -108,6 +126,21 @@ class Association:
         logs = self._log_factors(np.tensordot(sign * self._term, tails, 1), priors.TAIL_DOF)
         return np.asarray(logsumexp(logs, axis=0) - np.log(len(logs)))
 
+    @property
+    def own_evidence(self) -> float:
+        """The log Bayes factor for states of the samples' own."""
+        return float(self._log_factors(self._term @ self._excess, priors.GENE_DOF)[0])
+
+    def shows_tail(self, residuals: Narrow, among: Any, sign: int) -> bool:
+        """Test by permutation whether any of these scores gains, or with −1 loses, a tail."""
+        tails = self._tail_features(residuals * among[:, None]).reshape(len(self.units), -1)
+
+        def statistic(terms: Floats) -> Any:
+            return logsumexp(self._log_factors(sign * terms @ tails, priors.TAIL_DOF), axis=1)
+
+        rank = permutation_rank(self.model, statistic, np.random.default_rng(0))
+        return rank.n_extreme <= _LEVEL * rank.n_tried
+
     def _tail_features(self, residuals: Narrow) -> Floats:
         shares = tail_shares(residuals, self.units)
         return self._moderated(shares.reshape(len(shares), -1), priors.TAIL_DOF).reshape(
@@ -143,9 +176,7 @@ def tail_shares(residuals: Narrow, units: Units) -> Floats:
 
     The log is linear below a fifth of a cell, so that it is nearly unbiased in small samples.
     """
-    some = residuals[:: -(-len(residuals) // _CELLS_FOR_QUANTILES)]
-    low, middle = np.quantile(some, [0.16, 0.5], axis=0).astype(np.float32)
-    x = (residuals - middle) / (np.maximum(middle - low, 0.02 * some.std(axis=0)) + 1e-30)
+    x = robust_z(residuals)
     sizes, found = units.sizes[:, None], []
     for cut in priors.TAILS:
         tail = soft_tail(x, cut)
@@ -174,7 +205,8 @@ def _own_variances(units: Units, pseudobulk: Floats) -> Floats:
 
 def untestable(model: LinearModel) -> str:
     """Say why these units allow no test; nothing if they allow one."""
-    if model.dof >= 2 and not (_is_lone(model) and n_permutations(model) < 1 / _LEVEL):
+    is_estimable = model.dof >= 2 and model.tolerance > 1e-6
+    if is_estimable and not (_is_lone(model) and n_permutations(model) < 1 / _LEVEL):
         return ""
     return str(Caution("untestable"))
 

@@ -8,16 +8,17 @@ import numpy as np
 from scipy.special import expit
 
 from ..matrix import Context, MemorySource, Source
-from ..results import Design
+from ..results import ALPHA, Design
 from ..stats import Floats
 from .fit import ALL_ALIKE, CaseResult, FitInput, FitResult, Scan
 from .mixture import fit_mixture, share_interval
-from .model import Learnt
+from .model import Learnt, Model
 from .params import HiddenParams
 from .published import coordinates, scan_components
 from .scoring import assign_folds, classifier_scores
 from .shape import effect_shape
-from .states import States
+from .signatures import leading_genes
+from .states import States, fit_state
 from .testing import test_cases
 
 # Past this, float32 scores are too close to 1 to keep their order.
@@ -34,7 +35,8 @@ def fit_calibrated(data: FitInput, params: HiddenParams, ctx: Context) -> FitRes
     if (learnt := Learnt.of(data, embedding, n_components, params, ctx)) is None:
         return ALL_ALIKE
     design = learnt.cells.design
-    states, lost = _states(learnt, params, ctx)
+    model = learnt.fitted(assign_folds(design))
+    states = _states(learnt, model, params, ctx)
     margins = np.column_stack([each.scores - each.cut for each in states.mixtures])
     to_score = _score_scale(margins.max(axis=1), design)
     probabilities, results = states.probabilities.sum(axis=1), []
@@ -48,28 +50,47 @@ def fit_calibrated(data: FitInput, params: HiddenParams, ctx: Context) -> FitRes
             probabilities[data.part == index] = own.probabilities[own_design.is_case, 0]
         result = test_cases(learnt, data, index, params, ctx)
         result = _with_shares(result, own, own_design, float(to_score(np.array(cut))))
-        results.append(replace(result, lost_fraction=lost) if rows.all() else result)
+        results.append(replace(result, shape="private") if model.is_private else result)
+    lost = np.empty((0, 2))
+    # No adjustment for several comparisons shows an effect at a larger p.
+    if len(results) == 1 and results[0].p_value <= ALPHA:
+        if model.lost is not None:
+            lost = _lost(learnt, model.lost, ctx)
+            share = float(lost[~design.is_case, 0].mean())
+            results[0] = replace(results[0], lost_fraction=share, is_only_lost=model.is_only_lost)
+        if embedding is None and not model.is_private:
+            chances = states.probabilities[learnt.features.rows]
+            signatures = leading_genes(learnt.candidates.components.signatures(chances))
+            results[0] = replace(results[0], signatures=signatures)
     if not scan.criterion:
         explained = learnt.candidates.components.explained
         is_chosen = embedding is None and n_pcs is None
         width = len(explained) if embedding is None else embedding.shape[1]
         scan = Scan(width, "variance", dict(enumerate(explained.tolist(), 1)) if is_chosen else {})
     by_state = to_score(margins) if margins.shape[1] > 1 else np.empty((0, 0))
-    return FitResult(to_score(margins.max(axis=1)), scan, tuple(results), probabilities, by_state)
+    return FitResult(
+        to_score(margins.max(axis=1)), scan, tuple(results), probabilities, by_state, lost
+    )
 
 
-def _states(learnt: Learnt, params: HiddenParams, ctx: Context) -> tuple[States, float]:
-    """Choose the states on the learning cells, and fit them to all. Also give the lost share."""
-    cells, fold = learnt.cells, assign_folds(learnt.cells.design)
-    model, rows = learnt.fitted(fold), learnt.features.rows
-    is_all = len(rows) == len(fold)
-    values = model.scores.values if is_all else model.score(cells, ctx, fold)
+def _states(learnt: Learnt, model: Model, params: HiddenParams, ctx: Context) -> States:
+    """Fit the states, which were chosen on the learning cells, to all."""
+    cells, rows = learnt.cells, learnt.features.rows
+    values, first = model.held_out(cells, ctx)
     if params.classifier != "auto":
         # It sees the components, and the held-out scores, which bring what lies beyond those.
         x = np.hstack([cells.scores(learnt.candidates.components.weights, ctx), values])
+        fold, first = assign_folds(cells.design), None
         values = classifier_scores(x, cells.design, rows, fold, params.classifier, ctx.seed)
-    first = model.first if is_all and params.classifier == "auto" else None
-    return States.of(values, cells.design, first), model.lost_share
+    return States.of(values, cells.design, first)
+
+
+def _lost(learnt: Learnt, model: Model, ctx: Context) -> Floats:
+    """Give cells × the probability of the lost state, and a score that is a half at its cut."""
+    values, first = model.held_out(learnt.cells, ctx)
+    fit = first or fit_state(values[:, 0], learnt.cells.design.swapped)
+    margins = (fit.scores - fit.cut).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+    return np.column_stack([fit.probability * ~learnt.cells.design.is_case, expit(margins)])
 
 
 def _embedding(data: FitInput, params: HiddenParams, ctx: Context) -> tuple[Source | None, Scan]:
@@ -114,7 +135,9 @@ def _with_shares(
     fraction, low, high = share_interval(probability, design, (counting, state, of_controls))
     chances = probability[design.is_case]
     shape, shape_p_value = "two states", np.nan
-    if len(states.mixtures) == 1:
+    if not design.is_two_arms:
+        shape = "unclear"
+    elif len(states.mixtures) == 1:
         shape, shape_p_value = effect_shape(states.mixtures[0].scores, design)
     return replace(
         result,

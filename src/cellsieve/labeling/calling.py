@@ -28,7 +28,7 @@ from ..results import (
     settled_fdr,
     state_column,
 )
-from ..stats import count_interval
+from ..stats import Floats, count_interval
 from ..store import Cells
 from . import verdicts
 from .binarize import threshold_for_top
@@ -36,6 +36,7 @@ from .collecting import FitCollector, Key
 from .comparisons import MIN_CELLS, CaseSet
 from .fit import CaseResult
 from .params import HiddenParams
+from .signatures import shared_with
 
 # An arm lacks a cell type if it has under this share of the cells that it would have in proportion.
 _ABSENT = 0.1
@@ -70,11 +71,34 @@ class Calls:
             _set_thresholds(self._thresholds, self.scores, fits.splits[key])
             for case_set, _ in fits.splits[key] if self._is_effect(key) else ():
                 self.probabilities[case_set.cases] = chances[case_set.cases]
+        if design.amount is not None:  # Of a trend's controls, only the very lowest have none.
+            groups = [key[0] for key in self._called if self._is_effect(key)]
+            rising = design.table["group"].isin(groups).to_numpy()
+            self.probabilities[rising] = chances[rising]
         self.affected = self.scores > self._thresholds
+        #: The genes of the states of each row that has labels and an effect.
+        self.signatures = {
+            key: list(fits.tests[key].signatures) for key in self._called if self._is_effect(key)
+        }
         self.labels = label_column(
             self.scores, design.table["is_control"].to_numpy(), self.affected
         )
         self.states = state_column(fits.state_scores, self.affected)
+
+    def lost(self) -> tuple[Floats, Floats | None]:
+        """Give each cell's highest probability of a lost state; and its score, if any has one.
+
+        Controls that serve several levels with a lost state have no one score.
+        """
+        chances, scores = np.where(np.isnan(self.scores), np.nan, 0.0), None
+        n_states = np.zeros(len(chances), np.int32)
+        for key, (rows, values) in self._fits.lost.items():
+            if self._is_shown(key) and not self._is_foreign(key):
+                scores = np.full(len(chances), np.nan) if scores is None else scores
+                n_states[rows] += 1
+                chances[rows] = np.maximum(chances[rows], values[:, 0])
+                scores[rows] = np.where(n_states[rows] == 1, values[:, 1], np.nan)
+        return chances, scores
 
     def tables(
         self,
@@ -135,15 +159,21 @@ class Calls:
             "scan": self._fits.scan_table(),
         }
 
+    @cached_property
+    def _shared_with(self) -> dict[Key, list[str]]:
+        found = shared_with(self.signatures)
+        return {key: sorted(groups) for key, groups in found.items()}
+
     def _is_shown(self, key: Key) -> bool:
         return bool(self._adjusted.get(key, np.nan) <= ALPHA)
 
     def _is_effect(self, key: Key) -> bool:
         """Whether the arms differ, and in something that case cells have gained."""
-        if not self._is_shown(key):
-            return False
-        test = self._fits.tests[key]
-        return bool(np.isnan(test.lost_fraction)) and test.ambient_share < verdicts.MOSTLY_AMBIENT
+        is_gained = self._is_shown(key) and not self._fits.tests[key].is_only_lost
+        return is_gained and not self._is_foreign(key)
+
+    def _is_foreign(self, key: Key) -> bool:
+        return self._fits.tests[key].ambient_share >= verdicts.MOSTLY_AMBIENT
 
     def _stands_out(self, key: Key, chances: NDArray[np.float64]) -> bool:
         """Whether the labels are expected to hold at least one affected cell."""
@@ -168,7 +198,7 @@ class Calls:
         """With nothing labelled there is no upper end: a faint effect could be in every cell."""
         test = self._fits.tests[key]
         share = np.nan if np.isnan(test.p_value) else 0.0
-        is_lost = self._is_shown(key) and test.ambient_share < verdicts.MOSTLY_AMBIENT
+        is_lost = self._is_shown(key) and not self._is_foreign(key)
         return {
             "n_pcs": int(np.median(self._fits.n_pcs[key])),
             "p_value": test.p_value,
@@ -177,6 +207,8 @@ class Calls:
             "fraction": share,
             "fraction_low": share,
             "lost_fraction": test.lost_fraction if is_lost else np.nan,
+            "has_gain": self._is_effect(key),
+            "shared_with": ", ".join(self._shared_with.get(key, ())),
             "adjusted_for": ", ".join(test.adjusted_for),
         }
 
@@ -237,7 +269,9 @@ class _ArmSizes:
             **dict.fromkeys(["fraction", "fraction_low", "fraction_high"], np.nan),
             "overlaps": False,
             **dict.fromkeys(["fdr", "control_fraction", "lost_fraction"], np.nan),
+            "has_gain": False,
             "n_states": 0,
+            "shared_with": "",
             **dict.fromkeys(["p_value", "p_adjusted", "threshold", "shape_p_value"], np.nan),
             **dict.fromkeys(["test", "shape", "adjusted_for", "confounded_with", "caution"], ""),
             "relabeled": False,

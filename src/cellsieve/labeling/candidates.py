@@ -3,6 +3,7 @@
 They start as varimax factors of two sets of components: of all genes, and of the variable genes,
 where a small study's states lie. The axes on which samples differ most start a few more. Each is
 then replaced by the discriminant of its own upper tail, in steps like FastICA's (Hyvärinen 1999).
+A programme that is weak in each of several cell types is learnt from all of them together.
 """
 
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..decomposition import varimax
+from ..stats import Codes, unit_columns
 from . import priors
-from .discriminant import Components, principal_axes, soft_tail
+from .discriminant import Components, principal_axes, robust_z, soft_tail
 from .features import Features
 from .within import Narrow
 
@@ -29,30 +31,79 @@ class Candidates:
     residuals: Narrow
 
     @classmethod
-    def find(cls, features: Features, n_components: int | None) -> Self:
-        n_cells = len(features)
-        if n_components is None:
-            n_components = round(priors.COMPONENTS_PER_DOUBLING * np.log2(n_cells))
-            n_components = min(n_components, n_cells // 4)
-        components = Components.of(features, n_components)
-        starts = [features.scale * _rotated(components.axes)]
-        if features.variability is not None:
-            scale = np.sqrt(features.variability) * features.scale
-            count = min(priors.VARIABLE_COMPONENTS, n_components)
-            starts.append(scale * _rotated(principal_axes(features.scatter_times, scale, count)[1]))
+    def find(cls, features: Features, n_components: int | None, shared: Narrow | None) -> Self:
+        """`shared` are the weights of further candidates, which are taken as they are."""
+        components = _components(features, n_components)
+        starts = _factors(components)
         if features.units.model.dof > 0:
-            starts.append(features.scale * _sample_axes(components))
-        weights = np.hstack(starts)
-        tails = features.within.centered(features.scores(weights))
-        tails *= np.sign(np.einsum("ik,ik,ik->k", tails, tails, tails))
-        cut = np.float32(-ndtri(min(priors.TAIL_CELLS / np.sqrt(n_cells), 0.2)))
-        for _ in range(priors.ROUNDS):
-            top = soft_tail(tails / (tails.std(axis=0) + 1e-30), cut)
-            top = features.within.centered(top)
-            top /= np.linalg.norm(top, axis=0) + 1e-30
-            weights, scores = components.discriminant(top[..., None], np.zeros(n_cells, np.intp))
-            tails = features.within.centered(scores)
-        return cls(components, weights, scores, tails)
+            starts = np.hstack([starts, features.scale * _sample_axes(components)])
+        weights, scores = _sharpened(components, starts)
+        if shared is not None:
+            weights = np.hstack([weights, shared])
+            scores = np.hstack([scores, features.scores(shared)])
+        return cls(components, weights, scores, features.within.centered(scores))
+
+    @classmethod
+    def given(cls, features: Features, effects: Narrow) -> Self:
+        """Take stored states as they are: genes × states, in standard deviations of a cell."""
+        weights = effects * features.spread * features.scale**2
+        weights /= features.within.centered(features.scores(weights)).std(axis=0) + 1e-30
+        scores = features.scores(weights)
+        return cls(Components.of(features, 1), weights, scores, features.within.centered(scores))
+
+
+def shared_weights(features: Features, group: Codes) -> Narrow:
+    """Give the candidates whose tail is most distinct in a second cell type, from all types."""
+    components = _components(features, None)
+    weights, scores = _sharpened(components, _factors(components))
+    residuals = features.within.centered(scores)
+    tails = [
+        soft_tail(robust_z(residuals[group == each]), priors.TAILS[1]).mean(axis=0)
+        for each in np.unique(group)
+    ]
+    order = np.argsort(-np.sort(tails, axis=0)[-2], kind="stable")
+    return np.ascontiguousarray(weights[:, distinct(residuals, order, priors.N_SHARED)])
+
+
+def distinct(residuals: Narrow, order: Codes, count: int) -> list[int]:
+    """Pick columns in this order, passing over those that repeat an earlier one."""
+    unit = unit_columns(residuals)
+    alike, chosen = unit.T @ unit, list[int]()
+    for at in order.tolist():
+        if len(chosen) < count and (alike[at, chosen] < priors.MAX_CORRELATION).all():
+            chosen.append(at)
+    return chosen
+
+
+def _components(features: Features, count: int | None) -> Components:
+    if count is None:
+        count = round(priors.COMPONENTS_PER_DOUBLING * np.log2(len(features)))
+        count = min(count, len(features) // 4)
+    return Components.of(features, count)
+
+
+def _factors(components: Components) -> Narrow:
+    features = components.features
+    starts = [features.scale * _rotated(components.axes)]
+    if features.variability is not None:
+        scale = np.sqrt(features.variability) * features.scale
+        count = min(priors.VARIABLE_COMPONENTS, len(components.variances))
+        starts.append(scale * _rotated(principal_axes(features.scatter_times, scale, count)[1]))
+    return np.hstack(starts)
+
+
+def _sharpened(components: Components, weights: Narrow) -> tuple[Narrow, Narrow]:
+    """Give the weights and scores of the discriminants of each column's own longer tail."""
+    features, n_cells = components.features, len(components.features)
+    scores = features.within.centered(features.scores(weights))
+    scores *= np.sign(np.einsum("ik,ik,ik->k", scores, scores, scores))
+    cut = np.float32(-ndtri(min(priors.TAIL_CELLS / np.sqrt(n_cells), 0.2)))
+    for _ in range(priors.ROUNDS):
+        tails = features.within.centered(scores)
+        top = features.within.centered(soft_tail(tails / (tails.std(axis=0) + 1e-30), cut))
+        top /= np.linalg.norm(top, axis=0) + 1e-30
+        weights, scores = components.discriminant(top[..., None], np.zeros(n_cells, np.intp))
+    return weights, scores
 
 
 def _rotated(axes: Narrow) -> Narrow:

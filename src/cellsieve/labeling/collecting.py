@@ -39,6 +39,8 @@ class FitCollector:
         self.controls = controls
         #: Cells × states, once a fit has found several.
         self.state_scores: NDArray[np.float32] | None = None
+        #: For each lost state, its fit's rows, and their probabilities and scores.
+        self.lost: dict[Key, tuple[Any, Any]] = {}
         self._sums = np.zeros((2, n_cells))
         self._n_fits = np.zeros(n_cells, dtype=np.int32)
         self._scans: list[tuple[Any, ...]] = []
@@ -57,6 +59,8 @@ class FitCollector:
             key = plan.group, case_set.level
             if case_set.test:
                 self.tests[key] = case_result
+                if result.lost.size:
+                    self.lost[key] = plan.rows(), result.lost.astype(np.float32)
             if not case_set.split:
                 continue
             self.splits[key].append((case_set, case_result))

@@ -75,10 +75,11 @@ def estimable_covariates(design: Design, *, insist: bool) -> Design:
     of_cells = [name for name in names if design.has_samples and design.is_of_cells(name)]
     alone = {name: _model(design, [name]) for name in names if name not in of_cells}
     taken: list[str] = []
-    rank = 0
+    base = _model(design, [])
+    rank = base.rank
     for name in sorted(alone, key=lambda name: alone[name].tolerance):
         model = _model(design, [*taken, name]) if taken else alone[name]
-        is_strong = 1 - alone[name].tolerance >= _STRONG
+        is_strong = alone[name].tolerance <= (1 - _STRONG) * base.tolerance
         least = 1 if insist else 2 if is_strong else max(3, (model.dof + model.rank - 1) / 2)
         if model.tolerance >= _MIN_LEFT and model.rank > rank and model.dof - 1 >= least:
             taken, rank = [*taken, name], model.rank
@@ -128,16 +129,16 @@ def suspects(cells: Cells, design: Design, used: Any, in_design: Sequence[Any]) 
 
 def confounders(design: Design) -> dict[str, bool]:
     """Name the covariates that follow the condition, and say if they cannot be told from it."""
-    found = {}
+    found, base = {}, _model(design, [])
     for name in design.covariates:
         if _is_of_one_arm(design, name):
             continue
         model = _model(design, [name])
         # With a label for each sample, any column would explain everything.
-        if not (model.rank and model.dof):
+        if not (model.rank > base.rank and model.dof and base.tolerance):
             continue
-        left = model.tolerance
-        chance = stats.beta.cdf(left, model.dof / 2, model.rank / 2)
+        left = model.tolerance / base.tolerance
+        chance = stats.beta.cdf(left, model.dof / 2, (model.rank - base.rank) / 2)
         least = 0.05 if design.has_samples or covariate_kinds(name) else 0.5
         if left < _MIN_LEFT or (chance < _SCAN_LEVEL and 1 - left >= least):
             found[name] = bool(left < _MIN_LEFT)
@@ -149,8 +150,8 @@ def _model(design: Design, names: Sequence[str]) -> LinearModel:
     design = design.allowing_for(names)
     if design.has_samples:
         units = Units.of(design.allowing_for([]))
-        terms = units.means(design.covariate_matrix)
+        terms = np.hstack([units.model.covariates, units.means(design.covariate_matrix)])
         return replace(units.model, covariates=terms, weights=np.ones(len(units)))
     design = design.subset(ranks_within(design.is_case.astype(int), design.draws) < _CELLS_AN_ARM)
-    terms = design.covariate_matrix.toarray()
+    terms = np.hstack([design.main_effects.toarray(), design.covariate_matrix.toarray()])
     return LinearModel(design.term, design.strata, terms, np.ones(len(design)))

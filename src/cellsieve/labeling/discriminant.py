@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from ..decomposition import leading_eigenvectors, random_start
@@ -21,6 +22,7 @@ from .within import Narrow
 
 # Components need only span the leading axes, so their iteration stops early.
 _MIN_GAIN = 0.01
+_CELLS_FOR_QUANTILES = 20_000
 
 
 def principal_axes(multiply: Any, scale: Narrow, count: int) -> tuple[Narrow, Narrow]:
@@ -74,8 +76,21 @@ class Components:
         found = (units.model.between(each, units.sizes, null=False) for each in levels)
         return tuple((each + each.mean())[:, None] / 2 * has_samples for each in found)
 
+    def signatures(self, probabilities: Floats) -> Narrow:
+        """Give genes × states: d of each column, as a difference in standard deviations."""
+        features = self.features
+        contrast = (probabilities - probabilities.mean(axis=0)).astype(np.float32)
+        length = np.linalg.norm(contrast, axis=0) + 1e-30
+        contrast /= length
+        t = features.gene_sums(contrast) / features.spread
+        between = self.between[1] * (features.units.sums(contrast) ** 2).sum(axis=0)
+        # A state of a few cells shows within samples, whatever their levels do.
+        within = features.gene_sums(features.within.centered(contrast)) / features.spread
+        included = _included(np.maximum(t**2 / (1 + between), within**2))
+        return np.asarray(t * included * (features.scale > 0) / length, np.float32)
+
     def discriminant(
-        self, contrasts: Narrow, fold: Codes, between: tuple[Any, Any] = (0, 0)
+        self, contrasts: Narrow, fold: Codes, between: tuple[Any, ...] = (0, 0)
     ) -> tuple[Narrow, Narrow]:
         """Give gene weights and scores for cells × columns × folds of contrasts of unit length.
 
@@ -89,7 +104,7 @@ class Components:
             squares = on_components**2 / (1 + between[0])
             on_components *= squares / (squares + priors.SHRINK)
         t = features.gene_sums(flat) / features.spread
-        included = expit(t**2 / (2 + 2 * between[1]) - priors.GENE_LOG_ODDS)
+        included = _included(t**2 / (1 + between[1]))
         weights = (t * included * features.scale**2 * features.spread).astype(np.float32)
         scores = features.scores(weights)
         # What the genes add beyond the components.
@@ -108,7 +123,19 @@ class Components:
         return weights, self.scores @ on_components + scores * gain
 
 
-def soft_tail(x: Narrow, cut: Any) -> Narrow:
+def _included(t_squared: Any) -> Any:
+    return expit(t_squared / 2 - priors.GENE_LOG_ODDS)
+
+
+def robust_z(scores: Narrow) -> Narrow:
+    """Standardise columns by their lower halves, which a state in the upper tail hardly moves."""
+    some = scores[:: -(-len(scores) // _CELLS_FOR_QUANTILES)]
+    low, middle = np.quantile(some, [0.16, 0.5], axis=0).astype(np.float32)
+    spread = np.maximum(middle - low, 0.02 * some.std(axis=0)) + 1e-30
+    return np.asarray((scores - middle) / spread)
+
+
+def soft_tail(x: NDArray[Any], cut: Any) -> Narrow:
     """Give each standardised score's soft membership of the tail above `cut`."""
     # NumPy vectorises `tanh`, and SciPy does not `expit`.
     tail = np.tanh((x - cut) * np.float32(priors.STEEPNESS / 2))

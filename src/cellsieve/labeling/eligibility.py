@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import InputError, count, listing
-from ..results import as_list, find_levels
+from ..results import as_list, find_levels, in_years
 from ..stats import Mask
 from .params import HiddenParams
 
@@ -76,7 +76,9 @@ def annotated_cells(
     for name, option in columns.items():
         if params[option] is not None:
             missing = design[name].isna().to_numpy()
-            eligibility.leave_out(missing, f"no value in obs[{params[option]!r}]")
+            names = [params[option], *as_list(params.get("interaction"))[: name == "level"]]
+            where = " or ".join(f"obs[{each!r}]" for each in names)
+            eligibility.leave_out(missing, f"no value in {where}")
 
     for name, option in ("sample", "sample_key"), ("pair", "pair_key"):
         if params[option] not in (None, condition):
@@ -85,9 +87,10 @@ def annotated_cells(
 
     where = f"obs[{condition!r}]"
     levels = design["level"].cat.categories
-    if not as_list(control):
+    if control is not None and not as_list(control):
         raise InputError(f"control must name the control level of {where}: {listing(levels)}.")
-    find_levels("control", control, levels, where)
+    if params.get("interaction") is None:
+        find_levels("control", control, levels, where)
     kept = design[eligibility.mask]
     if kept["is_control"].all() or not kept["is_control"].any():
         present = kept["level"].cat.remove_unused_categories().cat.categories
@@ -101,6 +104,22 @@ def annotated_cells(
     if params["pair_key"] is not None:
         check_pairs(kept, params["pair_key"], params["sample_key"])
     return eligibility
+
+
+def refuse_a_level_for_each_number(
+    design: pd.DataFrame, arguments: dict[str, Any], params: HiddenParams
+) -> None:
+    """Refuse case levels that are numbers, if most have one sample and so could not be tested."""
+    if params.call == "always" or params.fit != "per_level":
+        return
+    n_samples = design[~design["is_control"]].groupby("level", observed=True)["sample"].nunique()
+    numbers = [np.isfinite(in_years(name.lstrip("-"))) for name in n_samples.index]
+    if len(n_samples) >= 3 and np.mean(numbers) > 0.5 and (n_samples == 1).mean() > 0.5:
+        raise InputError(
+            f"obs[{arguments['condition']!r}] holds numbers, and most of its {len(n_samples):,} "
+            "other values have one sample, too few to test. Pass control=None (--trend) to test a "
+            "trend in it."
+        )
 
 
 def leftovers(names: Iterable[str]) -> list[str]:

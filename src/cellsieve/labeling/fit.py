@@ -30,6 +30,10 @@ class FitInput:
     representation: Source | None
     #: Each gene's share of the counts in the controls of the other cell types.
     ambient: Floats | None
+    #: Genes × candidates: the weights that all cell types have learnt together.
+    shared: NDArray[np.float32] | None = None
+    #: Genes × states: the effects of the stored states, where only those are to be tested.
+    stored: NDArray[np.float32] | None = None
 
     def rows_for(self, index: int) -> NDArray[np.bool_]:
         """Mark one case set and the controls of its strata."""
@@ -51,6 +55,7 @@ class FitInput:
             return np.ones(len(design))
         is_large = np.bincount(self.part + 1)[self.part + 1] >= _MIN_CELLS_FOR_DEPTH
         arm = np.where(self.part < 0, -1, np.where(is_large, self.part, -2))
+        arm = arm if design.is_two_arms else design.depth_classes
         logs = np.log(self.depths.filled().size_factors, dtype=np.float64)[:, None]
         # Depth that pairs, strata or covariates explain is taken out with them, and not twice.
         # But a straight line in each cell's own total is no cure for depth.
@@ -82,8 +87,11 @@ class CaseResult:
     shape_p_value: float = np.nan
     #: For each state, its share of the case cells with the ends of its interval.
     state_fractions: Sequence[Sequence[float]] = ()
-    #: The share of the controls in a state that the cases lack, if that is what differs.
+    #: The share of the controls in a state that the cases lack, and whether they gain none.
     lost_fraction: float = np.nan
+    is_only_lost: bool = False
+    #: For each state, the indices of its genes and their effects.
+    signatures: Sequence[Any] = ()
     p_value: float = np.nan
     test: str = ""
     #: The kind of caution that limits the test, if any does.
@@ -106,6 +114,8 @@ class FitResult:
     probabilities: Floats = field(default_factory=lambda: np.empty(0))
     #: Cells × states; empty unless there are several.
     state_scores: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    #: Cells × the probability and the score of a lost state; empty unless there is one.
+    lost: Floats = field(default_factory=lambda: np.empty((0, 2)))
     #: Why there is no result, if there is none.
     skip_reason: str = ""
 
@@ -128,5 +138,5 @@ class FitResult:
         )
 
 
-_ARRAYS = ("scores", "probabilities", "state_scores")
+_ARRAYS = ("scores", "probabilities", "state_scores", "lost")
 ALL_ALIKE = FitResult(skip_reason="its cells all have the same values, at least within each sample")

@@ -1,6 +1,6 @@
 """Run the fits: a small one is a single task, and a large one is spread over the workers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +17,8 @@ from .comparisons import FitPlan, Rows, too_small
 from .fit import FitInput, FitResult
 from .params import MAX_SCANNED, HiddenParams
 from .published import fit_published
+from .shared import shared_candidates
+from .within import Narrow
 
 # A cell's float32 embedding, a float64 copy's worth of working space, and its design.
 _BYTES_PER_COORDINATE = 16
@@ -38,6 +40,10 @@ class Inputs:
     unmeasured: tuple[str, ...] = ()
     #: Whether the counts were drawn from binarised values, because the arms differ in depth.
     is_unbinarized: bool = False
+    #: For each gene of `expression`, its place among the matrix's genes.
+    columns: Rows | None = None
+    #: By group and level, the effects of the stored states, where only those are to be tested.
+    stored: Callable[[str, str], Narrow] | None = None
 
 
 def run_fits(
@@ -62,11 +68,16 @@ def run_fits(
         )
         depths = None if inputs.depths is None else inputs.depths[own]
         ambient = inputs.ambient.get(plan.group)
-        return own, FitInput(design.subset(rows), part, tested, None, depths, None, ambient)
+        data = FitInput(design.subset(rows), part, tested, None, depths, None, ambient)
+        if inputs.stored is not None:
+            data = replace(data, stored=inputs.stored(plan.group, plan.case_sets[0].level))
+        return own, data
 
-    fit, executor = partial(_fit, inputs.expression, inputs.representation, params), ctx.executor
+    executor, every = ctx.executor, plans
 
     def compute(plans: list[FitPlan]) -> Iterator[FitResult]:
+        shared = _shared(every, design, inputs, params, ctx) if plans else None
+        fit = partial(_fit, inputs.expression, inputs.representation, shared, params)
         n_spread = _count_spread(plans, inputs, params, executor)
         for plan in plans[:n_spread]:
             require_memory(
@@ -85,9 +96,27 @@ def run_fits(
     return zip(plans, results, strict=True)
 
 
+def _shared(
+    plans: list[FitPlan], design: Design, inputs: Inputs, params: HiddenParams, ctx: Context
+) -> Narrow | None:
+    is_default = params.is_calibrated and params.reduce == "pca" and params.n_pcs == "auto"
+    if not is_default or inputs.representation is not None or inputs.stored is not None:
+        return None
+    if len({plan.group for plan in plans}) < 2:
+        return None
+    is_used = np.zeros(len(design), dtype=bool)
+    for plan in plans:
+        for rows in plan.controls, *(each.cases for each in plan.case_sets):
+            is_used[rows] = True
+    rows, group = np.flatnonzero(is_used[inputs.rows]), design.codes("group")[is_used]
+    own = design.subset(is_used)
+    return shared_candidates(inputs.expression, inputs.depths, rows, own, group, ctx)
+
+
 def _fit(
     expression: Expression | Regrouped | None,
     representation: Expression | Regrouped | None,
+    shared: Narrow | None,
     params: HiddenParams,
     ctx: Context,
     task: tuple[Rows, FitInput],
@@ -97,13 +126,17 @@ def _fit(
     # The fit of one sample can be too small where its level is not.
     if skip_reason := too_small(n_cases, len(rows) - n_cases, params):
         return FitResult(skip_reason=skip_reason)
+    if data.stored is not None and not data.stored.size:
+        return FitResult(skip_reason="no state is stored for it, or too few of its genes are here")
     genes, given = (
         None if each is None else each.select(rows=rows) for each in (expression, representation)
     )
     strategy = fit_calibrated if params.is_calibrated else fit_published
     # Sums on one BLAS thread are the same on every executor.
     with ONE_BLAS_THREAD if params.is_calibrated else nullcontext():
-        return strategy(replace(data, genes=genes, representation=given), params, ctx)
+        return strategy(
+            replace(data, genes=genes, representation=given, shared=shared), params, ctx
+        )
 
 
 def _count_spread(

@@ -99,7 +99,15 @@ def load_inputs(
             names = design.table["group"].cat.categories
             ambient = {names[code]: profile for code, profile in profiles.items()}
     return Inputs(
-        rows, expression, depths, representation, normalized, ambient, unmeasured, is_unbinarized
+        rows,
+        expression,
+        depths,
+        representation,
+        normalized,
+        ambient,
+        unmeasured,
+        is_unbinarized,
+        None if genes is None else np.flatnonzero(genes),
     )
 
 

@@ -17,13 +17,10 @@ from scipy import special
 from scipy.special import logsumexp, ndtri
 
 from ..results import Design
-from ..stats import Codes, Floats, dense_codes, squared_margin
+from ..stats import Floats, dense_codes, squared_margin
 from . import priors
+from .densities import GRID, best_cut, compress, histograms, places, smoothed
 
-# Scores are in standard deviations of the controls, and on a log scale above the knee.
-_KNEE = 4
-_STEP = 0.2
-_GRID = np.arange(-5, 14 + _STEP / 2, _STEP)
 _ANGLES = np.concatenate([[0, 0.0125, 0.025, 0.035], np.linspace(0, np.pi / 2, 33)[1:]])
 _SHARES = np.sin(_ANGLES) ** 2
 # In standard deviations of the offsets.
@@ -43,7 +40,7 @@ class Mixture:
 
     #: Every cell's score less its sample's offset, in standard deviations of the controls.
     scores: Floats
-    #: 0 for controls.
+    #: 0 for controls, but for those of a trend.
     probability: Floats
     #: The score above which a case cell is labelled.
     cut: float
@@ -67,14 +64,14 @@ def fit_mixture(score: NDArray[Any], design: Design, compared: Any = True) -> Mi
     cases, controls = is_case & compared, ~is_case & compared
     measured = _standardized(score, design, controls)
     scores, offset_sd = _less_control_offsets(measured, design, controls)
-    place = (_compress(scores).clip(_GRID[0], _GRID[-1] - 1e-6) - _GRID[0]) / _STEP
+    place = places(scores)
     sample = np.zeros(len(design), np.intp)
     if design.has_samples:
         sample[is_case] = dense_codes(design.replicates[is_case]) % _MAX_SAMPLES
-    counts = _histograms(place[cases], sample[cases], int(sample.max()) + 1, np.ones(cases.sum()))
+    counts = histograms(place[cases], sample[cases], int(sample.max()) + 1, np.ones(cases.sum()))
     weights = design.matched_weights[controls] + 1e-12
     n_controls = float(weights.sum() ** 2 / (weights @ weights))
-    null = _density(_histograms(place[controls], sample[controls], 1, weights)[0], n_controls)
+    null = _density(histograms(place[controls], sample[controls], 1, weights), n_controls)
     counts /= 1 + counts.sum() * (0.5 / n_controls + 1 / priors.MAX_EFFECTIVE_CELLS)
     fit = _posterior(counts, null, offset_sd)
 
@@ -84,18 +81,15 @@ def fit_mixture(score: NDArray[Any], design: Design, compared: Any = True) -> Mi
     probability[is_case] = lower + (upper - lower) * (place[is_case] - below)
     scores[is_case] -= fit.offsets[sample[is_case]]
     typical = np.average(
-        [
-            np.interp(_GRID + at, _GRID, own)
-            for at, own in zip(fit.offsets, fit.chance, strict=True)
-        ],
+        [np.interp(GRID + at, GRID, own) for at, own in zip(fit.offsets, fit.chance, strict=True)],
         axis=0,
         weights=(counts * fit.chance).sum(axis=1) + 1e-9,
     )
     of_controls = 0.0
     if design.has_samples:
-        alike = np.interp(_compress(measured[controls]), _GRID, typical)
+        alike = np.interp(compress(measured[controls]), GRID, typical)
         of_controls = squared_margin(alike, design.replicates[controls])
-    cut = _cut(typical, probability[cases])
+    cut = best_cut(typical, probability[cases], priors.MIN_PROBABILITY)
     return Mixture(scores, probability, cut, fit.gain, (*fit.variances, of_controls))
 
 
@@ -146,27 +140,11 @@ def _less_control_offsets(scores: Floats, design: Design, controls: Any) -> tupl
     return scores - offsets[sample], float(np.sqrt(between))
 
 
-def _compress(scores: Floats) -> Floats:
-    return np.where(scores > _KNEE, _KNEE * (1 + np.log(scores.clip(_KNEE) / _KNEE)), scores)
-
-
-def _histograms(place: Floats, row: Codes, n_rows: int, weights: Floats) -> Floats:
-    """Share each cell between its two nearest bins, so that rounding moves nothing at once."""
-    below = place.astype(np.intp)
-    at, size, above = row * len(_GRID) + below, n_rows * len(_GRID), (place - below) * weights
-    return (np.bincount(at, weights - above, size) + np.bincount(at + 1, above, size)).reshape(
-        n_rows, -1
-    )
-
-
-def _density(histogram: Floats, n_cells: float) -> Floats:
-    """Give a kernel density that widens in the tails, with a heavy-tailed outlier component."""
-    widths = 0.7 * n_cells**-0.2 * np.sqrt(1 + (_GRID / 1.5) ** 2)
-    kernels = np.exp(-(((_GRID - _GRID[:, None]) / widths[:, None]) ** 2) / 2)
-    smooth = histogram / histogram.sum() @ (kernels / kernels.sum(axis=1, keepdims=True))
-    wide = (1 + _GRID**2 / 3) ** -2
+def _density(counts: Floats, n_cells: float) -> Floats:
+    """Give a kernel density with a heavy-tailed outlier component."""
+    wide = (1 + GRID**2 / 3) ** -2
     stray = min(priors.OUTLYING_CELLS / n_cells, 0.2)
-    return np.asarray((1 - stray) * smooth + stray * wide / wide.sum())
+    return np.asarray((1 - stray) * smoothed(counts, n_cells)[0] + stray * wide / wide.sum())
 
 
 @cache
@@ -186,8 +164,8 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
     log_offsets = special.log_softmax(
         -(priors.OFFSET_DOF + 1) / 2 * np.log1p(knots**2 / priors.OFFSET_DOF)
     )
-    at = _GRID - offset_sd * knots[:, None]
-    nulls = np.interp(at, _GRID, null)
+    at = GRID - offset_sd * knots[:, None]
+    nulls = np.interp(at, GRID, null)
     nulls /= nulls.sum(axis=1, keepdims=True)
     means, sds = priors.STATES.T[:, :, None, None]
     states = (
@@ -198,7 +176,7 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
     shares = _SHARES[:, None, None].astype(np.float32)
     affected = shares * states[:, None].astype(np.float32)
     mixed = affected + ((1 - shares) * nulls + 1e-6).astype(np.float32)
-    joint = counts @ np.log(mixed).reshape(-1, len(_GRID)).T.astype(np.float64)
+    joint = counts @ np.log(mixed).reshape(-1, len(GRID)).T.astype(np.float64)
     joint = joint.reshape(len(counts), *mixed.shape[:3]) + log_offsets
     peaks = joint.max(axis=(1, 2, 3))
     likelihood = np.exp(joint - peaks[:, None, None, None])
@@ -213,9 +191,9 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
 
     posterior = likelihood * ((weights / marginal) @ shares_of)[..., None]
     posterior /= posterior.sum(axis=(1, 2, 3), keepdims=True).clip(1e-300)
-    chance = posterior.reshape(len(counts), -1) @ (affected / mixed).reshape(-1, len(_GRID))
+    chance = posterior.reshape(len(counts), -1) @ (affected / mixed).reshape(-1, len(GRID))
     # The chance never falls as the score rises.
-    middle = int(np.searchsorted(_GRID, 0))
+    middle = int(np.searchsorted(GRID, 0))
     chance[:, middle:] = np.maximum.accumulate(chance[:, middle:], axis=1)
     chance[:, middle::-1] = np.minimum.accumulate(chance[:, middle::-1], axis=1)
     offsets = offset_sd * posterior.sum(axis=(1, 2)) @ knots
@@ -227,12 +205,3 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
     within = float((weights * (angle - of_state[:, None]) ** 2).sum())
     between = float(weights.sum(axis=1) @ (of_state - (weights * angle).sum()) ** 2)
     return _Posterior(chance.clip(0, 1), offsets, gain, (within, between))
-
-
-def _cut(chance: Floats, probability: Floats) -> float:
-    """Find where the chance passes half the best expected F1, the cut that attains it."""
-    hits = np.cumsum(np.sort(probability)[::-1])
-    best = (2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()
-    wanted = max(best / 2, priors.MIN_PROBABILITY)
-    at = float(np.interp(wanted, chance + 1e-9 * _GRID, _GRID))
-    return at if at <= _KNEE else float(_KNEE * np.exp(at / _KNEE - 1))

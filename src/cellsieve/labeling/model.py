@@ -25,7 +25,7 @@ from .fit import FitInput
 from .mixture import Mixture
 from .params import HiddenParams
 from .scoring import Scores, refine
-from .states import choose_states, lost_share
+from .states import choose_states, gained_and_lost, private_state, stored_states
 from .units import Units
 from .within import Narrow, WithinSamples
 
@@ -51,6 +51,8 @@ class Learnt:
 
     cells: Cells
     candidates: Candidates
+    #: Whether the candidates are another study's states, which are then not refined.
+    is_stored: bool = False
 
     @classmethod
     def of(
@@ -73,7 +75,9 @@ class Learnt:
         features = Features(cells.values, cells.roots, design, learning_rows(design), ctx)
         if not features.variance.any():
             return None
-        return cls(cells, Candidates.find(features, n_components))
+        if data.stored is not None:
+            return cls(cells, Candidates.given(features, data.stored), is_stored=True)
+        return cls(cells, Candidates.find(features, n_components, data.shared))
 
     @property
     def features(self) -> Features:
@@ -93,15 +97,23 @@ class Learnt:
 
     def fitted(self, fold: Codes) -> "Model":
         """Run steps 4 and 5 on the learning cells. `fold` is that of every cell of the fit."""
-        test, fold = self.association, fold[self.features.rows]
-        refined = refine(self.candidates, test.evidence(), fold)
-        scores, first = choose_states(refined, self.candidates, test, fold)
-        lost = lost_share(first, self.candidates.scores, test, self.features.design)
-        return Model(scores, first, lost)
+        test, candidates, rows = self.association, self.candidates, self.features.rows
+        if self.is_stored:
+            return Model(*stored_states(candidates, test, fold[rows]), fold)
+        refined = refine(candidates, test.evidence(), fold[rows])
+        gained, gain = choose_states(refined, candidates, test, fold[rows])
+        if (private := private_state(candidates, test, gain)) is not None:
+            replicates = self.cells.design.replicates
+            own = np.zeros(replicates.max() + 1, np.intp)
+            own[replicates[rows]] = private[1]
+            return Model(*private[0], own[replicates], is_private=True)
+        gained, lost, is_only_lost = gained_and_lost(gained, candidates, test, fold[rows])
+        return Model(*gained, fold, lost and Model(*lost, fold), is_only_lost)
 
     def _association(self, units: Units, pseudobulk: Floats) -> Association:
         residuals, has_samples = self.candidates.residuals, self.cells.design.has_samples
-        return Association(units, pseudobulk, residuals, has_samples=has_samples)
+        levels = units.means(self.candidates.scores) if self.is_stored else None
+        return Association(units, pseudobulk, residuals, has_samples=has_samples, levels=levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,15 +123,21 @@ class Model:
     scores: Scores
     #: The mixture of the first state, among the learning cells.
     first: Mixture
-    #: The share of the controls in a state that the cases lack, if that is what differs, or NaN.
-    lost_share: float
+    #: For every cell of the fit, the set of weights that scores it: its fold, or its own state.
+    fold: Codes
+    #: A state that the cases lack, and whether they gain none.
+    lost: "Model | None" = None
+    is_only_lost: bool = False
+    #: Whether each sample has a state of its own.
+    is_private: bool = False
 
-    def score(self, cells: Cells, ctx: Context, fold: Codes | None = None) -> Narrow:
-        """Give cells × states. Cells of new donors have no `fold`, and get the mean of all."""
+    def held_out(self, cells: Cells, ctx: Context) -> tuple[Narrow, Mixture | None]:
+        """Give cells × states for the fit's own cells, and the first mixture if it fits them."""
+        if len(self.scores.values) == len(self.fold):
+            return self.scores.values, self.first
         weights, center = self.scores.weights, self.scores.center
         found = cells.scores(weights.reshape(len(weights), -1), ctx)
-        found = found.reshape(-1, *center.shape) - center
-        return np.asarray(found.mean(axis=2)) if fold is None else held_out(found, fold)
+        return held_out(found.reshape(-1, *center.shape) - center, self.fold), None
 
 
 def _times(weights: Narrow, block: Any) -> tuple[Any]:

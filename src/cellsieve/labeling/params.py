@@ -1,8 +1,9 @@
 """The options that say how each fit is made, checked before any work starts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 from ..errors import InputError, check_choice
 from .choices import CHOICES
@@ -44,6 +45,29 @@ class HiddenParams:
             raise InputError(
                 f"use_rep={self.use_rep!r} supplies the embedding, so reduce={self.reduce!r} "
                 "would do nothing. Pass one of the two."
+            )
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """Take them from the arguments of `hidden`."""
+        covariates = arguments["covariates"]
+        return cls(
+            **{name: arguments[name] for name in ("use_rep", *CHOICES)},
+            seed=arguments["rng"],
+            named_covariates=not (isinstance(covariates, str) and covariates == "auto"),
+        )
+
+    def check_term(self, *, is_trend: bool, has_interaction: bool) -> None:
+        """Refuse the options that need two arms, where the study has none."""
+        if is_trend and has_interaction:
+            raise InputError(
+                "An interaction needs a control level of the condition. Name one with control, or "
+                "test the trend at each level of the other column with mask_obs."
+            )
+        if (is_trend or has_interaction) and not (self.is_calibrated and self.fit == "per_level"):
+            raise InputError(
+                f"{'A trend' if is_trend else 'An interaction'} is tested by the default model "
+                "only. Leave binarize and fit at their defaults."
             )
 
     @property

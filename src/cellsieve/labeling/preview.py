@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import count, listing
-from ..results import DESIGN_OPTIONS, Comparison, Design, caution_sentences
+from ..results import DESIGN_OPTIONS, Comparison, Design, caution_sentences, design_columns
 from ..stats import LinearModel
 from ..store import Cells
 from .association import untestable, weakness
 from .comparisons import MIN_CELLS
 from .confounding import confounders, estimable_covariates, gaps
 from .params import HiddenParams
-from .study import Study, design_columns
+from .study import Study
 from .units import Units
 from .verdicts import cautions
 

@@ -11,7 +11,7 @@ MAX_CELLS = 250_000
 #: Past this many times the other arm, and past `MIN_CAPPED`, an arm's cells add nothing.
 MAX_IMBALANCE, MIN_CAPPED = 4, 3000
 #: At the median depth, counts are about linear below this and logarithmic above.
-PSEUDOCOUNT = 4.0
+PSEUDOCOUNT = 2.0
 #: A gene must be detected in this many cells.
 MIN_DETECTED = 3
 #: Added to each gene's variance, as a share of the genes' mean, so that scarce genes count less.
@@ -22,6 +22,8 @@ VARIABLE_Z = 2.0
 # 2. Candidates.
 #: Components of all genes, for each doubling of the cells; and of the variable genes.
 COMPONENTS_PER_DOUBLING, VARIABLE_COMPONENTS = 3, 16
+#: The candidates that all cell types learn together, and from how many cells.
+N_SHARED, SHARED_CELLS = 8, 8000
 #: Principal axes of the pseudobulk.
 SAMPLE_AXES = 3
 #: A candidate is refined on its top `TAIL_CELLS`·√n cells, about the fewest that can be learnt.
@@ -36,8 +38,10 @@ GENE_LOG_ODDS = 5.0
 # 3. The test.
 #: Where tails begin, in robust standard deviations.
 TAILS = np.array([2, 4, 8, 16], np.float32)
-#: What differs between the arms: a gained upper tail, another change of a tail, or a gene's level.
-WEIGHTS = (0.75, 0.05, 0.2)
+#: What differs: a gained upper tail, another change of a tail, a gene's level, or own states.
+WEIGHTS = np.array([0.72, 0.05, 0.2, 0.03])
+#: So many cells of any sample lie out together by chance; healthy samples' own shares vary so much.
+OWN_CELLS, OWN_SD = 2, 0.03
 #: A feature's variance is averaged with that of its kind, which counts as this many samples.
 TAIL_DOF, GENE_DOF = 24, 8
 #: The genes' τ² is at most this many times that between nearest samples: the rest may be effect.
@@ -78,5 +82,9 @@ SHOWN, FURTHER_GAIN = 2, 10
 SPLIT = 0.8
 #: The most states, and the largest share of the controls that can be a lost one.
 MAX_STATES, MAX_LOST = 3, 0.7
+#: The most genes of a state's signature; and from what cosine two cell types' states are one.
+SIGNATURE_GENES, SHARED_COSINE = 100, 0.4
+#: In a trend, a shift of whole samples counts from this squared t.
+SURE_SHIFT = 9
 #: The interval's upper end is raised by this many times the mean of P·(1 − P).
 UNSEEN = 2

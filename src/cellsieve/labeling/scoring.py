@@ -16,9 +16,9 @@ from scipy.special import logit
 
 from ..compute import check_cancelled
 from ..results import Design
-from ..stats import Codes, Floats, dense_codes, group_sums, precisions, ranks_within, unit_columns
+from ..stats import Codes, Floats, dense_codes, group_sums, precisions, ranks_within
 from . import priors
-from .candidates import Candidates
+from .candidates import Candidates, distinct
 from .classifiers import fit_scorer
 from .discriminant import Components, held_out, soft_tail
 from .within import Narrow
@@ -73,7 +73,9 @@ def assign_folds(design: Design) -> Codes:
 
 def refine(candidates: Candidates, evidence: Floats, fold: Codes) -> Scores:
     """Give the candidates with most `evidence`, their refinements, and that of all case cells."""
-    components, chosen = candidates.components, _distinct(candidates.residuals, evidence)
+    order = np.argsort(-evidence[: candidates.scores.shape[1]], kind="stable")
+    components = candidates.components
+    chosen = distinct(candidates.residuals, order, priors.N_REFINED)
     design = components.features.design
     starts = Scores.of(candidates.weights[:, chosen], candidates.scores[:, chosen], design, fold)
     top = _excess_tail(starts.values, np.zeros_like(starts.values), design)
@@ -101,16 +103,6 @@ def classifier_scores(
         scores[fold == each] = scorer(x[fold == each])
     edge = 1e-7 if isinstance(classifier, str) else 0.01
     return np.asarray(logit(scores.clip(edge, 1 - edge))[:, None], np.float32)
-
-
-def _distinct(residuals: Narrow, evidence: Floats) -> list[int]:
-    """Pick columns by their evidence, passing over those that repeat an earlier one."""
-    unit = unit_columns(residuals)
-    alike, chosen = unit.T @ unit, list[int]()
-    for at in np.argsort(-evidence[: len(alike)], kind="stable").tolist():
-        if len(chosen) < priors.N_REFINED and (alike[at, chosen] < priors.MAX_CORRELATION).all():
-            chosen.append(at)
-    return chosen
 
 
 def _excess_tail(scores: Narrow, earlier: Narrow, design: Design) -> Narrow:

@@ -1,20 +1,24 @@
 """Which scores are states: the best mixture, any further ones, and a state that the cases lack."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from ..results import Design
-from ..stats import Codes, Floats, unit_columns
+from ..stats import Codes, Floats, Mask, unit_columns
 from . import priors
 from .association import Association
-from .candidates import Candidates
+from .candidates import Candidates, distinct
 from .comparisons import MIN_CELLS
 from .discriminant import soft_tail
+from .excess import fit_excess
 from .mixture import Mixture, fit_mixture
 from .scoring import Scores, discriminate
 from .within import Narrow
+
+#: Scores, and the mixture of the first among the learning cells.
+State: TypeAlias = tuple[Scores, Mixture]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,27 +32,44 @@ class States:
     @classmethod
     def of(cls, scores: Narrow, design: Design, first: Mixture | None) -> Self:
         """Fit cells × states of scores, unless the `first` is known."""
-        mixtures = [first or fit_mixture(scores[:, 0], design)]
+        mixtures = [first or fit_state(scores[:, 0], design)]
         probabilities, left = [mixtures[0].probability], np.ones(len(design), dtype=bool)
         for score in scores.T[1:]:
             left &= mixtures[-1].scores < mixtures[-1].cut
             if np.bincount(design.is_case[left], minlength=2).min() < MIN_CELLS:
                 break
-            mixtures.append(fit_mixture(score, design, left))
+            mixtures.append(fit_state(score, design, left))
             probabilities.append(mixtures[-1].probability * (1 - np.sum(probabilities, axis=0)))
         return cls(mixtures, np.column_stack(probabilities))
 
 
+def fit_state(score: Any, design: Design, compared: Any = True) -> Mixture:
+    """Run step 5 on one score, in the form that the design needs."""
+    return fit_mixture(score, design, compared) if design.is_two_arms else fit_excess(score, design)
+
+
+def stored_states(candidates: Candidates, test: Association, fold: Codes) -> State:
+    """Keep the stored state that fits best, and the others that show."""
+    design = candidates.components.features.design
+    scores = Scores.of(candidates.weights, candidates.scores, design, fold)
+    fits = [fit_state(score, design) for score in scores.values.T]
+    best, *others = np.argsort([-each.gain for each in fits], kind="stable").tolist()
+    evidence = test.evidence()
+    others = [at for at in others if evidence[at] >= priors.SHOWN and design.is_two_arms]
+    order = np.array([best, *others])
+    return scores[distinct(candidates.residuals, order, priors.MAX_STATES)], fits[best]
+
+
 def choose_states(
     scores: Scores, candidates: Candidates, test: Association, fold: Codes
-) -> tuple[Scores, Mixture]:
-    """Give the states' scores, strongest first, and the mixture of the first.
+) -> tuple[State, float]:
+    """Give the states' scores, strongest first, with the mixture of the first; and the total gain.
 
     That one is the best of the refined `scores`. But the best may be the sum of two responses, so
     the first candidate takes its place if that and further states fit nearly as well.
     """
     features = candidates.components.features
-    fits = [fit_mixture(score, features.design) for score in scores.values.T]
+    fits = [fit_state(score, features.design) for score in scores.values.T]
     evidence = test.evidence(features.within.centered(scores.values)).clip(None, priors.SURE)
     merit = np.log([max(each.gain, 1) for each in fits]) + priors.FAVOR * evidence
     merit -= priors.FAVOR * np.log([each.probability.mean() + 0.01 for each in fits])
@@ -57,51 +78,95 @@ def choose_states(
     if best and gain == fits[best].gain and fits[0].gain < priors.SPLIT * gain:
         split, split_gain = _with_further(scores[[0]], fits[0], candidates, test, fold)
         if split_gain > max(priors.SPLIT * gain, fits[0].gain):
-            return split, fits[0]
-    return chosen, fits[best]
+            return (split, fits[0]), split_gain
+    return (chosen, fits[best]), gain
 
 
 def _with_further(
     chosen: Scores, latest: Mixture, candidates: Candidates, test: Association, fold: Codes
 ) -> tuple[Scores, float]:
-    """Add candidates whose tail is gained among the cells that are left. Give the total gain."""
-    design, within = candidates.components.features.design, candidates.components.features.within
-    weights, both = (np.hstack([x, -x]) for x in (candidates.weights, candidates.scores))
-    gain, left = latest.gain, np.ones(len(design), dtype=bool)
+    """Add states that are gained among the cells that are left. Give the total gain."""
+    gain, left = latest.gain, np.ones(len(fold), dtype=bool)
     while chosen.values.shape[1] < priors.MAX_STATES:
         left &= latest.scores < latest.cut
-        if np.bincount(design.is_case[left], minlength=2).min() < 2 * MIN_CELLS:
+        if (found := _next_state(left, chosen, candidates, test, fold)) is None:
             break
-        residuals, taken = (within.centered(each, among=left) for each in (both, chosen.values))
-        evidence = test.evidence(residuals, among=left)
-        # The cells that a state's cut has missed are no other state.
-        alike = unit_columns(residuals[left]).T @ unit_columns(taken[left])
-        is_open = (evidence >= priors.SHOWN) & (alike.max(axis=1) < priors.MAX_CORRELATION)
-        tried = [at for at in np.argsort(-evidence) if is_open[at]][: priors.N_REFINED]
-        fits = {at: fit_mixture(both[:, at], design, left) for at in tried}
-        at = max(fits, key=lambda at: fits[at].gain, default=None)
-        if at is None or (latest := fits[at]).gain < priors.FURTHER_GAIN:
-            break
-        further = Scores.of(weights[:, [at]], both[:, [at]], design, fold)
-        top = soft_tail(latest.scores[:, None], latest.cut) * left[:, None]
-        refined = discriminate(candidates.components, top, fold)
-        if (fit := fit_mixture(refined.values[:, 0], design, left)).gain > latest.gain:
-            further, latest = refined, fit
-        chosen += further
+        chosen, latest = chosen + found[0], found[1]
         gain += latest.gain
     return chosen, gain
 
 
-def lost_share(first: Mixture, scores: Narrow, test: Association, design: Design) -> float:
-    """Give the share of controls in a state that the cases lack, if that is what differs, or NaN.
+def _next_state(
+    left: Mask,
+    taken: Scores,
+    candidates: Candidates,
+    test: Association,
+    fold: Codes,
+    *,
+    sign: int = 1,
+    is_tested: bool = False,
+) -> State | None:
+    """Find a candidate whose tail is gained, or with −1 lost, among the cells that are `left`."""
+    design, within = candidates.components.features.design, candidates.components.features.within
+    if (
+        not design.is_two_arms
+        or np.bincount(design.is_case[left], minlength=2).min() < 2 * MIN_CELLS
+    ):
+        return None
+    weights, both = (np.hstack([x, -x]) for x in (candidates.weights, candidates.scores))
+    residuals, earlier = (within.centered(each, among=left) for each in (both, taken.values))
+    evidence = test.evidence(residuals, among=left, sign=sign)
+    # The cells that a state's cut has missed are no other state, nor are those that they came from.
+    alike = unit_columns(residuals[left]).T @ unit_columns(earlier[left])
+    is_new = (np.abs(alike) if is_tested else alike).max(axis=1) < priors.MAX_CORRELATION
+    is_open = is_new & (evidence >= priors.SHOWN)
+    design = design if sign > 0 else design.swapped
+    tried = [at for at in np.argsort(-evidence) if is_open[at]][: priors.N_REFINED]
+    fits = {at: fit_state(both[:, at], design, left) for at in tried}
+    at = max(fits, key=lambda at: fits[at].gain, default=None)
+    if at is None or (fit := fits[at]).gain < priors.FURTHER_GAIN:
+        return None
+    if is_tested and not test.shows_tail(residuals[:, is_new], left, sign):
+        return None
+    if sign > 0:
+        top = soft_tail(fit.scores[:, None], fit.cut) * left[:, None]
+        refined = discriminate(candidates.components, top, fold)
+        if (better := fit_state(refined.values[:, 0], design, left)).gain > fit.gain:
+            return refined, better
+    return Scores.of(weights[:, [at]], both[:, [at]], design, fold), fit
 
-    It is the candidate whose tail is most surely lost, if it fits better with the arms swapped
-    than the first state does.
+
+def gained_and_lost(
+    gained: State, candidates: Candidates, test: Association, fold: Codes
+) -> tuple[State, State | None, bool]:
+    """Give what the cases have gained, what they have lost, and whether the loss is all.
+
+    Shares sum to one, so either implies the other. The one that fits better comes first, and the
+    other must pass a test of its own among the cells that are left.
     """
-    losses = test.evidence(sign=-1)[: scores.shape[1]]
-    if losses.max() < priors.SHOWN:
-        return np.nan
-    fit = fit_mixture(scores[:, losses.argmax()], replace(design, is_case=~design.is_case))
-    share = float(fit.probability[~design.is_case].mean())
-    # Where most cells differ, the cases have moved.
-    return share if fit.gain > first.gain and share < priors.MAX_LOST else np.nan
+    design, (scores, first) = candidates.components.features.design, gained
+    losses = test.evidence(sign=-1)[: candidates.scores.shape[1]]
+    if losses[at := int(losses.argmax())] >= priors.SHOWN:
+        fit = fit_state(candidates.scores[:, at], design.swapped)
+        # Where most cells differ, the cases have moved.
+        if fit.gain > first.gain and fit.probability[~design.is_case].mean() < priors.MAX_LOST:
+            own = candidates.weights[:, [at]], candidates.scores[:, [at]]
+            lost = Scores.of(*own, design.swapped, fold)
+            found = _next_state(fit.scores < fit.cut, lost, candidates, test, fold, is_tested=True)
+            return found or gained, (lost, fit), found is None
+    left = first.scores < first.cut
+    return gained, _next_state(left, scores, candidates, test, fold, sign=-1, is_tested=True), False
+
+
+def private_state(
+    candidates: Candidates, test: Association, gain: float
+) -> tuple[State, Codes] | None:
+    """Score each sample on its own candidate, if that fits better than `gain`. Give each cell's."""
+    design = candidates.components.features.design
+    if test.own is None or test.own_evidence < priors.SHOWN or not design.is_two_arms:
+        return None
+    chosen, own = np.unique(test.own[test.units.of_cell], return_inverse=True)
+    weights, values = (x[:, None, chosen] for x in (candidates.weights, candidates.scores))
+    scores = Scores.of(weights, values, design, own)
+    fit = fit_state(scores.values[:, 0], design)
+    return ((scores, fit), own) if fit.gain > gain else None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, count
-from ..results import DESIGN_OPTIONS, Caution, Comparison, Design, read_covariates
+from ..results import DESIGN_OPTIONS, Caution, Comparison, Design, design_columns, read_covariates
 from ..stats import hashed
 from ..store import Cells, MatrixRef, Run, cell_mask
 from .collecting import FitCollector, Key
@@ -17,7 +17,12 @@ from .comparisons import FitPlan, list_comparisons, plan_fits
 from .confirming import Confirmation
 from .confounding import confounders, covariate_names, gaps, suspects
 from .control_scores import ControlScores
-from .eligibility import Eligibility, annotated_cells, known_case_levels
+from .eligibility import (
+    Eligibility,
+    annotated_cells,
+    known_case_levels,
+    refuse_a_level_for_each_number,
+)
 from .fitting import Inputs, run_fits
 from .loading import load_inputs
 from .nesting import Nesting, find_nesting
@@ -26,11 +31,6 @@ from .params import HiddenParams
 
 # Among more cells no draw matters, and their names would take much memory.
 _MAX_NAMES = 1_000_000
-
-
-def design_columns(arguments: dict[str, Any]) -> list[Any]:
-    """List the `obs` columns of a design, the condition and the samples first."""
-    return [arguments[name] for name in DESIGN_OPTIONS if name != "control"]
 
 
 def _may_be_nested(design: Design, arguments: dict[str, Any]) -> bool:
@@ -50,14 +50,25 @@ class Study:
     eligibility: Eligibility
     known_levels: list[str]
     nesting: Nesting | None = None
+    #: The remark that the run tests a trend or an interaction.
+    question: tuple[Caution, ...] = ()
 
     @classmethod
     def read(cls, cells: Cells, arguments: dict[str, Any], params: HiddenParams) -> Self:
         """Read the design that the arguments of `hidden` name, and refuse one with an empty arm."""
-        design = Design.read(cells.obs, **{name: arguments[name] for name in DESIGN_OPTIONS})
-        chosen = cell_mask(cells, arguments["mask_obs"], "mask_obs")
+        chosen, interaction = (
+            cell_mask(cells, arguments["mask_obs"], "mask_obs"),
+            arguments.get("interaction"),
+        )
+        params.check_term(
+            is_trend=arguments["control"] is None, has_interaction=interaction is not None
+        )
+        options = {name: arguments[name] for name in DESIGN_OPTIONS}
+        design = Design.read(cells.obs, **options, interaction=interaction, chosen=chosen)
         eligibility = annotated_cells(design.table, chosen, arguments)
         known = known_case_levels(design.table, arguments["known_case"], params)
+        if design.is_two_arms and design.has_samples:
+            refuse_a_level_for_each_number(design.table[eligibility.mask], arguments, params)
         used, in_design, nesting = eligibility.mask, design_columns(arguments), None
         if _may_be_nested(design.subset(used), arguments) and (
             nesting := find_nesting(cells, design, used, users_columns(cells, in_design))
@@ -66,7 +77,10 @@ class Study:
         names = covariate_names(cells, arguments["covariates"], design, used, in_design)
         hashes = hashed(cells.obs_names) if len(design) <= _MAX_NAMES else None
         design = replace(design, covariates=read_covariates(cells.obs, names), hashes=hashes)
-        return cls(cells, design, eligibility, known, nesting)
+        question = [Caution("trend", arguments["condition"])] * (design.amount is not None)
+        if interaction is not None:
+            question = [Caution("interaction", *map(str, interaction))]
+        return cls(cells, design, eligibility, known, nesting, tuple(question))
 
     def notes(self, arguments: dict[str, Any]) -> list[str]:
         """Say so if the replicates are not the samples, and how to make them so."""
@@ -79,7 +93,7 @@ class Study:
         self, comparisons: list[Comparison], unmeasured: Sequence[str]
     ) -> dict[Key, list[Caution]]:
         """Give what each verdict should say of the replicates, the genes and the covariates."""
-        shared = [self.nesting.caution] if self.nesting else []
+        shared = [*self.question, *([self.nesting.caution] if self.nesting else [])]
         shared += [left_out_genes(unmeasured)] if unmeasured else []
         has_gaps = self.design.covariates.isna().any(axis=None)
         return {

@@ -47,13 +47,16 @@ class Units:
         linked = connected_components(coo_array(edges, (n_nodes,) * 2), directed=False)[1]
         block = dense_codes(np.where(is_paired, -1 - donor, linked[: len(first)]))
         departs = ~np.isclose(term, group_means(term[:, None], block)[block, 0])
-        kept = np.bincount(block, departs)[block] > 0
+        # In an interaction, a pair without a case still shows what the condition does.
+        kept = np.bincount(block, departs | (is_paired & (design.factors is not None)))[block] > 0
         of_samples = design.allowing_for(
             name
             for name in design.covariates
             if not (design.has_samples and design.is_of_cells(name))
         )
-        covariates, sizes = group_means(of_samples.covariate_matrix, unit), np.bincount(unit)[kept]
+        terms = of_samples.covariate_matrix, design.main_effects
+        covariates = np.hstack([group_means(each, unit) for each in terms])
+        sizes = np.bincount(unit)[kept]
         model = LinearModel(
             term[kept], dense_codes(block[kept]), covariates[kept], precisions(sizes)
         )
@@ -78,7 +81,7 @@ def _bundles(design: Design) -> Codes:
     sizes = np.maximum(size, np.bincount(design.is_case, minlength=2) // (8 * _BUNDLES_AN_ARM))
     labels = design.covariates.select_dtypes("category")
     kind = combine_codes(
-        design.strata, design.is_case, *(labels[name].cat.codes.to_numpy() for name in labels)
+        design.strata, design.settings, *(labels[name].cat.codes.to_numpy() for name in labels)
     )
     bundle = ranks_within(kind, design.draws) // sizes[design.is_case.astype(np.intp)]
     return combine_codes(kind, bundle)

@@ -12,6 +12,7 @@ _SHAPES = {
     "two states": "They form a state apart from the unaffected cells.",
     "continuum": "The effect is graded, so the scores say more than the labels.",
     "one state": "The cells have all moved alike.",
+    "private": "Each patient's response is their own, so markers show only what they share.",
 }
 #: From this share of the difference on, RNA of other cells is named, and then is the whole finding.
 SOME_AMBIENT, MOSTLY_AMBIENT = 0.15, 0.6
@@ -43,8 +44,7 @@ def verdict(
     elif not row["n_affected"] and not math.isnan(row["lost_fraction"]):
         finding = (
             f"The cases have lost a state: about {percent(row['lost_fraction'])} of the control "
-            f"cells are in one that the cases lack ({evidence}). No case cell is called affected; "
-            "swap the arms to label those controls."
+            f"cells are in one that the cases lack ({evidence}). No case cell is called affected."
         )
     elif not row["n_affected"]:
         finding = f"The arms differ ({evidence}), but no cell stands out from the controls."
@@ -80,6 +80,13 @@ def _affected(row: Mapping[str, Any], evidence: str, is_shared: bool) -> str:
         )
     elif not (row["shape"] == "two states" and row["overlaps"]):
         sentences.append(_SHAPES.get(row["shape"], ""))
+    if row["shared_with"]:
+        sentences.append(f"The same state shows in {row['shared_with']}.")
+    if not math.isnan(row["lost_fraction"]):
+        sentences.append(
+            f"The cases have also lost a state, which holds about {percent(row['lost_fraction'])} "
+            "of the control cells."
+        )
     if row["overlaps"] and not math.isnan(row["fdr"]):
         sentences.append(
             f"Their scores overlap the controls', so some are missed, and {percent(row['fdr'])} of "

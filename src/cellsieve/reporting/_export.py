@@ -7,14 +7,16 @@ import pandas as pd
 from ..compute import notify
 from ..errors import InputError, listing
 from ..files import new_file, write_csv, write_h5ad
-from ..results import DESIGN_OPTIONS, HiddenResult, SiftResult
+from ..results import HiddenResult, SiftResult, design_columns, signatures_in, write_states
 from ..store import Cells, Data, open_cells
 
 _TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
 
-def export(data: Data, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """Write the data with its results as `.h5ad`, or the cells' results as a table.
+def export(
+    data: Data, path: str | os.PathLike[str], *, key: str | None = None, overwrite: bool = False
+) -> None:
+    """Write the data with its results as `.h5ad`, the cells' results as a table, or the states.
 
     Parameters
     ----------
@@ -23,7 +25,10 @@ def export(data: Data, path: str | os.PathLike[str], *, overwrite: bool = False)
     path
         The new file. `.h5ad` gets everything, streamed in blocks. `.csv` or `.tsv`, with `.gz` or
         without, gets one line a cell: its name, the columns of the design, and the score,
-        probability, label and state of each run of `hidden`.
+        probability, label and state of each run of `hidden`. `.json` gets a run's states for
+        `transfer`: their genes and effects, with nothing of any cell or donor.
+    key
+        The run whose states a `.json` gets, where the data has several.
     overwrite
         Whether to replace a file that exists. It keeps its permissions.
 
@@ -32,7 +37,10 @@ def export(data: Data, path: str | os.PathLike[str], *, overwrite: bool = False)
     >>> cs.export("study.zarr", "cells.csv")  # doctest: +SKIP
     """
     cells = open_cells(data)
-    with new_file(path, (".h5ad", *_TABLES), overwrite=overwrite) as staged:
+    with new_file(path, (".h5ad", ".json", *_TABLES), overwrite=overwrite) as staged:
+        if staged.suffix == ".json":
+            write_states(signatures_in(cells, key), staged)
+            return
         if staged.suffix != ".h5ad":
             write_csv(_cell_table(cells), staged, missing="NA")
             return
@@ -54,9 +62,10 @@ def _cell_table(cells: Cells) -> pd.DataFrame:
     design, results = [], []
     for run in runs:
         # Reading the design refuses labels that no longer go with these annotations.
-        design += [run.params.get(name) for name in DESIGN_OPTIONS if name != "control"]
+        design += design_columns(run.params)
         design += list(run.design.covariates)
-        fields = (run.field(run.key, name) for name in ("score", "probability", "label", "state"))
+        kinds = "score", "probability", "label", "state", "lost_probability"
+        fields = (run.field(run.key, name) for name in kinds)
         results += [name for name in fields if f"obs/{name}" in run.fields]
     names = cells.obs_names
     if not names.is_unique:

@@ -61,9 +61,12 @@ class Script:
         """Import a name."""
         self._imports.add(f"from {module} import {name}")
 
-    def call(self, function: str, /, *positional: Any, **keywords: Any) -> None:
-        """Add a call whose first argument is the data."""
-        self._lines.append(self._call(function, [self._data, *positional], keywords, ""))
+    def call(
+        self, function: str, /, *positional: Any, before_data: Sequence[Any] = (), **keywords: Any
+    ) -> None:
+        """Add a call on the data, which is the first argument but for those `before_data`."""
+        arguments = [*before_data, self._data, *positional]
+        self._lines.append(self._call(function, arguments, keywords, ""))
 
     def literal(self, value: Any, indent: str = "") -> str:
         """Write one value."""

@@ -45,8 +45,7 @@ _KERNELS = {
 
 def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
     """Say how cells were scored, tested and labelled, and how their markers were found."""
-    params, summary, samples = run.params, run.summary, run.samples
-    controls, cases = (samples[samples["is_control"] == flag] for flag in (True, False))
+    params, summary = run.params, run.summary
     within = f" within each {params['groupby']}" if params.get("groupby") else ""
     origin = f"HiDDEN (Goeva et al. 2024), as implemented in {_program(run)}"
     if params["binarize"] == "calibrated":
@@ -56,10 +55,9 @@ def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
         )
     sentences = [
         f"Affected cells were identified with {origin}.",
+        "Only states that had been learnt in another study were tested." * ("states" in params),
         _features(run),
-        f"Cells with {params['condition']} {in_words(cases['level'].unique(), 'or')} "
-        f"({_size(run, cases)}) were compared with {in_words(controls['level'].unique())} "
-        f"({_size(run, controls)}){within}.",
+        f"{_question(run)}{within}.",
     ]
     kept = {"paired by": params.get("pair_key"), "stratified by": params.get("strata_key")}
     if design := [f"{how} {column}" for how, column in kept.items() if column]:
@@ -73,7 +71,9 @@ def hidden_methods(run: HiddenResult, markers: MarkersResult | None) -> str:
     if adjusted := named_in(run, "adjusted_for"):
         where = "" if summary["adjusted_for"].nunique() == 1 else ", where the design allowed,"
         sentences.append(f"Scores and tests were adjusted{where} for {in_words(adjusted)}.")
-    if len(sizes := summary["n_pcs"][summary["n_pcs"] > 0]):
+    if "states" in params:
+        sentences.append("Cells were scored by the stored effects of the states' genes.")
+    elif len(sizes := summary["n_pcs"][summary["n_pcs"] > 0]):
         span = " to ".join(map(str, dict.fromkeys([sizes.min(), sizes.max()])))
         reduced = "non-negative factors" if params["reduce"] == "nmf" else "principal components"
         features = f"dimensions of {params['use_rep']}" if params.get("use_rep") else reduced
@@ -152,6 +152,22 @@ def in_words(names: Iterable[object], conjunction: str = "and", most: int = 8) -
     if len(texts) > most:
         texts[most - 1 :] = [f"{len(texts) - most + 1:,} others"]
     return f" {conjunction} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def _question(run: HiddenResult) -> str:
+    samples, condition = run.samples, run.params["condition"]
+    if run.params["control"] is None:
+        return f"A linear trend in {condition} ({_size(run, samples)}) was tested"
+    if (interaction := run.params.get("interaction")) is not None:
+        return (
+            f"The interaction of {condition} with {interaction[0]} ({_size(run, samples)}) was "
+            f"tested, with {interaction[1]} as the reference"
+        )
+    controls, cases = (samples[samples["is_control"] == flag] for flag in (True, False))
+    return (
+        f"Cells with {condition} {in_words(cases['level'].unique(), 'or')} ({_size(run, cases)}) "
+        f"were compared with {in_words(controls['level'].unique())} ({_size(run, controls)})"
+    )
 
 
 def _program(run: Result) -> str:

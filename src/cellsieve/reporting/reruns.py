@@ -40,8 +40,9 @@ def add_rerun(
         if isinstance(value, Variable):
             script.comment(f"Define {value.name} as you did then.")
     method = str(record["method"])
-    function = getattr(import_module("cellsieve"), method)
-    _, first, *rest = inspect.signature(function).parameters.values()
+    name, before = ("transfer", [arguments["states"]]) if "states" in arguments else (method, [])
+    parameters = inspect.signature(getattr(import_module("cellsieve"), name)).parameters
+    _, first, *rest = list(parameters.values())[len(before) :]
     keywords = {
         each.name: arguments[each.name]
         for each in (first, *rest)
@@ -52,7 +53,7 @@ def add_rerun(
     }
     is_positional = first.name in keywords and first.kind is not first.KEYWORD_ONLY
     positional = [keywords.pop(first.name)] if is_positional else []
-    script.call(f"cs.{method}", *positional, **keywords, **more)
+    script.call(f"cs.{name}", *positional, before_data=before, **keywords, **more)
     if method == "hidden":
         for where in HiddenResult.relabeled_in(record):
             script.take("cellsieve.labeling", "relabel")

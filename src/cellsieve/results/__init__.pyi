@@ -1,3 +1,4 @@
+from .ages import in_years as in_years
 from .base import Result as Result
 from .cautions import ALPHA as ALPHA
 from .cautions import AMBIENT as AMBIENT
@@ -18,6 +19,7 @@ from .design import DESIGN_OPTIONS as DESIGN_OPTIONS
 from .design import ONE_GROUP as ONE_GROUP
 from .design import Comparison as Comparison
 from .design import Design as Design
+from .design import design_columns as design_columns
 from .fingerprint import Change as Change
 from .fingerprint import Fingerprint as Fingerprint
 from .hidden import HiddenResult as HiddenResult
@@ -26,6 +28,7 @@ from .levels import as_levels as as_levels
 from .levels import as_list as as_list
 from .levels import find_levels as find_levels
 from .levels import level_name as level_name
+from .levels import matching_levels as matching_levels
 from .levels import merged_spellings as merged_spellings
 from .lineage import maker_of as maker_of
 from .lineage import makers_of as makers_of
@@ -37,8 +40,12 @@ from .removing import remove_run as remove_run
 from .sift import SiftResult as SiftResult
 from .sift import kernel_names as kernel_names
 from .sift import nested_kernels as nested_kernels
+from .states_file import read_states as read_states
+from .states_file import signatures_in as signatures_in
+from .states_file import write_states as write_states
 from .tables import LABELS as LABELS
 from .tables import SAMPLE_KEYS as SAMPLE_KEYS
+from .tables import SIGNATURE_COLUMNS as SIGNATURE_COLUMNS
 from .tables import ControlsAbove as ControlsAbove
 from .tables import controls_have_state as controls_have_state
 from .tables import expected_false_share as expected_false_share

@@ -83,6 +83,16 @@ _KINDS = {
         "The test leaves out {detail} that no cell of some samples has, as after a merge of "
         "panels: {values}.",
     ),
+    "trend": (
+        "",
+        "This is a trend in {subject}: affected cells would not be so at its lowest value, and "
+        "the lowest samples stand as controls.",
+    ),
+    "interaction": (
+        "",
+        "This is an interaction: what the condition does beyond what it does where {subject} is "
+        "{detail!r}.",
+    ),
     "all_moved": (
         "",
         "More ambient RNA in the cases would move every cell too, and only counts of several cell "
@@ -130,7 +140,8 @@ def confounding(
 
 def is_forced(row: Mapping[Any, Any]) -> bool:
     """Whether a row of the summary has labels although its test shows no gain in the cases."""
-    is_shown = row["p_adjusted"] <= ALPHA and pd.isna(row.get("lost_fraction"))
+    is_only_lost = pd.notna(row.get("lost_fraction")) and not row.get("has_gain")
+    is_shown = row["p_adjusted"] <= ALPHA and not is_only_lost
     return bool(row["n_affected"] and not is_shown)
 
 

@@ -1,6 +1,6 @@
 """Who is compared with whom, and which cells are not independent of one another."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,14 +11,42 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..errors import InputError
-from ..stats import Codes, Floats, Mask, dense_codes, explained_share, group_sums, hashed, one_hot
-from .levels import as_levels, matching_levels
+from ..stats import (
+    Codes,
+    Floats,
+    Mask,
+    combine_codes,
+    dense_codes,
+    explained_share,
+    group_sums,
+    hashed,
+    one_hot,
+)
+from .levels import as_levels, as_list, find_levels, matching_levels
+from .terms import (
+    check_interaction,
+    crossed,
+    lowest_samples,
+    read_amounts,
+    read_interaction,
+    trend_levels,
+    visits,
+)
 
 ONE_GROUP = "all"
 DESIGN_OPTIONS = ("condition", "control", "sample_key", "groupby", "pair_key", "strata_key")
 
 # A donor's controls are averaged with all others', which count as this many cells.
 _PRIOR_CONTROLS = 3
+_BY_CELL = ("amount", "hashes", "factors")
+# Where cells are the replicates, a trend's values are taken in this many steps at most.
+_MAX_STEPS = 20
+
+
+def design_columns(arguments: Mapping[str, Any]) -> list[Any]:
+    """List the `obs` columns that a run's arguments name, the condition and the samples first."""
+    names = [arguments.get(name) for name in DESIGN_OPTIONS if name != "control"]
+    return [*names, *as_list(arguments.get("interaction"))[:1]]
 
 
 @dataclass(frozen=True)
@@ -60,7 +88,10 @@ class Design:
         The names behind a whole study: `is_control` and the categoricals `group`, `level`,
         `sample`, `pair` and `stratum`. A blank or unused annotation is missing.
     amount
-        A number to test in place of the arms.
+        In a trend, the number that is tested, from 0 to 1. Its lowest samples are the controls.
+    factors
+        In an interaction, cells × 2: the codes of the condition and of the other column. The
+        cases have neither the control level nor the reference, and all others are controls.
     hashes
         Of the cells' names, which then decide every draw in place of their positions.
     """
@@ -73,6 +104,7 @@ class Design:
     table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     amount: Floats | None = None
     hashes: NDArray[np.uint32] | None = None
+    factors: Codes | None = None
 
     @classmethod
     def read(
@@ -85,35 +117,66 @@ class Design:
         groupby: str | None,
         pair_key: str | None,
         strata_key: str | None,
+        interaction: Any = None,
+        chosen: Mask | None = None,
+        controls: Mask | None = None,
     ) -> "Design":
-        """Build a study's design from the `obs` columns that `column` reads."""
+        """Build a study's design from the `obs` columns that `column` reads.
+
+        A trend's controls are the lowest of the `chosen` cells, unless the `controls` are known.
+        """
         if pair_key is not None and sample_key is None:
             raise InputError(
                 "pair_key says which samples share a donor, so it needs a sample_key. If each "
                 f"donor has one sample in each arm, pass sample_key={pair_key!r} alone."
             )
-        level = as_levels(column(condition))
+        values = column(condition)
 
         def levels_of(key: str | None, otherwise: pd.Categorical) -> pd.Categorical:
             return otherwise if key is None else as_levels(column(key))
 
-        nothing = pd.Categorical.from_codes(np.full(len(level), -1), pd.Index([], dtype=object))
-        one_group = pd.Categorical.from_codes(np.zeros(len(level), dtype=np.int8), [ONE_GROUP])
-        sample = levels_of(sample_key, level)
+        nothing = pd.Categorical.from_codes(np.full(len(values), -1), pd.Index([], dtype=object))
+        one_group = pd.Categorical.from_codes(np.zeros(len(values), dtype=np.int8), [ONE_GROUP])
+        donor, stratum = levels_of(sample_key, nothing), levels_of(strata_key, nothing)
+        sample, amount, factors = donor, None, None
+        if control is None:
+            setting = read_amounts(values, condition)
+            if controls is None:
+                known = setting if chosen is None else np.where(chosen, setting, np.nan)
+                codes = None if sample_key is None else donor.codes
+                controls = lowest_samples(known, codes, stratum.codes, condition)
+            level, sample = trend_levels(setting, controls, condition), visits(donor, setting)
+            amount = np.nan_to_num(
+                (setting - np.nanmin(setting)) / np.ptp(setting[~np.isnan(setting)])
+            )
+        else:
+            setting = level = as_levels(values)
+            is_control = level.isin(matching_levels(control, level.categories))
+            if interaction is not None:
+                name, reference = read_interaction(interaction, condition)
+                modifier = as_levels(column(name))
+                if controls is None:
+                    find_levels("control", control, level.categories, f"obs[{condition!r}]")
+                    check_interaction(is_control, modifier, name, reference)
+                factors = np.column_stack([level.codes, modifier.codes])
+                is_control |= modifier.isin(matching_levels(reference, modifier.categories))
+                setting = level = crossed(level, modifier, "×")
+            controls = is_control if controls is None or interaction is None else controls
         if pair_key is None and sample_key is not None:
-            n_levels = pd.Series(level).groupby(sample, observed=False).nunique()
-            pair = sample.set_categories(sample.categories[n_levels.to_numpy() > 1])
+            n_levels = pd.Series(setting).groupby(donor, observed=False).nunique()
+            pair = donor.set_categories(donor.categories[n_levels.to_numpy() > 1])
         else:
             pair = levels_of(pair_key, nothing)
         table = {
             "group": levels_of(groupby, one_group),
             "level": level,
-            "sample": sample,
-            "is_control": level.isin(matching_levels(control, level.categories)),
+            "sample": level if sample_key is None else sample,
+            "is_control": controls,
             "pair": pair,
-            "stratum": levels_of(strata_key, nothing),
+            "stratum": stratum,
         }
-        return cls.of_table(pd.DataFrame(table), has_samples=sample_key is not None)
+        design = cls.of_table(pd.DataFrame(table), has_samples=sample_key is not None)
+        return replace(design, amount=amount, factors=factors)
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, *, has_samples: bool) -> "Design":
@@ -138,8 +201,13 @@ class Design:
         for name in table.columns.drop("is_control"):
             table[name] = table[name].where(chosen).cat.remove_unused_categories()
         table["is_control"] &= chosen
-        kept = Design.of_table(table, has_samples=self.has_samples)
-        return replace(kept, covariates=self.covariates, amount=self.amount, hashes=self.hashes)
+        return self.with_table(table)
+
+    def with_table(self, table: pd.DataFrame) -> "Design":
+        """Give the same study under other names."""
+        new = Design.of_table(table, has_samples=self.has_samples)
+        kept = {name: getattr(self, name) for name in ("covariates", *_BY_CELL)}
+        return replace(new, **kept)
 
     def nested_in(self, replicates: pd.DataFrame) -> "Design":
         """Gather the samples into donors or pools, by a table of `level`, `sample`, `replicate`."""
@@ -151,13 +219,20 @@ class Design:
 
     def subset(self, rows: Any) -> "Design":
         """Give the design of some cells, without their names."""
-        arrays = self.sample, self.pair, self.stratum, self.amount, self.hashes
-        sample, pair, stratum, amount, hashes = (
-            None if each is None else each[rows] for each in arrays
+        sample, pair, stratum, *rest = (
+            None if (each := getattr(self, name)) is None else each[rows]
+            for name in ("sample", "pair", "stratum", *_BY_CELL)
         )
         covariates = self.covariates.iloc[rows] if self.covariates.size else self.covariates
         kept = Design(self.is_case[rows], sample, *_if_used(pair, stratum), covariates)
-        return replace(kept, amount=amount, hashes=hashes)
+        by_cell: dict[str, Any] = dict(zip(_BY_CELL, rest, strict=True))
+        return replace(kept, **by_cell)
+
+    @cached_property
+    def swapped(self) -> "Design":
+        """The design in which what the cases have lost is gained."""
+        amount = None if self.amount is None else 1 - self.amount
+        return replace(self, is_case=~self.is_case, amount=amount)
 
     def comparison(self, group: str, level: str) -> Comparison:
         """Pair a case level of a group with the controls of its own strata."""
@@ -220,6 +295,33 @@ class Design:
         """What is tested."""
         return self.is_case.astype(np.float64) if self.amount is None else self.amount
 
+    @property
+    def is_two_arms(self) -> bool:
+        """Whether it is neither a trend nor an interaction, whose controls have the state too."""
+        return self.amount is None and self.factors is None
+
+    @cached_property
+    def settings(self) -> Codes:
+        """What sets cells apart beside their donor: the arm, and the value or both factors."""
+        if self.factors is not None:
+            return dense_codes(combine_codes(self.is_case, *self.factors.T))
+        if self.amount is None:
+            return self.is_case.astype(np.intp)
+        value = dense_codes(self.amount) if self.has_samples else _steps(self.amount, _MAX_STEPS)
+        return dense_codes(combine_codes(self.is_case, value))
+
+    @property
+    def depth_classes(self) -> Codes:
+        """The sets of cells that are thinned to one depth."""
+        return self.settings if self.amount is None else _steps(self.amount, 4)
+
+    @property
+    def main_effects(self) -> sparse.csr_array:
+        """Cells × terms: what an interaction is tested beyond."""
+        factors = () if self.factors is None else self.factors.T
+        terms = [sparse.csr_array((len(self), 0)), *map(one_hot, factors)]
+        return sparse.csr_array(sparse.hstack(terms))
+
     @cached_property
     def draws(self) -> NDArray[np.uint32]:
         """A number for each cell, by which it is thinned, bundled and dealt into folds."""
@@ -240,8 +342,8 @@ class Design:
 
     @cached_property
     def replicates(self) -> Codes:
-        """A donor's cells in one arm: several samples of one donor count once."""
-        return dense_codes(2 * self.donors + self.is_case)
+        """A donor's cells in one setting: several samples of one donor count once."""
+        return dense_codes((self.settings.max(initial=1) + 1) * self.donors + self.settings)
 
     @cached_property
     def strata(self) -> Codes:
@@ -296,6 +398,12 @@ class Design:
         weighted = model.T * weights
         slopes = np.linalg.pinv((weighted @ model).toarray(), 1e-10) @ (weighted @ x)
         return (terms @ slopes[: terms.shape[1]]).astype(x.dtype)
+
+
+def _steps(amount: Floats, most: int) -> Codes:
+    """Number quantiles of the cells, with equal amounts together."""
+    ranks = np.searchsorted(np.sort(amount), amount)
+    return dense_codes(ranks * most // max(len(amount), 1))
 
 
 def _if_used(pair: Codes | None, stratum: Codes | None) -> tuple[Codes | None, Codes | None]:

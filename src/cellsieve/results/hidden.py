@@ -115,6 +115,13 @@ class HiddenResult(Result):
         return np.asarray(self._column("probability").to_numpy(dtype=np.float64))
 
     @cached_property
+    def lost_scores(self) -> Floats | None:
+        """Above a half for the cells in a state that the cases have lost; None if there is none."""
+        if not self._wrote("lost_score"):
+            return None
+        return np.asarray(self._column("lost_score").to_numpy(dtype=np.float64))
+
+    @cached_property
     def states(self) -> NDArray[np.intp]:
         """The response that each affected cell shows, numbered from 1; 0 for the other cells."""
         if not self._wrote("state"):
@@ -126,13 +133,18 @@ class HiddenResult(Result):
     def design(self) -> Design:
         """The run's design, spelt as in its tables. Cells that were left out are missing."""
         options: dict[str, Any] = {name: self.params.get(name) for name in DESIGN_OPTIONS}
-        options["control"] = self.samples["level"][self.samples["is_control"]].unique()
-        table = Design.read(self._annotation, **options).restricted(self.labels.codes >= 0).table
+        options["interaction"] = self.params.get("interaction")
+        if options["control"] is not None and options["interaction"] is None:
+            options["control"] = self.samples["level"][self.samples["is_control"]].unique()
+        design = Design.read(
+            self._annotation, **options, controls=np.asarray(self.labels == "control")
+        )
+        table = design.restricted(self.labels.codes >= 0).table
         for name in SAMPLE_KEYS:
             spelled, names = table[name].cat.categories, self.samples[name].unique()
             table[name] = table[name].cat.rename_categories(respelled(spelled, names))
         self._check_cells(table)
-        design = Design.of_table(table, has_samples=options["sample_key"] is not None)
+        design = design.with_table(table)
         if "replicates" in self.record:
             design = design.nested_in(self._table("replicates"))
         is_old = self.record["format_version"] < 3

@@ -14,6 +14,10 @@ from .cautions import MANY_CONTROLS
 from .design import Design
 
 LABELS = ("control", "unaffected", "affected")
+SIGNATURE_COLUMNS = {
+    **dict.fromkeys(["group", "level", "state", "gene", "gene_id"], object),
+    "effect": np.float64,
+}
 SAMPLE_KEYS = ["group", "level", "sample"]
 # The share of the controls, and that share over the cases', from which they have a state too.
 _MIN_IN_CONTROLS, _MIN_RATIO_IN_CONTROLS = 0.05, 0.2

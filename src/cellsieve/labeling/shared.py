@@ -1,0 +1,45 @@
+"""Candidates that all cell types learn together, without the labels."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..compute import ONE_BLAS_THREAD
+from ..matrix import Context, Depths, Rows
+from ..results import Design
+from ..stats import Codes, combine_codes, ranks_within
+from . import priors
+from .candidates import shared_weights
+from .features import Features, stabilized
+from .within import Narrow
+
+
+def shared_candidates(
+    genes: Any, depths: Depths | None, rows: Rows, design: Design, group: Codes, ctx: Context
+) -> Narrow | None:
+    """Give gene weights from equally many cells of each `group`, among these `rows` of `genes`.
+
+    Each sample of each cell type is centred by itself, so neither can become a candidate.
+    """
+    chosen = ranks_within(group, design.draws) < priors.SHARED_CELLS // len(np.unique(group))
+    design, group, rows = design.subset(chosen), group[chosen], rows[chosen]
+    sample = combine_codes(group, design.replicates) if design.has_samples else group
+    pooled = Design(design.is_case, sample, hashes=design.draws)
+    task = partial(_learn, genes, None if depths is None else depths[rows], pooled, group)
+    return next(
+        iter(
+            ctx.executor.map(
+                partial(task, ctx.within_task()), [rows], label="Learning shared states"
+            )
+        )
+    )
+
+
+def _learn(
+    genes: Any, depths: Depths | None, design: Design, group: Codes, ctx: Context, rows: Rows
+) -> Narrow | None:
+    with ONE_BLAS_THREAD:
+        values, roots = stabilized(genes.select(rows=rows), depths, design, np.ones(len(rows)))
+        features = Features(values, roots, design, np.arange(len(rows)), ctx)
+        return shared_weights(features, group) if features.variance.any() else None
