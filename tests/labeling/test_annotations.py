@@ -188,5 +188,16 @@ def test_a_gap_is_named_where_most_of_an_arm_has_no_value(n_unknown, lacking, is
     assert found.notes == ["The run will allow for 'sex'."] * is_taken
 
 
-def test_what_only_the_cases_have_is_no_confounder():
-    assert preview({"severity": np.where(LIBRARY < 12, None, LIBRARY % 3)}).warnings == []
+@pytest.mark.parametrize(
+    ("name", "of_controls", "is_named"),
+    [
+        ("outcome", None, False),
+        ("outcome", "Control", False),
+        ("outcome", "healthy", False),
+        ("drug", "none", True),
+        ("batch", "healthy", True),
+    ],
+)
+def test_what_only_describes_the_cases_is_no_confounder(name, of_controls, is_named):
+    found = preview({name: np.where(LIBRARY < 12, of_controls, (LIBRARY % 3).astype(str))})
+    assert any(repr(name) in warning for warning in found.warnings) == is_named

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..results import covariate_kinds, name_words, read_covariates
-from ..stats import Codes
+from ..results import Design, as_levels, covariate_kinds, name_words, read_covariates
+from ..stats import Codes, Mask
 from ..store import Cells
 
 _TWIN = "_ontology_term_id"
@@ -51,6 +51,15 @@ def is_of_samples(values: pd.Series, sample: Codes) -> bool:
     of_sample = np.empty(sample.max() + 1, codes.dtype)
     of_sample[sample] = codes
     return bool(np.mean(of_sample[sample] == codes) > 0.98)
+
+
+def spells_the_arms(values: pd.Series, design: Design, used: Mask) -> bool:
+    """Say whether a column calls the controls, and only them, "control" or by their own level."""
+    controls = used & ~design.is_case
+    names = {"control", "ctrl", *map(str.casefold, design.table["level"][controls].unique())}
+    levels = as_levels(values[used])
+    says_so = levels.isin([name for name in levels.categories if name.casefold() in names])
+    return bool((says_so == controls[used]).all())
 
 
 def is_recorded(name: str, values: pd.Series, sample: Codes | None) -> bool:

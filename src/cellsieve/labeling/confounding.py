@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..results import Caution, Design, as_list, covariate_kinds, read_covariates
 from ..stats import LinearModel, dense_codes, ranks_within
 from ..store import Cells
-from .columns import is_computed, is_of_samples, is_recorded, users_columns
+from .columns import is_computed, is_of_samples, is_recorded, spells_the_arms, users_columns
 from .units import Units
 
 Covariates: TypeAlias = Literal["auto"] | str | Sequence[str] | None
@@ -121,7 +121,7 @@ def suspects(cells: Cells, design: Design, used: Any, in_design: Sequence[Any]) 
             is_suspect = values.nunique() <= _MAX_LEVELS_SCANNED and values.dtype.kind != "f"
         else:
             is_suspect = is_of_samples(values[used], sample)
-        if is_suspect or is_technical:
+        if is_technical or (is_suspect and not spells_the_arms(values, design, used)):
             found[name] = values
     return read_covariates(found.__getitem__, found)
 
