@@ -80,8 +80,10 @@ def _affected(row: Mapping[str, Any], evidence: str, is_shared: bool) -> str:
         )
     elif not (row["shape"] == "two states" and row["overlaps"]):
         sentences.append(_SHAPES.get(row["shape"], ""))
-    if row["shared_with"]:
-        sentences.append(f"The same state shows in {row['shared_with']}.")
+    if others := row["shared_with"]:
+        n_others = others.count(", ") + 1
+        where = others if n_others <= _MAX_NAMES else "many other cell types"
+        sentences.append(f"The same state shows in {where}.")
     if not math.isnan(row["lost_fraction"]):
         sentences.append(
             f"The cases have also lost a state, which holds about {percent(row['lost_fraction'])} "
