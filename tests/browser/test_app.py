@@ -98,7 +98,7 @@ def find_affected_cells(visit, store):
     choose(panel, "Components", "20")
     run.click()
 
-    expect(panel.locator(".cs-good")).to_have_text("Affected cells found in 1 of 3 comparisons.")
+    expect(panel.locator(".cs-good")).to_contain_text("found in 1 of 3 comparisons: monocyte")
     expect(panel.locator(".cs-code")).to_contain_text(ODD_COLUMN)
     expect(visit.page.locator(".cs-scores .cs-plot[data-ready]").first).to_be_visible()
     expect(visit.embedding.locator(".cs-legend-title").first).to_have_text("hidden_score")
@@ -167,6 +167,8 @@ def remove_the_cell_cycle(visit):
     panel.get_by_placeholder("Search for a gene").filter(visible=True).fill("CYCLE1")
     panel.get_by_role("button", name="Add").click()
     expect(panel.get_by_text("60 genes found.")).to_be_visible()
+    # These genes differ between the cell types too.
+    panel.get_by_role("checkbox", name="Protect it while filtering").check()
     panel.get_by_role("button", name="Run SiFT").click()
 
     expect(panel.locator(".cs-good")).to_contain_text("The filter worked")

@@ -185,7 +185,7 @@ def test_a_threshold_is_previewed_saved_as_forced_and_taken_back(visit, notebook
 
     scores.get_by_role("button", name="Save labels").click()
     expect(row).to_contain_text("forced")
-    expect(visit.hidden.get_by_text("No effect was shown in 3 comparisons")).to_be_visible()
+    expect(visit.hidden.get_by_text("No effect was shown in 3 tested comparisons")).to_be_visible()
     expect(scores.locator(".cs-warning")).to_be_visible()
     expect(visit.page.locator(".cs-good")).to_have_count(0)
     visit.open_tab("Markers")
@@ -208,7 +208,7 @@ def test_forced_calls_are_marked_and_runs_of_many_rows_compared_in_full(visit, n
     last = summary.sort_values("p_value")["group"].iloc[-1]
     cs.labeling.relabel(adata, "second", threshold=0.25, group=last)
     notebook.show("HiddenPanel(data)", adata)
-    expect(visit.hidden.get_by_text("Labels are forced in 14 comparisons")).to_be_visible()
+    expect(visit.hidden.get_by_text("The labels are forced, and may be noise.")).to_be_visible()
     expect(visit.hidden.locator(".cs-good")).to_have_count(0)
     expect(visit.hidden.get_by_role("cell", name=re.compile("% forced"))).to_have_count(14)
 

@@ -51,8 +51,7 @@ def test_a_threshold_of_ones_own_keeps_the_cautions_and_going_back_restores_the_
 def test_the_limits_of_the_test_outlast_a_threshold_too():
     adata = planted({"healthy": 0, "sick": 0.4}, n_samples=1)
     run(adata)
-    verdict = relabel(adata, threshold=0.5)["verdict"].item()
-    assert "With one sample in an arm" in verdict
+    assert "With one sample in an arm" in relabel(adata, threshold=0.5)["verdict"].item()
     assert kinds(adata) == {"untestable", "forced"}
 
 
@@ -68,9 +67,9 @@ def test_a_result_of_format_2_keeps_its_warnings_and_its_versions(tmp_path):
         " The condition cannot be told from 'sex'. The arms also differ in 'ward'."
     )
     record["summary"] = summary
-    for verdict in relabel(adata, threshold=0.9)["verdict"]:
-        assert verdict.startswith("The condition cannot be told from 'sex'")
-        assert "also differ in 'ward'" in verdict
+    for said in relabel(adata, threshold=0.9)["verdict"]:
+        assert said.startswith("The condition cannot be told from 'sex'")
+        assert "also differ in 'ward'" in said
     assert adata.uns["hidden"]["format_version"] == 2
     assert list(relabel(adata, threshold=None)["verdict"]) == list(summary["verdict"])
 
@@ -88,13 +87,8 @@ def test_where_scores_overlap_a_state_that_no_control_has_is_not_said_to_be_old(
 
 @pytest.mark.parametrize(("n_affected", "differs"), [(990, True), (320, True), (600, False)])
 def test_the_labelled_share_is_given_beside_an_estimate_that_differs(n_affected, differs):
-    row = {
-        "n_case": 1000,
-        "n_affected": n_affected,
-        "fraction": 0.59,
-        "fdr": 0.4,
-        "control_fraction": 0.1,
-    }
+    row = {"n_case": 1000, "n_affected": n_affected, "fraction": 0.59}
+    row |= {"fdr": 0.4, "control_fraction": 0.1}
     row |= {"fraction_low": 0.4, "fraction_high": 0.8, "p_value": 0.001, "p_adjusted": 0.001}
     row |= {"called": True, "n_states": 1, "shape": "unclear", "overlaps": False}
     said, labeled = verdict(row, CaseResult(), [], 1, False), f"{n_affected // 10}%"
