@@ -87,10 +87,9 @@ def test_where_scores_overlap_a_state_that_no_control_has_is_not_said_to_be_old(
 
 @pytest.mark.parametrize(("n_affected", "differs"), [(990, True), (320, True), (600, False)])
 def test_the_labelled_share_is_given_beside_an_estimate_that_differs(n_affected, differs):
-    row = {"n_case": 1000, "n_affected": n_affected, "fraction": 0.59}
-    row |= {"fdr": 0.4, "control_fraction": 0.1}
-    row |= {"fraction_low": 0.4, "fraction_high": 0.8, "p_value": 0.001, "p_adjusted": 0.001}
-    row |= {"called": True, "n_states": 1, "shape": "unclear", "overlaps": False}
+    row = run(planted({"healthy": 0, "sick": 0.4})).iloc[0].to_dict()
+    row |= {"n_case": 1000, "n_affected": n_affected, "fdr": 0.4, "overlaps": False}
+    row |= {"fraction": 0.59, "fraction_low": 0.4, "fraction_high": 0.8}
     said, labeled = verdict(row, CaseResult(), [], 1, False), f"{n_affected // 10}%"
     assert said.startswith("About 59% of the case cells")
     assert "40% are expected to be false" in said
