@@ -85,7 +85,7 @@ def test_where_scores_overlap_a_state_that_no_control_has_is_not_said_to_be_old(
         assert f"{row['fdr']:.0%} of the labels are expected to be false" in row["verdict"]
 
 
-@pytest.mark.parametrize(("n_affected", "differs"), [(990, True), (320, True), (600, False)])
+@pytest.mark.parametrize(("n_affected", "differs"), [(950, True), (320, True), (600, False)])
 def test_the_labelled_share_is_given_beside_an_estimate_that_differs(n_affected, differs):
     row = run(planted({"healthy": 0, "sick": 0.4})).iloc[0].to_dict()
     row |= {"n_case": 1000, "n_affected": n_affected, "fdr": 0.4, "overlaps": False}
