@@ -1,11 +1,13 @@
 """What the benchmarks share: the reference data, and time and memory measurement."""
 
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +21,14 @@ def reference_data():
     if not SHARED.is_dir():
         raise SystemExit("This benchmark needs the reference data in ../shared/data.")
     return SHARED
+
+
+def shared_module(name):
+    """Import a script of `../shared/cases` or `../shared/sketches`."""
+    for folder in "cases", "sketches":
+        if (path := str(reference_data().parent / folder)) not in sys.path:
+            sys.path.append(path)
+    return import_module(name)
 
 
 @dataclass

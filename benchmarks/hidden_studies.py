@@ -8,17 +8,15 @@ environment with `cna` and `scanpy`. The model was developed on seeds below 100.
 
 import argparse
 import re
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from importlib import import_module
 from multiprocessing import get_context
 
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
 import cellsieve as cs
-from benchmarks.common import reference_data, run_peer
+from benchmarks.common import run_peer, shared_module
 from benchmarks.studies import further
 from benchmarks.studies.simulated import f1
 from cellsieve.compute import Threads
@@ -36,11 +34,9 @@ WITH_PEERS = ("real", "further")
 
 @cache
 def suite(name):
-    if (folder := str(reference_data().parent / "cases")) not in sys.path:
-        sys.path.append(folder)
     if name == "further":
-        return further.cases(*map(import_module, ("planted", "real", "harder")))
-    return import_module(name).CASES
+        return further.cases(*map(shared_module, ("planted", "real", "harder")))
+    return shared_module(name).CASES
 
 
 def kind_of(case):

@@ -60,7 +60,7 @@ def test_a_numeric_term_is_permuted_in_every_way_within_blocks():
     orders = [a + b for a in set(permutations(term[:4])) for b in permutations(term[4:])]
     expected = sum(y @ order >= y @ term - 1e-9 for order in orders)
     assert n_permutations(model) == len(orders) == 72
-    assert permutation_rank(model, lambda terms: terms @ y, rng) == (expected, 72, True)
+    assert permutation_rank(model, lambda terms: terms @ y, rng)[:2] == (expected, 72)
 
 
 def test_the_variance_between_samples_is_recovered():

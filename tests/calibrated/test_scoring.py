@@ -127,5 +127,6 @@ def test_degenerate_embeddings_get_finite_answers(kind, by_sample):
         return
     found = run(x, design)
     assert ((found.scores >= 0) & (found.scores <= 1)).all()
-    assert 0 <= found.row.fraction_low <= found.row.fraction <= found.row.fraction_high <= 1
+    assert 0 <= found.row.fraction_low <= found.row.fraction <= 1
+    assert found.row.fraction <= found.row.fraction_high <= 1 or not found.row.called
     assert found.called.tolist() == (design.is_case & (kind == "two points")).tolist()

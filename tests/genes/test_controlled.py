@@ -162,9 +162,12 @@ def test_moderation_recovers_the_spread_of_true_variances():
     np.testing.assert_allclose(moderated, (3 * 20 + 4 * observed) / 7, rtol=0.1)
 
 
-def test_the_prior_counts_for_four_samples_at_most():
+def test_between_donors_the_prior_counts_for_four_at_most():
     rng = np.random.default_rng(0)
-    assert moderate(20 * rng.chisquare(2, 5000) / 2, 2, rng.random(5000))[1] == 4 + 2
+    for df, prior_df in (2, 2), (6, 4):
+        alike = 20 * rng.chisquare(df, 5000) / df
+        assert moderate(alike, df, rng.random(5000))[1] == prior_df + df
+        assert moderate(alike, df, rng.random(5000), within_donors=True)[1] > 20
 
 
 @pytest.mark.parametrize("df", [3, 10, 100])

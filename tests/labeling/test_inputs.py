@@ -132,7 +132,8 @@ def test_few_cells_or_genes_get_fewer_components():
     ("options", "message"),
     [
         ({"control": "helthy"}, r"Did you mean 'healthy'\? It has: 'healthy', 'sick'"),
-        ({"control": None}, "control must name"),
+        ({"control": None}, "Name the control level"),
+        ({"control": []}, "control must name"),
         ({"control": ["healthy", "sick"]}, "no case cell"),
         ({"mask_obs": "truth"}, "no control cell.*only 'sick'"),
         ({"sample_key": "samples"}, "no obs column 'samples'"),

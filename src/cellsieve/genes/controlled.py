@@ -25,9 +25,11 @@ from .tally import CellTally, Sums
 MIN_CELLS_EXPRESSING = 10
 # No correction is exact. With this share of each counted as error, what it leaves does not turn
 # significant however many cells there are.
-_CORRECTION_ERROR = 0.25
+_CORRECTION_ERROR, _SIZE_FACTOR_ERROR = 0.25, 0.1
 # A float32 score cannot come closer to 1.
 _SCORE_MARGIN = 1e-7
+# Among more samples, their size factors take memory and add little power.
+_MAX_SIZE_FACTORS = 200
 _FAINT = 1e-9
 _TINY = 1e-30
 
@@ -132,6 +134,8 @@ class Controlled(Procedure):
             "between_variance": between,
             "between_ratio": parts.arm_variance(adjusted) / between,
         }
+        if n_parts <= _MAX_SIZE_FACTORS:
+            measures["errors"] = parts.model.errors(adjusted) / parts.model.roots
         if not self._arms:
             return measures
 
@@ -187,17 +191,31 @@ class Controlled(Procedure):
         if scale.log_base is not None:
             response = sensitivity(measures["mean_rest"], measures["share_rest"], scale.log_base)
 
+        has_counts = self.tally.thinning is not None
+        if has_counts and "errors" in measures and not self._cells_are_replicates:
+            # Each sample's size factor, as in DESeq2: a few abundant genes sway a cell's total.
+            errors, variance = measures["errors"], measures["between_variance"]
+            errors = errors - [common_shift(each, np.sqrt(variance), response) for each in errors]
+            measures = {**measures, "between_ratio": self._parts.arm_variance(errors) / variance}
+
         def standardize(name: str, df: int) -> tuple[Floats, Floats]:
             subtracted = measures[f"{name}_subtracted"]
             df_samples = 0 if self._cells_are_replicates else df
-            ratio, df_total = moderate(measures[f"{name}_ratio"], df_samples, expressing)
+            ratio, df_total = moderate(
+                measures[f"{name}_ratio"],
+                df_samples,
+                expressing,
+                within_donors=name == "within" or self._parts.is_paired,
+            )
             variance = measures[f"{name}_variance"] * ratio
             shift = common_shift(measures[name], np.sqrt(variance), response)
-            if name == "between" and self.tally.thinning is None and scale.log_base is not None:
+            if name == "between" and not has_counts and scale.log_base is not None:
                 shift = depth_trend(measures[name], measures["mean_rest"], measures["share_rest"])
-            error = np.sqrt(variance + _CORRECTION_ERROR**2 * (subtracted**2 + shift**2))
-            # The shift may explain a difference away, but never make one.
-            contrast = _nearer_zero(measures[name], measures[name] - shift)
+            contrast, doubt = measures[name] - shift, _SIZE_FACTOR_ERROR * shift
+            if name == "within" or not has_counts:
+                # This shift is rougher. It may explain a difference away, but never make one.
+                contrast, doubt = _nearer_zero(measures[name], contrast), _CORRECTION_ERROR * shift
+            error = np.sqrt(variance + (_CORRECTION_ERROR * subtracted) ** 2 + doubt**2)
             return t_to_z(contrast / error, df_total), error
 
         within = between = weight_within = weight_between = np.zeros_like(expressing)

@@ -34,6 +34,8 @@ class Replicates:
     #: Parts × terms: what is regressed out along with the blocks.
     covariates: Floats
     term: Floats
+    #: Whether every part has another of its donor to be compared with.
+    is_paired: bool
 
     @classmethod
     def of(cls, design: Design) -> "Replicates":
@@ -53,7 +55,10 @@ class Replicates:
             group_means(design.main_effects, part),
             group_means(design.term[:, None], part)[:, 0],
         )
-        return cls(part, np.bincount(part), is_case, stratum, replicate[first], block, *terms)
+        is_paired = bool((in_both_arms & (pair >= 0)).all())
+        return cls(
+            part, np.bincount(part), is_case, stratum, replicate[first], block, *terms, is_paired
+        )
 
     @property
     def n_replicates(self) -> int:

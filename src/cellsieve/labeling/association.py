@@ -33,6 +33,8 @@ from .units import Units
 from .within import Narrow
 
 _LEVEL = 0.05
+# Permutation is at its floor where at most this share of the other labellings do as well.
+_RIVALS = 0.002
 _SMALLEST_P = 1e-30
 _MAX_PEAKS = 32
 _FEW_UNITS = 3
@@ -94,15 +96,17 @@ class Association:
         if untestable(self.model):
             return Evidence(np.nan, "none", "untestable")
         name = f"permutation of {'samples' if self._has_samples else 'cells'}"
-        n_extreme, n_tried, is_exact = permutation_rank(self.model, self.statistic, rng)
+        n_extreme, n_tried, n_rivals = permutation_rank(self.model, self.statistic, rng)
         p_value = n_extreme / n_tried
         if _is_lone(self.model):
             # Rotation would call any outlying sample, and real donors do lie out.
             return Evidence(p_value, name, "lone_sample")
-        # The term may tie with its mirror image, and random draws may repeat them both.
-        if n_extreme <= (floor := 2 if is_exact else 5):
+        # Real donors form clusters, which rotation would call wherever the arms roughly follow them.
+        if n_rivals <= _RIVALS * n_tried:
             rotated = rotation_p_value(self.model, self.statistic, self._peaks(), rng)
-            p_value = min(floor / n_tried, rotated)
+            rotated *= priors.ROTATION
+            # Where the floor is the level itself, the two tests must not each get a chance.
+            p_value = min((n_extreme + 0.5) / n_tried, rotated)
             name = name.replace("permutation", "rotation") if p_value == rotated else name
         return Evidence(max(p_value, _SMALLEST_P), name, "few_replicates" * _is_weak(self.model))
 

@@ -46,6 +46,8 @@ OWN_CELLS, OWN_SD = 2, 0.03
 TAIL_DOF, GENE_DOF = 24, 8
 #: The genes' τ² is at most this many times that between nearest samples: the rest may be effect.
 NEAREST = 2
+#: Real donors are not normal, so a p-value by rotation is multiplied by this.
+ROTATION = 2
 #: The variance of an effect, in squared standard errors.
 EFFECT = 30
 #: The pseudobulk of this many genes is tested for each degree of freedom, within these bounds.

@@ -7,12 +7,15 @@ from .groups import Floats
 
 _GENES_FOR_A_TERM = 40
 _HIGHEST_DEGREE = 4
-# A prior is never trusted as more than this many samples: genes such as LYZ vary far more between
-# donors than any trend says, and few samples do not show how many do.
-_MAX_PRIOR_DF = 4
+# A prior is never trusted as more than this many samples. Genes such as LYZ vary far more between
+# donors than any trend says, and few donors do not show how many do. So there it counts for no
+# more than the data does. Within a donor that cancels.
+_MAX_PRIOR_DF, _MAX_PRIOR_DF_WITHIN = 4, 50
 
 
-def moderate(ratio: Floats, df: float, abundance: Floats) -> tuple[Floats, float]:
+def moderate(
+    ratio: Floats, df: float, abundance: Floats, *, within_donors: bool = False
+) -> tuple[Floats, float]:
     """Shrink variance ratios, each on `df` degrees of freedom, towards their trend in abundance.
 
     A ratio is the variance between samples over what counting their cells would give, so the
@@ -29,7 +32,9 @@ def moderate(ratio: Floats, df: float, abundance: Floats) -> tuple[Floats, float
 
     # What the sampling noise of the ratios does not explain is real spread between genes.
     spread = np.var(logs - trend, ddof=terms.shape[1]) - special.polygamma(1, df / 2)
-    candidates = np.geomspace(_MAX_PRIOR_DF, 0.1, 200)
+    candidates = np.geomspace(
+        _MAX_PRIOR_DF_WITHIN if within_donors else min(_MAX_PRIOR_DF, df), 0.1, 200
+    )
     prior_df = float(np.interp(spread, special.polygamma(1, candidates / 2), candidates))
     prior = np.exp(trend + special.digamma(prior_df / 2) - np.log(prior_df / 2))
     return np.maximum((prior_df * prior + df * ratio) / (prior_df + df), 1), prior_df + df

@@ -28,7 +28,8 @@ class Rank(NamedTuple):
 
     n_extreme: int
     n_tried: int
-    is_exact: bool
+    #: How many of those extreme ones are neither the real term nor its mirror image.
+    n_rivals: int
 
 
 def directions(model: LinearModel, terms: Floats) -> Floats:
@@ -45,15 +46,18 @@ def n_permutations(model: LinearModel) -> int:
 
 def permutation_rank(model: LinearModel, statistic: Statistic, rng: np.random.Generator) -> Rank:
     """Shuffle within blocks what the covariates leave of the term (Smith's method)."""
-    real = statistic(directions(model, model.term[None]))[0] - _TIE
-    is_exact = n_permutations(model) <= _DRAWS
+    term = directions(model, model.term[None])
+    real, is_exact = statistic(term)[0] - _TIE, n_permutations(model) <= _DRAWS
     n_extreme = n_tried = 0 if is_exact else 1
+    n_rivals = 0
     for terms in [_every_permutation(model)] if is_exact else _random_permutations(model, rng):
-        n_extreme += int((statistic(directions(model, terms)) >= real).sum())
-        n_tried += len(terms)
+        tried = directions(model, terms)
+        extreme = tried[statistic(tried) >= real]
+        n_extreme, n_tried = n_extreme + len(extreme), n_tried + len(terms)
+        n_rivals += int((np.abs(extreme @ term[0]) < 1 - 1e-6).sum())
         if n_extreme >= _ENOUGH_EXTREME:
             break
-    return Rank(n_extreme, n_tried, is_exact)
+    return Rank(n_extreme, n_tried, n_rivals)
 
 
 def rotation_p_value(
