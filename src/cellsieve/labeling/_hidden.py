@@ -32,6 +32,7 @@ from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
 from .confounding import Covariates
 from .control_scores import ControlScores, controls_serve_several_levels
 from .fitting import Inputs
+from .likeness import resembled_types
 from .params import HiddenParams
 from .study import Study, design_columns
 
@@ -87,12 +88,14 @@ def hidden(
     groupby
         The `obs` column of cell types, each fitted apart. `None` says that all are one type.
     pair_key
-        The donor column, where a donor's samples have ids of their own.
+        The donor column, where a donor's samples have ids of their own. Without it, samples that
+        are nested in a column of donors or pools are tested by that column.
     strata_key
         A column of time points or batches. Cases are compared only with controls of their own.
     covariates
         `obs` columns of labels or numbers to allow for. `"auto"` takes those whose names say batch,
-        pool, lane, site, chemistry, replicate, sex or age, where the design can bear them.
+        pool, lane, site, chemistry, replicate, assay, suspension, tissue, sex, age or ethnicity,
+        where the design can bear them. It takes no clusters or scores.
     layer
         Read this layer in place of `X`.
     use_rep
@@ -147,8 +150,8 @@ def hidden(
           has neither a score nor a label
         - `obs[f"{key_added}_probability"]` and `obs[f"{key_added}_state"]`, with calibrated
           labels: a case cell's chance of being affected, and which response it shows
-        - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `states`, `scan` and
-          `left_out`
+        - `uns[key_added]`: `params`, and the tables `summary`, `samples`, `states`, `scan`,
+          `cautions` and `left_out`
         - `obsm[f"{key_added}_control_scores"]`, where several case levels are fitted apart: each
           level's own scores of the controls, in the order of `control_score_levels` in `uns`
 
@@ -192,6 +195,8 @@ def hidden(
     comparisons = study.comparisons(params)
     study.require_a_fit(comparisons, [comparison.skip_reason for comparison in comparisons])
     _mention_spellings(cells, in_design)
+    for note in study.notes(arguments):
+        notify(note)
 
     has_control_scores = controls_serve_several_levels(comparisons, params)
     slots = {"score": "obs", "label": "obs"}
@@ -219,14 +224,17 @@ def hidden(
         if doubt := after_a_filter(cells, embedded, design, eligibility.mask) or by_depth:
             study.confirm(fits, doubt, run, genes, params)
         confounded = study.confounders(comparisons, fits, in_design)
-        if not is_thinned and (by_depth or _differ_in_genes(design, inputs)):
+        if inputs.is_unbinarized or (
+            not is_thinned and (by_depth or _differ_in_genes(design, inputs))
+        ):
             confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
 
         totals = np.full(len(design), np.nan, np.float32)
         if inputs.depths is not None:
             totals[inputs.rows] = inputs.depths.total
         calls = Calls(fits, design, params, totals)
-        tables = calls.tables(comparisons, confounded)
+        resembled = resembled_types(comparisons, calls.affected, inputs, run.context)
+        tables = calls.tables(comparisons, confounded, resembled, cells)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )
@@ -234,6 +242,8 @@ def hidden(
         details: dict[str, Any] = tables | {
             "left_out": eligibility.table(),
             "normalized": inputs.normalized,
+            "unmeasured_genes": np.array(inputs.unmeasured, dtype=object),
+            **study.record(),
             "fingerprint": Fingerprint.take(cells, read, inputs.rows).record(),
         }
         values: dict[str, Any] = {

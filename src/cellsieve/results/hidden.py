@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from ..errors import InputError, count, listing
 from ..stats import Floats
 from .base import Result
+from .cautions import ALPHA, Caution, cautions_of, stored_cautions
 from .covariates import read_covariates
 from .design import DESIGN_OPTIONS, Comparison, Design
 from .levels import as_levels, respelled
 from .tables import LABELS, SAMPLE_KEYS
-
-#: The adjusted p-value up to which an effect counts as shown.
-ALPHA = 0.05
 
 
 class HiddenResult(Result):
@@ -60,6 +58,13 @@ class HiddenResult(Result):
     def is_shown(self) -> pd.Series:
         """For each row of the summary, whether the test shows an effect."""
         return self.summary["p_adjusted"] <= ALPHA
+
+    @cached_property
+    def cautions(self) -> dict[tuple[str, str], list[Caution]]:
+        """The reasons to doubt each row of the summary, by its group and level."""
+        stored = stored_cautions(self.record)
+        rows = {(row["group"], row["level"]): row for row in self.summary.to_dict("records")}
+        return {key: cautions_of(row, stored.get(key, ())) for key, row in rows.items()}
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -111,7 +116,12 @@ class HiddenResult(Result):
             table[name] = table[name].cat.rename_categories(respelled(spelled, names))
         self._check_cells(table)
         design = Design.of_table(table, has_samples=options["sample_key"] is not None)
-        return replace(design, covariates=read_covariates(self.holder.obs, self._covariates()))
+        if "replicates" in self.record:
+            design = design.nested_in(self._table("replicates"))
+        # Up to format version 2, an age in words was a label.
+        in_words = self.record["format_version"] > 2
+        covariates = read_covariates(self.holder.obs, self._covariates(), ages_in_words=in_words)
+        return replace(design, covariates=covariates)
 
     def comparisons(self) -> Iterator[Comparison]:
         """Yield the cells behind each row of the summary."""
