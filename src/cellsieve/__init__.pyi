@@ -19,6 +19,7 @@ from .filtering import pca as pca
 from .filtering import residuals as residuals
 from .filtering import sift as sift
 from .genes import markers as markers
+from .labeling import abundance as abundance
 from .labeling import hidden as hidden
 from .labeling import purity as purity
 from .metrics import compare as compare

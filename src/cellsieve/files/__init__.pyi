@@ -6,6 +6,7 @@ from .gene_set_files import read_gene_sets as read_gene_sets
 from .gene_set_files import sets_of_table as sets_of_table
 from .h5ad_writing import write_h5ad as write_h5ad
 from .new_files import new_file as new_file
+from .pair_files import read_pairs as read_pairs
 from .readers.formats import is_zarr_folder as is_zarr_folder
 from .sample_names import without_endings as without_endings
 from .spreadsheets import write_csv as write_csv

@@ -1,5 +1,7 @@
 from ._markers import markers as markers
 from ._markers import stored_markers as stored_markers
+from ._pathways import pathways as pathways
+from .communication import ligand_receptor as ligand_receptor
 from .gene_sets import Overlap as Overlap
 from .gene_sets import enrichment as enrichment
 from .gene_sets import overlap as overlap

@@ -34,10 +34,10 @@ _TINY = 1e-30
 
 def confirmed(filtered: Measures, unfiltered: Measures) -> Measures:
     """Keep each gene's weaker evidence of two, and none where they point opposite ways."""
-    return {**filtered, "scores": _nearer_zero(filtered["scores"], unfiltered["scores"])}
+    return {**filtered, "scores": nearer_zero(filtered["scores"], unfiltered["scores"])}
 
 
-def _nearer_zero(first: Floats, second: Floats) -> Floats:
+def nearer_zero(first: Floats, second: Floats) -> Floats:
     """Take the smaller of two values in size, or zero where their signs differ."""
     return np.asarray(np.median([first, second, np.zeros_like(first)], axis=0))
 
@@ -197,7 +197,7 @@ class Controlled(Procedure):
                 shift = depth_trend(measures[name], measures["mean_rest"], measures["share_rest"])
             error = np.sqrt(variance + _CORRECTION_ERROR**2 * (subtracted**2 + shift**2))
             # The shift may explain a difference away, but never make one.
-            contrast = _nearer_zero(measures[name], measures[name] - shift)
+            contrast = nearer_zero(measures[name], measures[name] - shift)
             return t_to_z(contrast / error, df_total), error
 
         within = between = weight_within = weight_between = np.zeros_like(expressing)

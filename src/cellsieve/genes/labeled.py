@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,9 @@ from .comparisons import LabeledCells
 from .equal_depth import CellDepths, arms_differ
 from .filtered import first_input
 from .moments import EffectScale
+from .pseudobulk import Samples
+
+Test = TypeVar("Test", LabeledCells, Samples)
 
 _LEAVE_OUT = "mask_obs= of hidden"
 _USUAL_LAYERS = (None, "counts", "raw")
@@ -77,10 +81,10 @@ class Labeled:
         self,
         matrix: MatrixRef,
         scale: EffectScale,
-        tests: list[LabeledCells],
+        tests: list[Test],
         rows: NDArray[np.bool_],
         ctx: Context,
-    ) -> tuple[MatrixRef, list[LabeledCells]]:
+    ) -> tuple[MatrixRef, list[Test]]:
         """For filtered or scaled values: give plain ones, and the tests that need those too."""
         leakage = find_leakage(self.cells, matrix, self.result.design, rows)
         if leakage is None and scale.log_base is not None:

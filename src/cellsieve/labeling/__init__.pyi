@@ -1,3 +1,5 @@
+from ._abundance import abundance as abundance
+from ._abundance import abundance_in_words as abundance_in_words
 from ._hidden import hidden as hidden
 from ._purity import purity as purity
 from ._relabel import relabel as relabel
@@ -6,6 +8,7 @@ from .confirming import differ_in_depth as differ_in_depth
 from .preview import PREVIEW_OPTIONS as PREVIEW_OPTIONS
 from .preview import DesignPreview as DesignPreview
 from .preview import preview_design as preview_design
+from .units import Units as Units
 from .verdicts import interval as interval
 from .verdicts import labels_differ as labels_differ
 from .verdicts import percent as percent

@@ -26,6 +26,7 @@ from ..store import (
     open_cells,
     start_run,
 )
+from ._abundance import abundance_in_words, abundance_tables
 from .calling import Calls
 from .choices import CHOICES
 from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
@@ -235,6 +236,7 @@ def hidden(
         calls = Calls(fits, design, params, totals)
         resembled = resembled_types(comparisons, calls.affected, inputs, run.context)
         tables = calls.tables(comparisons, confounded, resembled, cells)
+        tables |= abundance_tables(design, eligibility.mask, insist=params.named_covariates)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )
@@ -260,6 +262,8 @@ def hidden(
         run.commit(written, details)
     if left_out := eligibility.in_words():
         notify(left_out)
+    if "abundance" in tables and (shifts := abundance_in_words(tables["abundance"])):
+        notify(shifts)
     return tables["summary"].copy()
 
 

@@ -4,4 +4,7 @@ from .heat import kernel as kernel
 from .labels import purity as purity
 from .labels import scan as scan
 from .labels import scores as scores
+from .study import abundance as abundance
+from .study import overview as overview
+from .study import pathways as pathways
 from .volcano import markers as markers

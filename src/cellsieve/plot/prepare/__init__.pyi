@@ -22,6 +22,7 @@ from .scatter import dot_size as dot_size
 from .scatter import fade_others as fade_others
 from .scores import CASE_COLOR as CASE_COLOR
 from .scores import CONTROL_COLOR as CONTROL_COLOR
+from .scores import MAX_GROUPS as MAX_GROUPS
 from .scores import MAX_NAMED_SAMPLES as MAX_NAMED_SAMPLES
 from .scores import ComparisonScores as ComparisonScores
 from .scores import Scores as Scores

@@ -1,0 +1,19 @@
+"""The t-test of a linear model's term."""
+
+import numpy as np
+
+from .groups import Floats
+from .linear import LinearModel
+
+
+def has_replicates(model: LinearModel) -> bool:
+    """Say whether the errors can be measured. A lone sample's would pass for an effect."""
+    n_alike = np.unique(model.term, return_counts=True)[1].max(initial=0)
+    return bool(n_alike < len(model.term) - 1 and model.dof >= 2)
+
+
+def t_statistics(model: LinearModel, values: Floats, least_variance: float = 1e-30) -> Floats:
+    """Divide each column's estimate of β by its standard error, on `dof − 1` degrees of freedom."""
+    variance = (model.errors(values) ** 2).sum(axis=0) / (model.dof - 1)
+    variance = np.maximum(variance / (model.tested @ model.tested), least_variance)
+    return np.asarray(model.contrast @ values / np.sqrt(variance))
