@@ -93,7 +93,7 @@ def pathways(
     matrix, tests = labeled.matrix(layer, normalize), _testable(labeled)
     genes, sets = labeled.cells.genes(matrix.layer), as_gene_sets(gene_sets, "gene_sets")
     members = _members(sets, genes)
-    usable = genes.is_gene & ~genes.names.isin(labeled.result.record.get("unmeasured_genes", ()))
+    usable = genes.is_gene & ~labeled.unmeasured(matrix)
     used = np.zeros(labeled.cells.n_obs, dtype=bool)
     for test in tests:
         used[test.rows] = True

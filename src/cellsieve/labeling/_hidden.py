@@ -29,11 +29,11 @@ from ..store import (
 from ._abundance import abundance_in_words, abundance_tables
 from .calling import Calls
 from .choices import CHOICES
-from .confirming import after_a_filter, at_unequal_depths, differ_in_depth
+from .confirming import after_a_filter, after_a_merge, at_unequal_depths, differ_in_depth
 from .confounding import Covariates
 from .control_scores import ControlScores, controls_serve_several_levels
 from .fitting import Inputs
-from .likeness import resembled_types
+from .likeness import lookalikes
 from .params import HiddenParams
 from .study import Study, design_columns
 
@@ -89,8 +89,9 @@ def hidden(
     groupby
         The `obs` column of cell types, each fitted apart. `None` says that all are one type.
     pair_key
-        The donor column, where a donor's samples have ids of their own. Without it, samples that
-        are nested in a column of donors or pools are tested by that column.
+        The donor column, where a donor's samples have ids of their own. Samples that are nested in
+        a column of donors or pools are tested by that column, unless this names pairs, or is the
+        `sample_key` itself.
     strata_key
         A column of time points or batches. Cases are compared only with controls of their own.
     covariates
@@ -222,20 +223,23 @@ def hidden(
         study.require_a_fit(comparisons, list(map(fits.skip_reason, comparisons)))
         is_thinned = use_rep is None and inputs.depths is not None and inputs.depths.has_counts
         by_depth = None if is_thinned else at_unequal_depths(cells, design, eligibility.mask)
-        if doubt := after_a_filter(cells, embedded, design, eligibility.mask) or by_depth:
-            study.confirm(fits, doubt, run, genes, params)
+        doubt = after_a_filter(cells, embedded, design, eligibility.mask) or by_depth
+        if not (doubt or is_thinned):
+            doubt = after_a_merge(cells, design, eligibility.mask, run.context)
+        unmeasured = inputs.unmeasured
+        if doubt:
+            unmeasured = study.confirm(fits, doubt, run, genes, params) or unmeasured
         confounded = study.confounders(comparisons, fits, in_design)
         if inputs.is_unbinarized or (
             not is_thinned and (by_depth or _differ_in_genes(design, inputs))
         ):
             confounded = {key: {**confounded.get(key, {}), "depth": False} for key in fits.tests}
 
-        totals = np.full(len(design), np.nan, np.float32)
-        if inputs.depths is not None:
-            totals[inputs.rows] = inputs.depths.total
-        calls = Calls(fits, design, params, totals)
-        resembled = resembled_types(comparisons, calls.affected, inputs, run.context)
-        tables = calls.tables(comparisons, confounded, resembled, cells)
+        calls = Calls(fits, design, params)
+        looks = lookalikes(comparisons, calls.affected, inputs, run.context)
+        for key, noted in study.cautions(comparisons, unmeasured).items():
+            looks[key] = [*looks.get(key, []), *noted]
+        tables = calls.tables(comparisons, confounded, looks, cells)
         tables |= abundance_tables(design, eligibility.mask, insist=params.named_covariates)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
@@ -244,7 +248,8 @@ def hidden(
         details: dict[str, Any] = tables | {
             "left_out": eligibility.table(),
             "normalized": inputs.normalized,
-            "unmeasured_genes": np.array(inputs.unmeasured, dtype=object),
+            "unmeasured_genes": np.array(unmeasured, dtype=object),
+            "unbinarized": inputs.is_unbinarized,
             **study.record(),
             "fingerprint": Fingerprint.take(cells, read, inputs.rows).record(),
         }

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..matrix import Depths, ValueRange
+from ..matrix import Context, Depths, MemorySource, ValueRange
 from ..results import Design, find_leakage
 from ..store import Cells, MatrixRef
 from .comparisons import Rows
+from .panels import unmeasured_genes
 
 _N_CELLS = 2000
 # Arms differ in depth from this ratio on, if that is also three standard errors.
@@ -19,13 +20,12 @@ _USUAL_LAYERS = ("counts", "raw")
 
 @dataclass(frozen=True)
 class Confirmation:
-    """Why an effect must hold in `matrix` too, and what to do where there is no such matrix."""
+    """Why an effect must hold in `matrix` too, which is None where the data lacks it."""
 
     reason: str
     matrix: MatrixRef | None
     #: What a verdict calls that matrix.
     values: str
-    hint: str = ""
 
 
 def after_a_filter(
@@ -34,14 +34,10 @@ def after_a_filter(
     """Look for a filter behind `matrix` that knew the design."""
     if (leakage := find_leakage(cells, matrix, design, used)) is None:
         return None
-    hint = (
-        "Keep the unfiltered values in the data, as X or a layer 'counts', so that they can be "
-        "tested too: run sift without out=."
-    )
     source = leakage.unfiltered
     if source is None and (found := find_counts(cells, used)):
         source = found[0]
-    return Confirmation(leakage.reason, source, "the unfiltered values", hint)
+    return Confirmation(leakage.reason, source, "the unfiltered values")
 
 
 def at_unequal_depths(cells: Cells, design: Design, used: Any) -> Confirmation | None:
@@ -52,6 +48,21 @@ def at_unequal_depths(cells: Cells, design: Design, used: Any) -> Confirmation |
     if not differ_in_depth(design, rows, depths.total):
         return None
     return Confirmation("The arms differ in depth", matrix, f"{matrix} at equal depths")
+
+
+def after_a_merge(cells: Cells, design: Design, used: Any, ctx: Context) -> Confirmation | None:
+    """For values whose genes cannot be left out: look for counts in which samples lack some."""
+    if (found := find_counts(cells, used)) is None:
+        return None
+    matrix, rows, depths = found
+    values = MemorySource(matrix.stored(cells).take(rows))
+    group, is_case = design.codes("group")[rows], design.is_case[rows]
+    # Among few cells of each of many samples, only what a whole level lacks can show.
+    level = design.codes("level")
+    for sample in [level] if design.sample is None else [design.sample, level]:
+        if unmeasured_genes(values, depths.n_genes, sample[rows], group, is_case, ctx).any():
+            return Confirmation("Some samples lack genes", matrix, f"the other genes of {matrix}")
+    return None
 
 
 def find_counts(cells: Cells, used: Any) -> tuple[MatrixRef, Rows, Depths] | None:

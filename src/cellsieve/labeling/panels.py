@@ -4,26 +4,21 @@ Such genes come as a set that no cell of the same samples has. Genes that a resp
 differ in two ways: others are then nearly absent too, or they all lie in the same few cells.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..matrix import (
-    Context,
-    Depths,
-    Expression,
-    MemorySource,
-    Source,
-    detections,
-    map_rows,
-    stack_rows,
-)
-from ..stats import Codes, Floats, Mask, dense_codes, group_means
+from ..errors import count, listing
+from ..matrix import Context, Source, detections, stack_rows
+from ..results import Caution
+from ..stats import Codes, Mask, dense_codes, group_means
 
-_MIN_GENES, _MIN_CELLS, _MAX_SAMPLES, _N_READ = 5, 20, 500, 1000
+_MIN_CELLS, _MAX_SAMPLES, _N_READ = 20, 500, 1000
+# Donors lack a few genes by nature, and an arm lacks the one gene that was knocked out or put in.
+_MIN_GENES, _MIN_GENES_OF_ARM = 5, 2
 # A gene is missed from this many expected cells on, or from the fewer where its set is known.
 _EXPECTED, _EXPECTED_IN_SET = 20, 3
 _NEARLY_ABSENT = 0.1
@@ -32,10 +27,11 @@ _TOGETHER = 0.7
 
 
 def unmeasured_genes(
-    values: Source, n_genes: NDArray[Any], sample: Codes, group: Codes, ctx: Context
+    values: Source, n_genes: NDArray[Any], sample: Codes, group: Codes, is_case: Mask, ctx: Context
 ) -> Mask:
     """Mark the columns that some samples lack. The arrays have one value a cell."""
     found, sample, group = np.zeros(values.shape[1], bool), dense_codes(sample), dense_codes(group)
+    arm = np.bincount(sample, is_case) > 0
     sizes = np.bincount(sample)
     largest = np.argsort(-sizes, kind="stable")[:_MAX_SAMPLES]
     largest = largest[sizes[largest] >= _MIN_CELLS]
@@ -52,7 +48,8 @@ def unmeasured_genes(
     absent = seen == 0
     missed = (exposure.T @ absent * of_groups / (exposure.T @ ~absent).clip(1)).sum(axis=0)
     patterns, n_alike = np.unique(absent[:, missed >= _EXPECTED].T, axis=0, return_counts=True)
-    for lacking in patterns[n_alike >= _MIN_GENES]:
+    is_of_arm = patterns[:, arm[largest]].all(axis=1) | patterns[:, ~arm[largest]].all(axis=1)
+    for lacking in patterns[n_alike >= np.where(is_of_arm, _MIN_GENES_OF_ARM, _MIN_GENES)]:
         # Of the groups' cells, those in the lacking samples add next to nothing to these genes.
         odds = exposure[lacking].sum(axis=0) / exposure[~lacking].sum(axis=0).clip(1)
         expected, observed = odds * exposure[~lacking].any(axis=0) @ of_groups, seen[lacking].sum(0)
@@ -65,6 +62,11 @@ def unmeasured_genes(
     return found
 
 
+def left_out_genes(names: Sequence[str]) -> Caution:
+    """Name the first of the unmeasured genes, and count them all."""
+    return Caution("unmeasured", listing(names, 6), count(len(names), "gene"))
+
+
 def _mark_a_state(values: Source, genes: Mask, rows: NDArray[np.intp], group: Codes) -> bool:
     rows = rows[:: -(-len(rows) // _N_READ)]
     parts = np.array_split(rows, -(-len(rows) // 200))
@@ -72,25 +74,3 @@ def _mark_a_state(values: Source, genes: Mask, rows: NDArray[np.intp], group: Co
     has, group = sparse.csr_array(read != 0, dtype=np.float64), dense_codes(group[rows])
     by_chance = 1 - np.prod(1 - group_means(has, group), axis=1)
     return bool(np.count_nonzero(has.sum(axis=1)) < _TOGETHER * by_chance[group].sum())
-
-
-def depths_without(values: Expression, genes: Mask, depths: Depths, ctx: Context) -> Depths:
-    """Let only the other genes set each cell's size, or all of them would seem to have fallen."""
-    if not depths.has_counts:
-        return depths
-    known = depths.filled()
-    scale = MemorySource(np.column_stack([known.log_base, known.unit]))
-    lost = map_rows(
-        values.select(columns=genes),
-        _counts,
-        replace(ctx, device="cpu"),
-        scale,
-        width=1,
-        label="Reading cells",
-    )
-    return replace(depths, shared=(1 - lost[:, 0] / known.total).clip(1e-3, 1))
-
-
-def _counts(logs: Any, scale: Any) -> tuple[Floats]:
-    counts = sparse.csr_array(sparse.csr_array(logs) * scale[:, :1]).expm1()
-    return (counts.sum(axis=1)[:, None] / scale[:, 1:],)

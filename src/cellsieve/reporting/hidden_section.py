@@ -4,29 +4,27 @@ import io
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .. import plot
 from ..errors import count
 from ..files import write_csv
 from ..genes import markers as find_markers
-from ..labeling import labels_differ, percent
+from ..labeling import headline, share_and_interval
 from ..results import (
     HiddenResult,
     MarkersResult,
     caution_lines,
     caution_tags,
-    is_forced,
     maker_of,
-    stale_note,
+    settled_fdr,
 )
 from ..store import MatrixRef, open_cells
 from .arms import design_table
 from .methods import hidden_methods, in_words, named_in
 from .page import Page, Picture, Section, data_url
 
-MAX_ROWS, _MAX_DETAILS, _MAX_MARKERS, _MAX_FINDINGS = 200, 12, 10, 3
+MAX_ROWS, _MAX_DETAILS, _MAX_MARKERS = 200, 12, 10
 _NEWER_COLUMNS: dict[Any, Any] = dict.fromkeys(("fdr", "control_fraction"))
 _MAPS = ("umap", "tsne", "spatial")
 
@@ -70,13 +68,16 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     ]
     for row in rows:
         row["cautions"] = run.cautions[row["group"], row["level"]]
-        row["tags"], row["is_forced"] = caution_tags(row["cautions"]), is_forced(row)
-    section.cautions = caution_lines({row["name"]: row["cautions"] for row in rows})
+        row["tags"] = caution_tags(row["cautions"])
+        row["share"], row["interval"] = share_and_interval(row)
+        if row["control_fraction"] is not None:  # Earlier versions stored any `fdr`.
+            row["fdr"] = settled_fdr(row)
+    section.leading, section.cautions = caution_lines({r["name"]: r["cautions"] for r in rows})
     called = [row for row in rows if row["is_found"]]
     controls = in_words(run.samples["level"][run.samples["is_control"]].unique(), most=3)
     cases = in_words(run.summary["level"].unique(), most=3)
     section.title = f"Affected cells: {cases} against {controls}"
-    section.finding = _finding(rows, called)
+    section.finding = headline({row["name"]: row for row in rows})
     section.rows, section.n_rows, section.n_called = rows[:MAX_ROWS], len(rows), len(called)
     _note_changes(section, page, run)
     markers = _markers_of(section, page, run)
@@ -86,8 +87,8 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     if sum(row["n_pcs"] > 0 for row in rows) > 1:
         section.pictures += section.draw(
             lambda ax: plot.purity(page.cells, run.key, by="group", ax=ax),
-            "The affected share of the case cells, with 95% intervals. A hollow point is a "
-            "comparison in which no effect was shown.",
+            "The affected share of the case cells, with 95% intervals. A hollow point has labels "
+            "although no effect was shown.",
             (5.2, max(3.6, 1.3 + 0.25 * min(len(rows), 30))),
         )
     if page.umap or any(
@@ -107,33 +108,10 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     return section
 
 
-def _finding(rows: list[dict[str, Any]], called: list[dict[str, Any]]) -> str:
-    tested = [row for row in rows if not np.isnan(row["p_value"])]
-    found = [row for row in called if not row["is_forced"]]
-    if not found:
-        if not tested:
-            return "No comparison could be tested" + (
-                "." if called else ", so no cell is called affected."
-            )
-        finding = "No effect was shown" if called else "No cell is called affected"
-        return f"{finding}, in {count(len(tested), 'tested comparison')}."
-    shares = [f"{row['name']} ({_share(row)})" for row in found[:_MAX_FINDINGS]]
-    more = f"; and {len(found) - len(shares):,} more" if found[_MAX_FINDINGS:] else ""
-    return (
-        f"Affected cells were found in {len(found):,} of {count(len(rows), 'comparison')}: "
-        f"{'; '.join(shares)}{more}."
-    )
-
-
-def _share(row: dict[str, Any]) -> str:
-    labeled = f", with {percent(row['n_affected'] / row['n_case'])} labelled"
-    return f"about {percent(row['fraction'])}{labeled * labels_differ(row)}"
-
-
 def _note_changes(section: Section, page: Page, run: HiddenResult) -> None:
     with section.noting():
-        if note := stale_note(run):
-            section.notes.append(note)
+        if run.staleness:
+            section.notes.append(str(run.staleness))
         elif run.input.is_in(page.cells):
             run.require_input(page.cells, any_normalization=True)
     with section.noting():
@@ -150,7 +128,7 @@ def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> Marker
     markers = MarkersResult.of_run(page.cells, run.key) or next(iter(own), None)
     can_find = bool(section.n_called) and run.input.is_in(page.cells) and not section.notes
     with section.noting("The markers are left out."):
-        if can_find and (markers is None or markers.outdated()):
+        if page.folder and can_find and (markers is None or markers.outdated()):
             out = page.folder / f"{len(list(page.folder.glob('*.zarr')))}.zarr"
             find_markers(page.cells, run.key, out=out, executor=page.executor)
             markers = MarkersResult.of_run(open_cells(out), run.key)
@@ -170,10 +148,11 @@ def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> Marker
 def _describe_design(section: HiddenSection, page: Page, run: HiddenResult) -> None:
     params = run.params
     left_out = run.record.get("left_out", pd.DataFrame())
-    paired = params["sample_key"] if run.design.pair is not None else None
+    design, unit = run.design, run.record.get("replicate_key") or params.get("sample_key")
+    paired = unit if design.has_samples and design.replicates.max() > design.donors.max() else None
     facts = {
         "Arms": params["condition"],
-        "Replicates": params.get("sample_key") or "single cells, since no sample column was given",
+        "Replicates": unit or "single cells, since no sample column was given",
         "Within each": params.get("groupby"),
         "Paired by": params.get("pair_key") or paired,
         "Strata": params.get("strata_key"),

@@ -44,6 +44,8 @@ class Section:
     finding: str = ""
     methods: str = ""
     code: str = ""
+    #: The cautions that go before the finding, and those that go after it.
+    leading: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
@@ -87,8 +89,8 @@ class Page:
     umap: bool
     #: What the filters should have kept.
     kept: list[str]
-    #: For results that are computed for the page alone.
-    folder: Path
+    #: Holds the markers that are found for the page alone; None if none are wanted.
+    folder: Path | None
     _depths: dict[MatrixRef, Depths | None] = field(default_factory=dict)
 
     @property
