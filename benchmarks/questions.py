@@ -79,7 +79,7 @@ def nulls(options):
 
 
 def planted_pair(seed, pairs):
-    """Put a response with CCL5 into 30 % of four untreated donors' monocytes, and seek its pairs."""
+    """Put a response with CCL5 into 30 % of four untreated donors' monocytes. Seek its pairs."""
     rng = np.random.default_rng(seed)
     data = dealt(untreated_blood(), rng, 4, 4)
     is_open = (data.obs["arm"] == "case") & (data.obs["cell_type"] == "CD14 Mono")

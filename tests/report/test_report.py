@@ -40,7 +40,7 @@ def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_pat
     names = [own.obs[name].iloc[0] for name in ("donor", "condition")]
     assert [*names, *(f"{n:,.0f}" for n in (own.n_obs, *depths))] in [r[:5] for r in page.rows]
 
-    (link,) = (url for url in page.values("href") if url.startswith("data:"))
+    (link,) = (a["href"] for _, a in page.tags if a.get("download") == "markers.csv")
     markers = pd.read_csv(io.BytesIO(base64.b64decode(link.partition(",")[2])))
     stored = cs.genes.stored_markers(adata)
     assert set(markers["gene"]) == set(stored["gene"][stored["significant"]])
@@ -190,3 +190,18 @@ def test_so_does_a_seurat_object(shared, tmp_path, monkeypatch):
     )
     run("report a.zarr a.html --no-umap")
     assert "Affected cells: OLD against YOUNG" in Page(tmp_path / "a.html").text
+
+
+def test_abundance_pathways_and_pairs_have_their_tables_with_names_as_text(adata, tmp_path):
+    planted, name = adata.var_names[adata.var["disease_gene"]], "=<script>planted"
+    pairs = pd.DataFrame({"ligand": planted[:1], "receptor": adata.var_names[-1:]})
+    report(adata, tmp_path / "a.html", gene_sets={name: planted}, pairs=pairs, umap=False)
+    page, row = Page(tmp_path / "a.html"), cs.abundance(adata).iloc[0]
+    rows = [each[:5] for each in page.rows]
+    shares = [f"{row['group']}, disease", f"{row['control_share']:.0%}", f"{row['case_share']:.0%}"]
+    assert shares in [each[:3] for each in rows]
+    assert ["monocyte, disease", name] in [each[:2] for each in rows]
+    assert ["monocyte, disease", "send", "T cell", *pairs.iloc[0]] in rows
+    assert "script" not in dict(page.tags)
+    (url,) = (a["href"] for _, a in page.tags if a.get("download") == "pathways.csv")
+    assert f"'{name}" in base64.b64decode(url.partition(",")[2]).decode()

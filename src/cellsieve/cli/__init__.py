@@ -18,6 +18,7 @@ _COMMANDS = {
     "evaluate": "Say whether a filter removed its signal and kept the biology.",
     "pca": "Find principal components of X, a layer or a filter.",
     "markers": "Find the genes that mark the affected cells.",
+    "pathways": "Find the gene sets or ligand-receptor pairs that change.",
     "export": "Write the results as a CSV of cells, or everything as .h5ad.",
     "report": "Write the results as one HTML page to send on.",
     "remove": "Remove a result from a store.",

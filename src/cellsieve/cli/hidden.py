@@ -143,8 +143,9 @@ def command(*, data: str, csv: str | None, no_covariates: bool, **arguments: Any
     """
     from ..files import write_csv
     from ..labeling import hidden
+    from ..results import HiddenResult
     from ..store import open_cells
-    from .summary_table import report
+    from .summary_table import clearest_rows, report
 
     if no_covariates and arguments["covariates"]:
         raise click.UsageError("Pass --covariate or --no-covariates, not both.")
@@ -154,6 +155,8 @@ def command(*, data: str, csv: str | None, no_covariates: bool, **arguments: Any
     summary = hidden(cells, **arguments)
     click.echo(report(summary))
     key, written = arguments["key_added"], arguments["out"] or data
+    if (shares := HiddenResult.open(written, key).record.get("abundance")) is not None:
+        click.echo(f"\nEach cell type's abundance. Shares sum to one.\n{clearest_rows(shares)}")
     click.echo(f"\nWrote {key}_score, {key}_label and the run's other columns to obs in {written}.")
     if csv is not None:
         write_csv(summary, csv)

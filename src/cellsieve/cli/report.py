@@ -18,6 +18,8 @@ from .options import executor_options, split_names
     callback=split_names,
     help="The biology on which filters are judged, as in evaluate.",
 )
+@click.option("--gene-sets", metavar="FILE", help="Test these gene sets, as pathways does.")
+@click.option("--pairs", metavar="FILE", help="Test these ligands and receptors, likewise.")
 @click.option(
     "--markers/--no-markers", default=True, help="Whether to find the markers that DATA lacks."
 )

@@ -42,6 +42,14 @@ def report(summary: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
+def clearest_rows(table: pd.DataFrame) -> str:
+    """Write the rows of any table that have the lowest `p_adjusted`."""
+    shown = table.sort_values("p_adjusted", kind="stable").head(_MAX_ROWS)
+    shown = shown.map(lambda value: _printable(value) if isinstance(value, str) else value)
+    text = shown.to_string(index=False, na_rep="-", float_format="{:.3g}".format)
+    return f"{text}\nand {len(table) - len(shown):,} more." if len(table) > len(shown) else text
+
+
 def _fields(row: Mapping[str, Any]) -> tuple[str, ...]:
     share, bounds = share_and_interval(row)
     return (

@@ -23,6 +23,7 @@ from ..errors import InputError, check_whole, listing
 from ..matrix import Normalize
 from ..stats import (
     Floats,
+    LinearModel,
     benjamini_hochberg,
     has_replicates,
     moderate,
@@ -162,30 +163,35 @@ def _test_sets(
     members, sizes = members[chosen][:, kept], sizes[chosen]
     scores, leading = np.empty(0), []
     if len(chosen):
-        z = _standardized(test, Pseudobulk(*(each[..., kept] for each in found)))
+        means, variance, expressing = (each[..., kept] for each in found)
+        counting = variance * (model.contrast**2 @ (1 / test.units.sizes))
+        z = _standardized(model, means, counting, expressing)
         by_sample = t_statistics(model, (members @ z.T).T)
         of_genes = model.contrast @ z
         # The genes' statistics sum to zero, so the set's sum gives the rest's too.
         between = members @ of_genes / np.sqrt(sizes * (1 - sizes / n_genes))
         by_gene = between / np.sqrt((of_genes @ of_genes - between**2 + 1e-12) / (n_genes - 2))
         scores = nearer_zero(t_to_z(by_sample, model.dof - 1), t_to_z(by_gene, n_genes - 2))
-        leading = list(_leading(members, np.sign(scores), of_genes, names[kept].to_numpy()))
+        # `of_genes` levels off, and so cannot put strong genes in order.
+        t = t_statistics(model, means, counting)
+        leading = list(_leading(members, np.sign(by_sample), t, names[kept].to_numpy()))
     columns = {"n_genes": sizes.astype(np.int64), "score": scores, "leading_genes": leading}
     return pd.DataFrame(columns, index=chosen)
 
 
-def _standardized(test: Samples, found: Pseudobulk) -> Floats:
-    model, expressing = test.units.model, found.expressing
-    counting = found.variance * (model.contrast**2 @ (1 / test.units.sizes))
-    variance = (model.residuals(found.means) ** 2).sum(axis=0) / (model.tested @ model.tested)
+def _standardized(
+    model: LinearModel, means: Floats, counting: Floats, expressing: Floats
+) -> Floats:
+    """Give z. `counting` is the contrast's variance if samples did not differ."""
+    variance = (model.residuals(means) ** 2).sum(axis=0) / (model.tested @ model.tested)
     ratio = moderate(variance / model.dof / counting, model.dof, expressing)[0]
-    z = found.means / np.sqrt(counting * ratio)
+    z = means / np.sqrt(counting * ratio)
     place = np.searchsorted(np.sort(expressing), expressing) / len(expressing)
     terms = np.vander(place, min(1 + len(place) // _GENES_FOR_A_TERM, _MAX_TERMS))
     return np.asarray(z - (terms @ np.linalg.lstsq(terms, z.T)[0]).T)
 
 
-def _leading(members: Any, signs: Floats, of_genes: Floats, names: Any) -> Iterator[str]:
+def _leading(members: Any, signs: Floats, t: Floats, names: Any) -> Iterator[str]:
     for genes, sign in zip(np.split(members.indices, members.indptr[1:-1]), signs, strict=True):
-        best = genes[np.argsort(-sign * of_genes[genes], kind="stable")[:_MAX_LEADING]]
-        yield ", ".join(map(str, names[best[sign * of_genes[best] > 0]]))
+        best = genes[np.argsort(-sign * t[genes], kind="stable")[:_MAX_LEADING]]
+        yield ", ".join(map(str, names[best[sign * t[best] > 0]]))

@@ -75,14 +75,17 @@ def ligand_receptor(
     if table.empty:
         raise InputError(f"No gene of the run {key!r} can be tested. markers says why.")
     table = table.astype(dict.fromkeys([*_TEST, "gene"], object))
-    halves = _halves(pairs, table.assign(share=np.maximum(table["share"], table["share_rest"])))
-    halves = halves[halves["share"] >= min_share]
-    partners = halves.groupby(["group", "level", "half"], as_index=False)["share"].max()
-    partners.columns = ["partner", "level", "other", "partner_share"]
+    share = np.maximum(table["share"], table["share_rest"])
+    # Where no cell is called, the rest are controls, whom no affected cell meets.
+    met = table["share"].where(table["state"] == "", share)
+    halves = _halves(pairs, table.assign(share=share, partner_share=met))
+    partners = halves.groupby(["group", "level", "half"])["partner_share"].max()
+    partners = partners[partners >= min_share].rename_axis(["partner", "level", "other"])
+    halves = halves[halves["share"] >= min_share].drop(columns="partner_share")
     found = pd.concat(
         pairs.assign(direction=direction, half=pairs[own], other=pairs[other])
         .merge(halves)
-        .merge(partners)
+        .merge(partners.reset_index())
         for direction, own, other in _SIDES
     )
     tested = found[[*_TEST, "gene", "p_value"]].drop_duplicates()
@@ -109,5 +112,5 @@ def _halves(pairs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
             "and markers of all genes."
         )
     parts = pd.Series(subunits, name="gene").explode().rename_axis("half").reset_index()
-    rows = parts.merge(table[[*_TEST, "gene", "effect", "p_value", "share"]])
+    rows = parts.merge(table[[*_TEST, "gene", "effect", "p_value", "share", "partner_share"]])
     return rows.sort_values(["share", "gene"]).drop_duplicates([*_TEST, "half"])

@@ -30,8 +30,8 @@ _GENES_NAMED = 3
 def overview(data: Data, key: str = "hidden", *, ax: Axes | None = None) -> Axes:
     """Plot every cell type's affected share with its 95 % interval, beside its adjusted p-value.
 
-    A hollow point is a comparison in which no effect was shown. A type whose abundance differs
-    says so. Of more than 30 comparisons, the most significant are drawn.
+    A hollow point has labels although no effect was shown. A type whose abundance differs says so.
+    Of more than 30 comparisons, the most significant are drawn.
 
     Parameters
     ----------
@@ -60,7 +60,7 @@ def overview(data: Data, key: str = "hidden", *, ax: Axes | None = None) -> Axes
     }
     for row in rows.itertuples():
         words = [_p(row.p_adjusted), shares.get((row.group, row.level))]
-        notes.append(", ".join(filter(None, words)))
+        notes.append("; ".join(filter(None, words)))
     axes = chart_axes(ax, (6.5, 1.3 + 0.25 * len(rows)))
     label_marks.group_fractions(axes, run)
     _margin(axes, notes)
@@ -165,7 +165,7 @@ def pathways(
 
 
 def _p(value: float) -> str:
-    return "not tested" if np.isnan(value) else f"p = {value:.2g}"
+    return "not tested" if np.isnan(value) else f"adj. p = {value:.2g}"
 
 
 def _margin(ax: Axes, texts: list[str], style: str = "normal") -> None:

@@ -9,11 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import jinja2
+import pandas as pd
 
 from .. import __version__
 from ..compute import Executor, resolve_executor
 from ..errors import InputError, count
-from ..files import new_file
+from ..files import new_file, read_pairs
+from ..genes import GeneSets, as_gene_sets
 from ..labeling import percent
 from ..results import HiddenResult
 from ..store import Data, open_cells
@@ -31,6 +33,8 @@ def report(
     *,
     title: str | None = None,
     kept: str | Sequence[str] | None = None,
+    gene_sets: GeneSets | None = None,
+    pairs: str | os.PathLike[str] | pd.DataFrame | None = None,
     markers: bool = True,
     umap: bool = True,
     overwrite: bool = False,
@@ -39,7 +43,8 @@ def report(
     """Write the results as one HTML page that opens offline, to send to a collaborator.
 
     For each run of `hidden` and `sift` it has the verdicts, the design, the figures, the top
-    markers, a methods paragraph and the code that repeats the run. The data is only read.
+    markers, the cell types' abundance, a methods paragraph and the code that repeats the run. The
+    data is only read.
 
     Parameters
     ----------
@@ -51,6 +56,8 @@ def report(
         The page's heading. By default the store's name.
     kept
         The biology on which filters are judged, as in `evaluate`.
+    gene_sets, pairs
+        With these the page has the results of `genes.pathways` and `genes.ligand_receptor`.
     markers
         Whether to find, for the page alone, the markers that the data does not hold.
     umap
@@ -69,6 +76,8 @@ def report(
     destination = new_file(path, (".html", ".htm"), overwrite=overwrite)
     with destination as staged, executor.keeping_workers(), TemporaryDirectory() as folder:
         page = Page(cells, executor, umap, names, Path(folder) if markers else None)
+        page.gene_sets = None if gene_sets is None else as_gene_sets(gene_sets, "gene_sets")
+        page.pairs = None if pairs is None else read_pairs(pairs)
         hidden = HiddenResult.all(cells)
         if not hidden and not page.filters:
             raise InputError(

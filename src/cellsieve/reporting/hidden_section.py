@@ -1,6 +1,5 @@
 """The part of a report on one run of `hidden`, with its markers."""
 
-import io
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +7,6 @@ import pandas as pd
 
 from .. import plot
 from ..errors import count
-from ..files import write_csv
 from ..genes import markers as find_markers
 from ..labeling import headline, share_and_interval
 from ..results import (
@@ -22,7 +20,8 @@ from ..results import (
 from ..store import MatrixRef, open_cells
 from .arms import design_table
 from .methods import hidden_methods, in_words, named_in
-from .page import Page, Picture, Section, data_url
+from .page import Page, Picture, Section, csv_url
+from .questions import Answer, answers
 
 MAX_ROWS, _MAX_DETAILS, _MAX_MARKERS = 200, 12, 10
 _NEWER_COLUMNS: dict[Any, Any] = dict.fromkeys(("fdr", "control_fraction"))
@@ -50,6 +49,7 @@ class HiddenSection(Section):
     n_samples: int = 0
     effect_unit: str = ""
     markers_url: str = ""
+    answers: dict[str, Answer] = field(default_factory=dict)
 
 
 def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
@@ -86,9 +86,9 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
         _describe_design(section, page, run)
     if sum(row["n_pcs"] > 0 for row in rows) > 1:
         section.pictures += section.draw(
-            lambda ax: plot.purity(page.cells, run.key, by="group", ax=ax),
-            "The affected share of the case cells, with 95% intervals. A hollow point has labels "
-            "although no effect was shown.",
+            lambda ax: plot.overview(page.cells, run.key, ax=ax),
+            "The affected share of the case cells, with 95% intervals and adjusted p-values. A "
+            "hollow point has labels although no effect was shown.",
             (5.2, max(3.6, 1.3 + 0.25 * min(len(rows), 30))),
         )
     if page.umap or any(
@@ -104,6 +104,7 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     shown = called[:_MAX_DETAILS] or [row for row in rows if row["n_pcs"]][:1]
     section.details = [_detail(section, page, run, row, markers) for row in shown]
     section.methods = hidden_methods(run, markers)
+    section.answers = answers(section, page, run, markers)
     section.code = page.code([run, *filter(None, [markers])])
     return section
 
@@ -139,8 +140,7 @@ def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> Marker
         section.notes += filter(None, [markers.input_note()])
         section.effect_unit = markers.effect_unit
         if len(found := markers.table[markers.table["significant"]]):
-            write_csv(found.reset_index(drop=True), text := io.StringIO())
-            section.markers_url = data_url("text/csv", text.getvalue().encode("utf-8-sig"))
+            section.markers_url = csv_url(found)
         return markers
     return None
 

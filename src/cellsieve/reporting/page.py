@@ -10,10 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ..compute import Executor, check_cancelled, notify
 from ..errors import InputError
+from ..files import write_csv
 from ..matrix import Depths
 from ..results import Result, SiftResult, makers_of
 from ..store import Cells, MatrixRef
@@ -91,6 +93,8 @@ class Page:
     kept: list[str]
     #: Holds the markers that are found for the page alone; None if none are wanted.
     folder: Path | None
+    gene_sets: dict[str, list[str]] | None = None
+    pairs: pd.DataFrame | None = None
     _depths: dict[MatrixRef, Depths | None] = field(default_factory=dict)
 
     @property
@@ -131,3 +135,9 @@ class Page:
 def data_url(kind: str, content: bytes) -> str:
     """Hold a file inside the page."""
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def csv_url(table: pd.DataFrame) -> str:
+    """Hold a table inside the page, as a file that a spreadsheet opens."""
+    write_csv(table.reset_index(drop=True), text := io.StringIO())
+    return data_url("text/csv", text.getvalue().encode("utf-8-sig"))

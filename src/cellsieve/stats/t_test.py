@@ -1,5 +1,7 @@
 """The t-test of a linear model's term."""
 
+from typing import Any
+
 import numpy as np
 
 from .groups import Floats
@@ -12,7 +14,7 @@ def has_replicates(model: LinearModel) -> bool:
     return bool(n_alike < len(model.term) - 1 and model.dof >= 2)
 
 
-def t_statistics(model: LinearModel, values: Floats, least_variance: float = 1e-30) -> Floats:
+def t_statistics(model: LinearModel, values: Floats, least_variance: Any = 1e-30) -> Floats:
     """Divide each column's estimate of β by its standard error, on `dof − 1` degrees of freedom."""
     variance = (model.errors(values) ** 2).sum(axis=0) / (model.dof - 1)
     variance = np.maximum(variance / (model.tested @ model.tested), least_variance)
