@@ -7,6 +7,7 @@ nav:
   - Guide:
       - first-analysis.md
       - hidden.md
+      - questions.md
       - sift.md
       - workbench.md
       - files.md
