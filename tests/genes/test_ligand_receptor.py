@@ -68,6 +68,13 @@ def test_the_command_and_a_cluster_agree_with_memory(talking, cluster, tmp_path)
     assert "send listener g0 g100" in " ".join(printed.split())
 
 
+def test_labels_may_be_in_another_store(talking, tmp_path):
+    expected, out = cs.genes.ligand_receptor(talking, PAIRS), tmp_path / "labels.zarr"
+    cs.remove(talking, "hidden")
+    label(talking, groupby="type", call="significant", out=out)
+    pd.testing.assert_frame_equal(cs.genes.ligand_receptor(talking, PAIRS, labels=out), expected)
+
+
 def test_ids_match_and_nothing_expressed_gives_no_rows(talking):
     talking.var = pd.DataFrame({"feature_name": talking.var_names}).rename("ENSG{:011}".format)
     label(talking, groupby="type", call="significant")

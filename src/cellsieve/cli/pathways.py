@@ -55,13 +55,12 @@ def command(
         table, columns = pathways(gene_sets=gene_sets, **options), _SETS
     elif pairs is None or gene_sets is not None:
         raise click.UsageError("Pass either --gene-sets FILE or --pairs FILE.")
-    elif options["layer"] or options["labels"] or options["normalize"] != "auto":
+    elif options["layer"] or options["normalize"] != "auto":
         raise click.UsageError(
-            "--pairs reads the markers. Give --layer, --normalize or --labels to `cellsieve "
-            "markers`, and pass the store that it wrote."
+            "--pairs reads the markers. Give --layer or --normalize to `cellsieve markers` first."
         )
     else:
-        given = {name: options[name] for name in ("data", "key", "executor")}
+        given = {name: options[name] for name in ("data", "key", "labels", "executor")}
         table, columns = ligand_receptor(pairs=pairs, min_share=min_share, **given), _PAIRS
     found = table[table["p_adjusted"] <= ALPHA]
     click.echo(f"Adjusted p is at most {ALPHA} in {len(found):,} of {count(len(table), 'row')}.")

@@ -20,7 +20,7 @@ _MAX_TITLE_ROWS = 10
 def read_pairs(pairs: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
     """Give the distinct rows of a file or table, as `ligand` and `receptor`."""
     if isinstance(pairs, pd.DataFrame):
-        rows = [list(map(str, pairs.columns)), *pairs.astype(object).fillna("").map(str).to_numpy()]
+        rows = [list(map(str, pairs.columns)), *pairs.astype(object).map(str).to_numpy()]
     elif isinstance(pairs, str | os.PathLike):
         lines = read_text(pairs).splitlines()
         rows = [row.fields for row in split_rows(lines, find_separator(lines) or ",")]
@@ -34,8 +34,8 @@ def read_pairs(pairs: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
             # R leaves the row names without a heading.
             shift = all(len(row) == len(header) + 1 and row[-1] for row in body)
             table = pd.DataFrame(body).reindex(columns=[letters.index(n) + shift for n in both])
-            table = table.fillna("").map(str.strip).set_axis(["ligand", "receptor"], axis=1)
-            is_whole = ~table.map(str.casefold).isin(MISSING).any(axis=1)
+            table = table.map(str).map(str.strip).set_axis(["ligand", "receptor"], axis=1)
+            is_whole = ~table.map(str.casefold).isin([*MISSING, "none", "<na>"]).any(axis=1)
             if is_whole.any():
                 return table[is_whole].drop_duplicates(ignore_index=True)
     raise InputError(

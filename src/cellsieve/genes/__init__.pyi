@@ -6,7 +6,6 @@ from .gene_sets import Overlap as Overlap
 from .gene_sets import enrichment as enrichment
 from .gene_sets import overlap as overlap
 from .gmt import GeneSets as GeneSets
-from .gmt import as_gene_sets as as_gene_sets
 from .gmt import read_gmt as read_gmt
 from .selections import contrast as contrast
 from .signatures import signature_activity as signature_activity

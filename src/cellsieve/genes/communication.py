@@ -31,6 +31,7 @@ def ligand_receptor(
     key: str = "hidden",
     *,
     min_share: float = 0.1,
+    labels: Data | None = None,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Find the ligand-receptor pairs that change between affected cells and each cell type.
@@ -49,7 +50,7 @@ def ligand_receptor(
         The key of the `hidden` result.
     min_share
         Each half must be detected in this share of its cells, affected or not.
-    executor
+    labels, executor
         As in `markers`.
 
     Returns
@@ -69,9 +70,10 @@ def ligand_receptor(
     if not isinstance(min_share, int | float) or not 0 <= min_share <= 1:
         raise InputError(f"min_share must be from 0 to 1, such as 0.1, not {min_share!r}.")
     pairs = read_pairs(pairs)
-    if (table := stored_markers(data, key)) is None:
+    if (table := stored_markers(data if labels is None else labels, key)) is None:
         with TemporaryDirectory() as folder:
-            table = markers(data, key, out=Path(folder, "markers.zarr"), executor=executor)
+            out = Path(folder, "markers.zarr")
+            table = markers(data, key, labels=labels, out=out, executor=executor)
     if table.empty:
         raise InputError(f"No gene of the run {key!r} can be tested. markers says why.")
     table = table.astype(dict.fromkeys([*_TEST, "gene"], object))

@@ -15,7 +15,7 @@ from .. import __version__
 from ..compute import Executor, resolve_executor
 from ..errors import InputError, count
 from ..files import new_file, read_pairs
-from ..genes import GeneSets, as_gene_sets
+from ..genes import GeneSets, read_gmt
 from ..labeling import percent
 from ..results import HiddenResult
 from ..store import Data, open_cells
@@ -76,7 +76,9 @@ def report(
     destination = new_file(path, (".html", ".htm"), overwrite=overwrite)
     with destination as staged, executor.keeping_workers(), TemporaryDirectory() as folder:
         page = Page(cells, executor, umap, names, Path(folder) if markers else None)
-        page.gene_sets = None if gene_sets is None else as_gene_sets(gene_sets, "gene_sets")
+        page.gene_sets = (
+            read_gmt(gene_sets) if isinstance(gene_sets, str | os.PathLike) else gene_sets
+        )
         page.pairs = None if pairs is None else read_pairs(pairs)
         hidden = HiddenResult.all(cells)
         if not hidden and not page.filters:

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from ..compute import Executor, check_cancelled, notify
 from ..errors import InputError
 from ..files import write_csv
+from ..genes import GeneSets
 from ..matrix import Depths
 from ..results import Result, SiftResult, makers_of
 from ..store import Cells, MatrixRef
@@ -93,7 +94,7 @@ class Page:
     kept: list[str]
     #: Holds the markers that are found for the page alone; None if none are wanted.
     folder: Path | None
-    gene_sets: dict[str, list[str]] | None = None
+    gene_sets: GeneSets | None = None
     pairs: pd.DataFrame | None = None
     _depths: dict[MatrixRef, Depths | None] = field(default_factory=dict)
 
