@@ -118,3 +118,19 @@ def test_the_command_reads_decouplers_table_in_any_letter_case(study, tmp_path):
 def test_sets_that_cannot_be_tested_are_refused(study, sets, message):
     with pytest.raises(cs.InputError, match=message):
         cs.genes.pathways(study, sets)
+
+
+def test_a_trend_and_an_interaction_are_tested_as_the_run_asked():
+    adata, design = simulate(["any"] * 12, n_cells=40, fraction=0), {"groupby": None, "n_pcs": 4}
+    dose, gene = np.arange(12).repeat(40), np.arange(300)
+    adata.obs = adata.obs.assign(dose=dose, treated=dose % 2, mutant=dose // 2 % 2)
+    with_rates(
+        adata,
+        (1 + np.outer(dose / 6, gene < 20))
+        * (1 + np.outer(dose % 2, gene // 20 == 3))
+        * (1 + np.outer(dose % 4 == 3, gene // 20 == 4)),
+    )
+    cs.hidden(adata, "dose", control=None, sample_key="donor", **design)
+    assert hits(cs.genes.pathways(adata, SETS)) == {"planted"}
+    cs.hidden(adata, "treated", control=0, sample_key="donor", interaction=("mutant", 0), **design)
+    assert hits(cs.genes.pathways(adata, SETS)) == {"set 80"}

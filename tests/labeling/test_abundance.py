@@ -111,3 +111,25 @@ def test_cytotoxic_cells_are_more_common_in_melanoma_that_does_not_respond(share
     row = cs.abundance(adata).set_index("group").loc["Cytotoxic CD8"]
     assert [row["control_share"], row["case_share"]] == pytest.approx([0.18, 0.5], abs=0.005)
     assert row["p_adjusted"] < 0.05
+
+
+def test_a_trend_gives_the_regression_on_its_values():
+    adata, dose = tissue(), np.array([1, 5, 2, 0, 3, 6, 9, 4, 7, 8])
+    adata.obs["dose"], n_first = np.repeat(dose, 100), np.r_[CONTROLS, CASES]
+    cs.hidden(adata, "dose", control=None, sample_key="sample", groupby="type", use_rep="X_pca")
+    row, line = cs.abundance(adata).iloc[0], stats.linregress(dose, n_first / 100)
+    assert row["p_value"] == pytest.approx(stats.linregress(dose, angles(n_first)).pvalue)
+    ends = line.intercept + line.slope * np.array([0, 9])
+    assert [row["control_share"], row["case_share"]] == pytest.approx(ends)
+
+
+def test_an_interaction_compares_the_changes_of_two_kinds_of_donor():
+    before, after = np.array([20, 45, 30, 10, 35, 25]), np.array([35, 40, 55, 75, 60, 80])
+    adata = tissue(before, after)
+    adata.obs["person"] = np.tile(np.repeat(list("uvwxyz"), 100), 2)
+    adata.obs["kind"] = np.tile(np.repeat(["plain", "special"], 300), 2)
+    row = shares(adata, pair_key="person", interaction=("kind", "plain")).loc["A"]
+    changes = (angles(after) - angles(before)).reshape(2, 3)
+    assert row["p_value"] == pytest.approx(stats.ttest_ind(*changes).pvalue)
+    without = before[3:].mean() + (after - before)[:3].mean()
+    assert 100 * row["control_share"] == pytest.approx(without)

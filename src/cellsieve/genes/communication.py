@@ -19,6 +19,7 @@ from ..results import MarkersResult
 from ..stats import benjamini_hochberg
 from ..store import Data, GeneIndex
 from ._markers import markers, stored_markers
+from .comparisons import LOST
 
 _TEST = list(MarkersResult.keys)
 _SIDES = ("send", "ligand", "receptor"), ("receive", "receptor", "ligand")
@@ -76,7 +77,7 @@ def ligand_receptor(
             table = markers(data, key, labels=labels, out=out, executor=executor)
     if table.empty:
         raise InputError(f"No gene of the run {key!r} can be tested. markers says why.")
-    table = table.astype(dict.fromkeys([*_TEST, "gene"], object))
+    table = table[table["state"] != LOST].astype(dict.fromkeys([*_TEST, "gene"], object))
     share = np.maximum(table["share"], table["share_rest"])
     # Where no cell is called, the rest are controls, whom no affected cell meets.
     met = table["share"].where(table["state"] == "", share)

@@ -51,8 +51,9 @@ def abundance(data: Data, key: str = "hidden") -> pd.DataFrame:
     -------
     DataFrame
         One row for each `group` and case `level`, also of types too rare to fit. `control_share`
-        and `case_share` are means over samples. `p_value` is NaN where an arm has one sample, and
-        `p_adjusted` is Benjamini-Hochberg's over all rows.
+        and `case_share` are means over samples. In a trend they are the ends of a fitted line, and
+        in an interaction `control_share` is what the cases would have without it. `p_value` is NaN
+        where an arm has one sample, and `p_adjusted` is Benjamini-Hochberg's over all rows.
 
     References
     ----------
@@ -89,7 +90,7 @@ def abundance_tables(design: Design, used: Mask, *, insist: bool) -> dict[str, p
         comparison, found = whole.comparison(ONE_GROUP, level), np.full((3, len(groups)), np.nan)
         if len(comparison.controls) and not comparison.skip_reason:
             units = Units.of(estimable_covariates(design.subset(comparison.rows), insist=insist))
-            found = _test(units, units.means(of_type[comparison.rows]))
+            found = _test(units, units.means(of_type[comparison.rows]), design.factors is not None)
         columns = dict(zip(("control_share", "case_share", "p_value"), found, strict=True))
         parts.append(pd.DataFrame({"group": groups, "level": level, **columns}))
     tests = pd.concat(parts, ignore_index=True).astype({"group": object, "level": object})
@@ -100,11 +101,14 @@ def abundance_tables(design: Design, used: Mask, *, insist: bool) -> dict[str, p
     return {"abundance": tests, "type_counts": counts.astype(dict.fromkeys(keys, object))}
 
 
-def _test(units: Units, shares: Floats) -> Floats:
+def _test(units: Units, shares: Floats, is_interaction: bool) -> Floats:
     """Give each type's share at the term's lowest and highest value, and its p-value."""
     model, sizes = units.model, units.sizes
     # With two arms, the line passes through their means.
     slope, start = np.polyfit((model.term - model.term.min()) / np.ptp(model.term), shares, 1)
+    end = start + slope
+    if is_interaction:  # The other samples are of three kinds, and their mean is no baseline.
+        start = end - model.contrast @ shares
     p_values = np.full(shares.shape[1], np.nan)
     if has_replicates(model):
         angles = 2 * np.arcsin(np.sqrt(shares))
@@ -112,7 +116,7 @@ def _test(units: Units, shares: Floats) -> Floats:
             own = model.weighted(precisions(sizes, between))
             t = t_statistics(own, angles[:, [at]], own.contrast**2 @ (1 / sizes))[0]
             p_values[at] = 2 * special.stdtr(own.dof - 1, -abs(t))
-    return np.vstack([np.clip([start, start + slope], 0, 1).round(12), p_values])
+    return np.vstack([np.clip([start, end], 0, 1).round(12), p_values])
 
 
 def abundance_in_words(table: pd.DataFrame) -> str:

@@ -95,18 +95,19 @@ def abundance(
     tests = tests[tests["level"] == level].head(MAX_GROUPS).sort_index()
     counts = HiddenResult.open(cells, key).record["type_counts"]
     axes, at = chart_axes(ax, (6.5, 1.4 + 0.42 * len(tests))), np.arange(len(tests))
-    for cells_of_arm, mean, color, offset in (
-        (counts[counts["is_control"]], tests["control_share"], CONTROL_COLOR, -0.19),
-        (counts[counts["level"] == level], tests["case_share"], CASE_COLOR, 0.19),
+    for cells_of_arm, color, offset in (
+        (counts[counts["is_control"]], CONTROL_COLOR, -0.19),
+        (counts[counts["level"] == level], CASE_COLOR, 0.19),
     ):
         table = cells_of_arm.astype(object).pivot(
             index=["level", "sample"], columns="group", values="n_cells"
         )
         shares = table.div(table.sum(axis=1), axis=0).reindex(columns=tests["group"]).astype(float)
+        shares = shares.fillna(0)
         heights = at + offset + np.linspace(-0.08, 0.08, len(shares))[:, None]
         name = tick_names([", ".join(cells_of_arm["level"].unique())])[0]
-        axes.scatter(shares.fillna(0), heights, 14, color, label=f" {name}", clip_on=False, lw=0)
-        axes.vlines(mean, at + offset - 0.17, at + offset + 0.17, "black", linewidth=1.2)
+        axes.scatter(shares, heights, 14, color, label=f" {name}", clip_on=False, lw=0)
+        axes.vlines(shares.mean(), at + offset - 0.17, at + offset + 0.17, "black", linewidth=1.2)
     axes.set(xlim=(0, None), ylim=(len(at) - 0.5, -0.5), xlabel="Share of the sample's cells")
     axes.set_yticks(at, tick_names(tests["group"]))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
