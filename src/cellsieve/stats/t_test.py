@@ -9,9 +9,9 @@ from .linear import LinearModel
 
 
 def has_replicates(model: LinearModel) -> bool:
-    """Say whether the errors can be measured. A lone sample's would pass for an effect."""
+    """Say whether the term and its error can be told. A lone sample's would pass for an effect."""
     n_alike = np.unique(model.term, return_counts=True)[1].max(initial=0)
-    return bool(n_alike < len(model.term) - 1 and model.dof >= 2)
+    return bool(n_alike < len(model.term) - 1 and model.dof >= 2 and model.tolerance > 1e-3)
 
 
 def t_statistics(model: LinearModel, values: Floats, least_variance: Any = 1e-30) -> Floats:
