@@ -3,7 +3,7 @@
     python -m benchmarks.questions [--parts nulls effects times] [--runs 100] [--studies PATTERN]
 
 A null run deals real donors into two arms at random, and is called if any row of the answer has an
-adjusted p-value of at most 0.05. The methods were developed on seeds below 1,000.
+adjusted p-value of at most 0.05. The methods were developed on seeds below 6,000.
 """
 
 import argparse
@@ -134,7 +134,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--studies", default=".", help="which null studies to run")
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--first-seed", type=int, default=5000)
+    parser.add_argument("--first-seed", type=int, default=6000)
     options = parser.parse_args()
     options.seeds = range(options.first_seed, options.first_seed + options.runs)
     reference_data()

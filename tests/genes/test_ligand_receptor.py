@@ -68,6 +68,12 @@ def test_the_command_and_a_cluster_agree_with_memory(talking, cluster, tmp_path)
     assert "send listener g0 g100" in " ".join(printed.split())
 
 
+def test_without_affected_cells_no_pair_is_tested(talking, capsys):
+    cs.labeling.relabel(talking, threshold=1.0)
+    assert cs.genes.ligand_receptor(talking, PAIRS).empty
+    assert "calls no cell affected" in capsys.readouterr().err
+
+
 def test_labels_may_be_in_another_store(talking, tmp_path):
     expected, out = cs.genes.ligand_receptor(talking, PAIRS), tmp_path / "labels.zarr"
     cs.remove(talking, "hidden")

@@ -6,6 +6,7 @@ from scipy import sparse, stats
 
 import cellsieve as cs
 from cellsieve.cli import main
+from cellsieve.stats import LinearModel, sandwich_variance
 from tests.genes.studies import PLANTED, label, simulate
 
 ARMS = ["control"] * 5 + ["case"] * 5
@@ -134,3 +135,10 @@ def test_a_trend_and_an_interaction_are_tested_as_the_run_asked():
     assert hits(cs.genes.pathways(adata, SETS)) == {"planted"}
     cs.hidden(adata, "treated", control=0, sample_key="donor", interaction=("mutant", 0), **design)
     assert hits(cs.genes.pathways(adata, SETS)) == {"set 80"}
+
+
+def test_the_sandwich_variance_of_two_arms_is_welchs():
+    y, is_case = np.random.default_rng(0).normal(size=(9, 4)), np.arange(9) < 3
+    model = LinearModel(1.0 * is_case, np.zeros(9, int), np.empty((9, 0)), np.ones(9))
+    expected = y[:3].var(axis=0, ddof=1) / 3 + y[3:].var(axis=0, ddof=1) / 6
+    np.testing.assert_allclose(sandwich_variance(model, y), expected)

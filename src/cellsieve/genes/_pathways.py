@@ -27,6 +27,7 @@ from ..stats import (
     benjamini_hochberg,
     has_replicates,
     moderate,
+    sandwich_variance,
     t_statistics,
     t_to_z,
     two_sided,
@@ -166,7 +167,9 @@ def _test_sets(
         means, variance, expressing = (each[..., kept] for each in found)
         counting = variance * (model.contrast**2 @ (1 / test.units.sizes))
         z = _standardized(model, means, counting, expressing)
-        by_sample = t_statistics(model, (members @ z.T).T)
+        of_sets = (members @ z.T).T
+        # The weights suit a gene, but samples differ far more in a set of correlated ones.
+        by_sample = t_statistics(model, of_sets, sandwich_variance(model, of_sets) + 1e-30)
         of_genes = model.contrast @ z
         # The genes' statistics sum to zero, so the set's sum gives the rest's too.
         between = members @ of_genes / np.sqrt(sizes * (1 - sizes / n_genes))

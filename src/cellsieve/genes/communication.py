@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from ..compute import Executor
+from ..compute import Executor, notify
 from ..errors import InputError, listing
 from ..files import read_pairs
-from ..results import MarkersResult
+from ..results import HiddenResult, MarkersResult
 from ..stats import benjamini_hochberg
 from ..store import Data, GeneIndex
 from ._markers import markers, stored_markers
@@ -57,7 +57,7 @@ def ligand_receptor(
     Returns
     -------
     DataFrame
-        One row for each `group`, `level` and `state` of `markers`, `direction` (the affected cells
+        One row for each `group`, `level` and called `state`, `direction` (the affected cells
         "send" or "receive"), `partner` type, `ligand` and `receptor`, the clearest first. `gene`
         is the one tested, with its `effect` and `p_value`. `partner_share` is the share of the
         partner's cells with the other half. `p_adjusted` is Benjamini-Hochberg's over all tested
@@ -71,7 +71,11 @@ def ligand_receptor(
     if not isinstance(min_share, int | float) or not 0 <= min_share <= 1:
         raise InputError(f"min_share must be from 0 to 1, such as 0.1, not {min_share!r}.")
     pairs = read_pairs(pairs)
-    if (table := stored_markers(data if labels is None else labels, key)) is None:
+    holder = data if labels is None else labels
+    if not HiddenResult.open(holder, key).affected.any():
+        notify(f"The run {key!r} calls no cell affected, so no pair is tested. Try pathways.")
+        return pd.DataFrame(columns=[*_COLUMNS, "p_value", "p_adjusted"])
+    if (table := stored_markers(holder, key)) is None:
         with TemporaryDirectory() as folder:
             out = Path(folder, "markers.zarr")
             table = markers(data, key, labels=labels, out=out, executor=executor)
@@ -84,7 +88,7 @@ def ligand_receptor(
     halves = _halves(pairs, table.assign(share=share, partner_share=met))
     partners = halves.groupby(["group", "level", "half"])["partner_share"].max()
     partners = partners[partners >= min_share].rename_axis(["partner", "level", "other"])
-    halves = halves[halves["share"] >= min_share].drop(columns="partner_share")
+    halves = halves.query("share >= @min_share and state != ''").drop(columns="partner_share")
     found = pd.concat(
         pairs.assign(direction=direction, half=pairs[own], other=pairs[other])
         .merge(halves)

@@ -25,6 +25,7 @@ from .resampling import n_permutations as n_permutations
 from .resampling import permutation_rank as permutation_rank
 from .resampling import rotation_p_value as rotation_p_value
 from .t_test import has_replicates as has_replicates
+from .t_test import sandwich_variance as sandwich_variance
 from .t_test import t_statistics as t_statistics
 from .wilcoxon import benjamini_hochberg as benjamini_hochberg
 from .wilcoxon import count_discoveries as count_discoveries

@@ -19,3 +19,10 @@ def t_statistics(model: LinearModel, values: Floats, least_variance: Any = 1e-30
     variance = (model.errors(values) ** 2).sum(axis=0) / (model.dof - 1)
     variance = np.maximum(variance / (model.tested @ model.tested), least_variance)
     return np.asarray(model.contrast @ values / np.sqrt(variance))
+
+
+def sandwich_variance(model: LinearModel, values: Floats) -> Floats:
+    """Give β's variance from each sample's own error (HC2; MacKinnon and White 1985)."""
+    share = model.tested**2 / (model.tested @ model.tested)
+    room = (1 - model.leverages - share).clip(1e-6)
+    return np.asarray((share / room) @ model.errors(values) ** 2 / (model.tested @ model.tested))
