@@ -50,7 +50,7 @@ def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_pat
     # The fractions, the map and the filter; two figures of each called type, and its volcano.
     n_called = (adata.uns["hidden"]["summary"]["n_affected"] > 0).sum()
     n_volcanoes = stored.query("significant and state != ''")["group"].nunique()
-    assert len(page.values("src")) == 3 + 2 * n_called + n_volcanoes
+    assert len(page.values("src")) == 4 + 2 * n_called + n_volcanoes
     assert all(url.startswith("data:image/png") for url in page.values("src"))
     assert not page.values("class").count("note")
 
