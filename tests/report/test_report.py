@@ -47,7 +47,7 @@ def test_a_report_says_what_was_found_and_its_code_finds_it_again(adata, tmp_pat
     strongest = markers["gene"][markers["score"].abs().idxmax()]
     assert strongest in [row[0].removesuffix(" †") for row in page.rows]
 
-    # The fractions, the map and the filter; two figures of each called type, and its volcano.
+    # The overview, abundance, map and filter; two figures of each called type, and its volcano.
     n_called = (adata.uns["hidden"]["summary"]["n_affected"] > 0).sum()
     n_volcanoes = stored.query("significant and state != ''")["group"].nunique()
     assert len(page.values("src")) == 4 + 2 * n_called + n_volcanoes
