@@ -26,10 +26,12 @@ def cna_cells(adata):
     obs = adata.obs
     donor = obs["donor"].astype(str) if "donor" in obs else (np.arange(len(obs)) % 5).astype(str)
     obs["sample"] = obs["condition"].astype(str) + donor
-    is_case = (obs["condition"] == "case").groupby(obs["sample"]).first().astype(float)
+    is_number = obs["condition"].dtype.kind == "f"
+    term = obs["condition"] if is_number else obs["condition"] == "case"
+    is_case = term.groupby(obs["sample"]).first().astype(float)
     p_value = cna.tl.association(adata, is_case, "sample", allow_low_sample_size=True, seed=0)
     label = (p_value <= 0.05) & (obs["coef"] > 0) & (obs["coef_fdr"] <= 0.1)
-    return pd.DataFrame({"score": obs["coef"].fillna(0), "label": label})
+    return pd.DataFrame({"score": obs["coef"].fillna(0), "label": label, "p_value": p_value})
 
 
 def deseq_genes(pseudobulk):

@@ -89,14 +89,17 @@ def command(*, data: str, csv: str | None, **arguments: Any) -> None:
 def run_and_report(method: Any, data: str, csv: str | None, arguments: dict[str, Any]) -> None:
     """Run `hidden` or `transfer`, and print what it found and wrote."""
     from ..files import write_csv
+    from ..results import HiddenResult
     from ..store import open_cells
-    from .summary_table import report
+    from .summary_table import clearest_rows, report
 
     cells = open_cells(data)
     arguments["mask_obs"] = options.parse_cells(cells, arguments["mask_obs"])
     summary = method(cells, **arguments)
     click.echo(report(summary))
     key, written = arguments["key_added"], arguments["out"] or data
+    if (shares := HiddenResult.open(written, key).record.get("abundance")) is not None:
+        click.echo(f"\nEach cell type's abundance. Shares sum to one.\n{clearest_rows(shares)}")
     click.echo(f"\nWrote {key}_score, {key}_label and the run's other columns to obs in {written}.")
     if csv is not None:
         write_csv(summary, csv)

@@ -36,10 +36,10 @@ _TINY = 1e-30
 
 def confirmed(filtered: Measures, unfiltered: Measures) -> Measures:
     """Keep each gene's weaker evidence of two, and none where they point opposite ways."""
-    return {**filtered, "scores": _nearer_zero(filtered["scores"], unfiltered["scores"])}
+    return {**filtered, "scores": nearer_zero(filtered["scores"], unfiltered["scores"])}
 
 
-def _nearer_zero(first: Floats, second: Floats) -> Floats:
+def nearer_zero(first: Floats, second: Floats) -> Floats:
     """Take the smaller of two values in size, or zero where their signs differ."""
     return np.asarray(np.median([first, second, np.zeros_like(first)], axis=0))
 
@@ -214,7 +214,7 @@ class Controlled(Procedure):
             contrast, doubt = measures[name] - shift, _SIZE_FACTOR_ERROR * shift
             if name == "within" or not has_counts:
                 # This shift is rougher. It may explain a difference away, but never make one.
-                contrast, doubt = _nearer_zero(measures[name], contrast), _CORRECTION_ERROR * shift
+                contrast, doubt = nearer_zero(measures[name], contrast), _CORRECTION_ERROR * shift
             error = np.sqrt(variance + (_CORRECTION_ERROR * subtracted) ** 2 + doubt**2)
             return t_to_z(contrast / error, df_total), error
 

@@ -26,6 +26,7 @@ from ..store import (
     gene_mask,
     start_run,
 )
+from ._abundance import abundance_in_words, abundance_tables
 from .calling import Calls
 from .confirming import after_a_filter, after_a_merge, at_unequal_depths, differ_in_depth
 from .control_scores import ControlScores, controls_serve_several_levels
@@ -107,6 +108,7 @@ def run_hidden(
         for key, noted in study.cautions(comparisons, unmeasured).items():
             looks[key] = [*looks.get(key, []), *noted]
         tables = calls.tables(comparisons, confounded, looks, cells)
+        tables |= abundance_tables(design, eligibility.mask, insist=params.named_covariates)
         eligibility.leave_out(
             np.isnan(calls.scores), "too few cells to compare with in their group and stratum"
         )
@@ -137,6 +139,8 @@ def run_hidden(
         run.commit(written, details)
     if left_out := eligibility.in_words():
         notify(left_out)
+    if "abundance" in tables and (shifts := abundance_in_words(tables["abundance"])):
+        notify(shifts)
     return tables["summary"].copy()
 
 
