@@ -35,7 +35,7 @@ WITH_PEERS = ("real", "further")
 @cache
 def suite(name):
     if name == "further":
-        return further.cases(*map(shared_module, ("planted", "real", "harder")))
+        return further.cases()
     return shared_module(name).CASES
 
 

@@ -135,7 +135,9 @@ def times(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (designs, design_nulls, nulls, effects, times, design_times)}
+    parts = {
+        part.__name__: part for part in (designs, design_nulls, nulls, effects, times, design_times)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--studies", default=".", help="which null studies to run")

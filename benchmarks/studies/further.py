@@ -8,9 +8,11 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from benchmarks.common import shared_module
 
-def cases(planted, real, harder):
-    """Build them with the helpers of the shared modules."""
+
+def cases():
+    planted, real, harder = map(shared_module, ("planted", "real", "harder"))
 
     def glia(seed, kind, share, **programme):
         """Brains that differ a great deal, on all genes, with a programme in some case nuclei."""

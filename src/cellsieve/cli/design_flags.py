@@ -55,7 +55,7 @@ _FLAGS = (
         "covariates",
         metavar="COLUMN",
         multiple=True,
-        help="A column to allow for. Repeat the option for several. By default, those named for "
+        help="A column to allow for. Repeat the option for several. Default: those named for "
         "batch, site, assay, sex, age or the like.",
     ),
     click.option("--no-covariates", is_flag=True, help="Allow for no column."),

@@ -101,7 +101,7 @@ class Association:
         if _is_lone(self.model):
             # Rotation would call any outlying sample, and real donors do lie out.
             return Evidence(p_value, name, "lone_sample")
-        # Real donors form clusters, which rotation would call wherever the arms roughly follow them.
+        # Real donors form clusters, which rotation would call if the arms roughly follow them.
         if n_rivals <= _RIVALS * n_tried:
             rotated = rotation_p_value(self.model, self.statistic, self._peaks(), rng)
             rotated *= priors.ROTATION
