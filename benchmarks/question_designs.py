@@ -1,0 +1,85 @@
+"""The parts of `benchmarks.questions` that are runs of `hidden` or `transfer`."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import cellsieve as cs
+from benchmarks.common import measure, run_peer, shared_module
+from benchmarks.studies import designs as studies
+from benchmarks.studies.simulated import f1
+
+
+def figures(study, method=cs.hidden, key="hidden"):
+    """Give whether cells are called, and the F1 among those that are no controls."""
+    adata, arguments, truth = study
+    called = method(adata, **arguments)["called"].any()
+    label = adata.obs[f"{key}_label"].to_numpy()
+    own = label != "control"
+    return called, f1(label[own] == "affected", truth[own]) if truth.any() else np.nan
+
+
+def say(name, runs):
+    called, score = np.mean(runs := list(runs), axis=0)
+    print(f"{name}: {called:.0%} of {len(runs)} called, F1 {score:.2f}".removesuffix(", F1 nan"))
+
+
+def transferred(seed, share):
+    (first, arguments, _), second = studies.cohorts(seed, share)
+    if not cs.hidden(first, **arguments)["called"].any():
+        return (False, 0.0 if share else np.nan), second
+    return figures(second, partial(cs.transfer, first), "transfer"), second
+
+
+def designs(options):
+    seeds, harder = options.seeds[:40], shared_module("harder")
+    trends = list(map(studies.trend, seeds))
+    if options.peers:
+        tables = run_peer(options.peers, "cna", (adata for adata, _, _ in trends))
+        say("A trend, by CNA", ((each["p_value"].iloc[0] <= 0.05, np.nan) for each in tables))
+    say("A trend", map(figures, trends))
+    for gain in 0.1, 0.15, 0.2:
+        say(f"An interaction of {gain:.0%}", (figures(studies.interaction(s, gain)) for s in seeds))
+    say("A state of each patient's own", (figures(harder.private(s)) for s in seeds[:20]))
+    say("A state in five types", (figures(harder.shared(s)) for s in seeds[:20]))
+    ones = [harder.shared(s, types=1) for s in seeds[:20]]
+    say("A state in one type of five", map(figures, ones))
+    # A number of components turns the shared candidates off, and 28 is what each type would get.
+    apart = ((adata, arguments | {"n_pcs": 28}, truth) for adata, arguments, truth in ones)
+    say("The same, with no type learning from another", map(figures, apart))
+    found, fresh = zip(*(transferred(seed, 0.05) for seed in seeds), strict=True)
+    say("5 % in a second cohort, by transfer", found)
+    say("The same, by a fresh fit", map(figures, fresh))
+
+
+def design_nulls(options):
+    for question in "trend", "interaction":
+        runs = (figures(studies.shuffled(seed, question)) for seed in options.seeds)
+        say(f"No {question}, real donors", runs)
+    first, arguments, _ = studies.cohorts(options.seeds[0], 0)[0]
+    cs.hidden(first, **arguments)
+    null, transfer = shared_module("planted").null_mono, partial(cs.transfer, first)
+    say("Transfer, real donors", (figures(null(s), transfer, "transfer") for s in options.seeds))
+
+
+def design_times(options):
+    design = {"sample_key": "donor", "groupby": "cell_type"}
+    for n_cells in 10_000, 100_000:
+        adata = cs.datasets.example(n_cells, n_genes=2000, rng=options.seeds[0])
+        donor = adata.obs["donor"].cat.codes
+        adata.obs["dose"], adata.obs["line"] = donor * 1.0, (donor % 2).astype(str)
+        with tempfile.TemporaryDirectory() as folder:
+            adata.write_zarr(store := Path(folder, "study.zarr"))
+            arms = partial(cs.hidden, store, "condition", control="healthy", **design)
+            runs = {
+                "two arms": arms,
+                "trend": partial(cs.hidden, store, "dose", control=None, **design, key_added="t"),
+                "interaction": partial(arms, interaction=("line", "0"), key_added="i"),
+                "transfer": partial(cs.transfer, store, *arms.args, **arms.keywords),
+            }
+            for name, run in runs.items():
+                with measure() as cost:
+                    run()
+                print(f"{n_cells:,} cells in a store, {name}: {cost}", flush=True)
