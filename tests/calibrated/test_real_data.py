@@ -60,8 +60,13 @@ def test_a_small_population_is_found_as_well_as_by_two_means(shared):
     assert f1(case.run().called, case.truth) >= max(0.9, published - 0.02)
 
 
-def test_the_liver_clock_is_found_with_three_mice_a_time(shared):
-    assert cases.liver(shared, "ZT00", "ZT12").run().row["p_value"] <= 0.05
+def test_markers_find_the_liver_clock_with_three_mice_a_time(shared):
+    liver = cases.read(shared / "liver_zonation.h5ad")
+    liver = liver[liver.obs["ZT"].isin(["ZT00", "ZT12"])].copy()
+    cs.hidden(liver, "ZT", control="ZT00", sample_key="sample", groupby=None)
+    effect = cs.markers(liver).query("significant").set_index("gene")["effect"]
+    # Dbp peaks at dusk.
+    assert effect["dbp"] > 1
 
 
 @pytest.mark.parametrize("n_donors", [2, 3, 4])

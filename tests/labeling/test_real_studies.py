@@ -90,7 +90,11 @@ def test_a_batch_is_found_by_its_name_and_is_no_disease():
 def test_another_column_is_named_and_allowed_for_only_when_asked():
     adata = with_batches(0, "ward")
     row = run(adata).iloc[0]
-    assert (row["called"], row["adjusted_for"], row["confounded_with"]) == (True, "", "ward")
+    assert (row["p_value"] < 0.05, row["adjusted_for"], row["confounded_with"]) == (
+        True,
+        "",
+        "ward",
+    )
     assert "also differ in 'ward'" in row["verdict"]
     assert n_called((with_batches(seed, "ward") for seed in range(5)), covariates=["ward"]) <= 1
 

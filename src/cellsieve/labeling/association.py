@@ -1,8 +1,8 @@
 """Step 3: does anything go with the condition? One Bayes factor over samples, and its p-value.
 
 Each sample is reduced to features that ignore the labels: the share of its cells in each tail of
-each candidate, the pseudobulk of the genes that vary most between samples, and its share in a state
-of its own. For a feature with the residuals f, and a term with the residuals u of unit length,
+each candidate; the pseudobulk of the genes that vary most between samples, with its principal axes;
+and its share in a state of its own. For a feature's residuals f, and the term's u of unit length,
 
     log B = −½·(dof + d₀)·log(1 − cos²·g / (1 + g)) − ½·log(1 + g)      cos = u·f / √(f·f + d₀)
 
@@ -82,11 +82,13 @@ class Association:
             self.own, excess = own_states(residuals, units)
             self._excess = self.model.residuals(excess[:, None] / self.model.roots / priors.OWN_SD)
             self._excess /= np.sqrt((self._excess**2).sum() + priors.GENE_DOF)
-        kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes]), self._excess]
-        weights, prior_dof = priors.WEIGHTS, 2 * [priors.TAIL_DOF] + 2 * [priors.GENE_DOF]
+        axes = _principal_axes(units, pseudobulk)
+        kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes])]
+        kinds += [np.hstack([axes, -axes]), self._excess]
+        weights, prior_dof = priors.WEIGHTS, 2 * [priors.TAIL_DOF] + 3 * [priors.GENE_DOF]
         if levels is not None:
             kinds = [upper, self._moderated(levels, priors.GENE_DOF, priors.NEAREST * own.mean())]
-            weights, prior_dof = weights[::2], prior_dof[::2]
+            weights, prior_dof = weights[:3:2], prior_dof[:3:2]
         counts = [each.shape[1] for each in kinds]
         self._features, self._prior_dof = np.hstack(kinds), np.repeat(prior_dof, counts)
         self._log_weights = np.repeat(np.log(np.divide(weights, counts)), counts)
@@ -190,6 +192,15 @@ def tail_shares(residuals: Narrow, units: Units) -> Floats:
         log = np.log1p((counts - expected) / base) * base / sizes
         found.append(log / np.sqrt(tail.var(axis=0) + 1 / len(tail)))
     return np.stack(found, axis=1)
+
+
+def _principal_axes(units: Units, pseudobulk: Floats) -> Floats:
+    """Give f / √(f·f + d₀) of the leading axes, whose variance is measured by the median axis."""
+    residuals, dof = units.model.residuals(pseudobulk), max(units.model.dof, 1)
+    axes, sizes, _ = np.linalg.svd(residuals, full_matrices=False)
+    squares = dof * sizes[:dof] ** 2 / (np.median(sizes[:dof]) ** 2 + 1e-30)
+    squares = squares[: priors.SAMPLE_AXES]
+    return np.asarray(axes[:, : len(squares)] * np.sqrt(squares / (squares + priors.GENE_DOF)))
 
 
 def _own_variances(units: Units, pseudobulk: Floats) -> Floats:
