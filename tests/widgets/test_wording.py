@@ -51,8 +51,10 @@ def test_ordinary_words_and_paths_are_left_alone():
 
 
 def test_every_argument_has_its_label_on_the_form(adata):
-    for method, panel in ((cs.hidden, HiddenPanel(adata)), (cs.sift, SiftPanel(adata))):
-        offered = set(inspect.signature(method).parameters) - {"data", "out", "executor"}
+    panels = {HiddenPanel(adata): [cs.hidden, cs.transfer], SiftPanel(adata): [cs.sift]}
+    for panel, methods in panels.items():
+        offered = {name for method in methods for name in inspect.signature(method).parameters}
+        offered -= {"data", "out", "executor"}
         assert offered == {*panel.form.fields, "key_added"}
         labels = {name: field.label for name, field in panel.form.fields.items() if field.label}
         assert labels == {name: LABELS[name] for name in labels}

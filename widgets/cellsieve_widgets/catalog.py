@@ -5,12 +5,21 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import traitlets
 
 from cellsieve.errors import count
 from cellsieve.reporting import Cohort
-from cellsieve.results import HiddenResult, MarkersResult, Result, SiftResult, as_levels, level_name
+from cellsieve.results import (
+    HiddenResult,
+    MarkersResult,
+    Result,
+    SiftResult,
+    as_levels,
+    in_years,
+    level_name,
+)
 from cellsieve.store import Cells, GeneIndex
 
 MAX_LEVELS = 5000
@@ -32,6 +41,8 @@ class Column:
     counts: dict[str, int] = field(default_factory=dict)
     #: The stored values behind each level, such as "Healthy" and "healthy ".
     spellings: dict[str, list[Any]] = field(default_factory=dict)
+    #: Whether it has a trend's three or more values: numbers, ages, or ordered categories.
+    is_ordered: bool = False
 
     @property
     def has_literals(self) -> bool:
@@ -63,13 +74,18 @@ def summarize(values: pd.Series) -> Column:
         return Column(name)
     most = len(values) // (_CELLS_PER_NUMERIC_LEVEL if is_number else 2)
     if len(distinct) > min(most, MAX_LEVELS):
-        return Column(name, is_number)
+        return Column(name, is_number, is_ordered=is_number)
     counts = {str(level): int(n) for level, n in as_levels(values).value_counts().items()}
     by_folded = defaultdict(list)
     for value in distinct.tolist():
         by_folded[level_name(value).casefold()].append(value)
     spellings = {level: by_folded[level.casefold()] for level in counts}
-    return Column(name, is_number, is_flag, counts, spellings)
+    is_ordered = (
+        is_number
+        or getattr(values.dtype, "ordered", False)
+        or all(np.isfinite(in_years(level.lstrip("-"))) for level in counts)
+    )
+    return Column(name, is_number, is_flag, counts, spellings, is_ordered and len(counts) > 2)
 
 
 class Catalog(traitlets.HasTraits):

@@ -10,6 +10,9 @@ LABELS = {
     "sample_key": "Sample",
     "groupby": "Cell type",
     "covariates": "Allow for",
+    "interaction": "Interaction with",
+    "states": "States of another study",
+    "key": "Run that holds them",
     "pair_key": "Paired by",
     "strata_key": "Compare within",
     "mask_obs": "Cells",
@@ -49,6 +52,7 @@ LABELS = {
 #: For an argument, the forms' words for those of its values that are not names from the data.
 VALUES: dict[str, dict[object, str]] = {
     **{name: dict(choices.items()) for name, choices in CHOICES.items()},
+    "control": {None: "None: test a trend"},
     "sample_key": {None: "None: cells are the replicates"},
     "groupby": {None: "None: all cells are one type"},
     "covariates": {"auto": "Batch, sex, age and the like", None: "Nothing"},

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import ipywidgets as widgets
@@ -19,7 +18,7 @@ from .jobs import JobBar
 from .panels import HiddenPanel, SiftPanel
 from .style import Tabs, group, lean, link, notice, set_visible, stylesheet, text
 from .views import EmbeddingView, KernelView, MarkerView, ScoreView, SelectionView, ViewState
-from .views.controls import Download
+from .views.controls import Download, written
 
 
 class Workbench(widgets.VBox):  # type: ignore[misc]
@@ -186,9 +185,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
     def _download(self, name: str, label: str, write: Callable[[Data, Path], None]) -> Download:
         def content() -> bytes:
             self._errors.clear()
-            with TemporaryDirectory(prefix="cellsieve-") as folder:
-                write(self.state.data, file := Path(folder, name))
-                return file.read_bytes()
+            return written(name, lambda path: write(self.state.data, path))
 
         button = Download(name, content, self._errors)
         button.label = label

@@ -20,7 +20,7 @@ from .units import Units
 from .verdicts import cautions
 
 #: The arguments of `hidden` that a preview depends on.
-PREVIEW_OPTIONS = (*DESIGN_OPTIONS, "covariates", "mask_obs", "fit", "known_case")
+PREVIEW_OPTIONS = (*DESIGN_OPTIONS, "interaction", "covariates", "mask_obs", "fit", "known_case")
 # A screen has thousands of case levels, which share one design.
 _MAX_LEVELS = 12
 
@@ -61,6 +61,7 @@ def preview_design(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
         confounded |= confounders(replace(design, covariates=others).subset(rows))
         limits += [*caution_sentences(gaps(own)).values(), weakness(model)]
     notes = [
+        *caution_sentences(study.question).values(),
         *study.notes(arguments),
         f"The run will allow for {listing(adjusted)}." * bool(adjusted),
         _skipped(comparisons),

@@ -1,6 +1,6 @@
 """What both panels do: check a form, run it in the background, and show the runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import count
@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 
 import ipywidgets as widgets
 
-import cellsieve as cs
 from cellsieve.compute import Executor, notify
 from cellsieve.errors import InputError, not_found
 from cellsieve.results import HiddenResult, replacement_note
@@ -127,6 +126,9 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
     def _make_form(self) -> Form:
         raise NotImplementedError
 
+    def _method(self, arguments: dict[str, Any]) -> Callable[..., object]:
+        raise NotImplementedError
+
     def _arguments(self) -> dict[str, Any]:
         if self.jobs.running:
             raise InputError(f"{self.title} is running. Wait for it, or cancel it.")
@@ -139,7 +141,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         try:
             # Another page or program may use the name until this run holds the lock.
             with nullcontext() if is_known else keeping_results():
-                getattr(cs, self.runs.method)(state.data, **values, executor=state.executor)
+                self._method(values)(data=state.data, **values, executor=state.executor)
         except KeyTaken:
             free = self._free_name(open_cells(state.data))
             notify(f"A result “{key}” was saved meanwhile, so this one is “{free}”.")

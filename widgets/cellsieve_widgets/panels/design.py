@@ -141,6 +141,8 @@ def _replicates(design: Design, samples: pd.DataFrame) -> str:
     if not design.has_samples:
         return "Cells are the replicates, so a difference between donors would count as an effect."
     n_controls = int(samples["is_control"].sum())
+    if design.amount is not None:
+        return f"A trend over {count(len(samples), 'sample')}."
     cases = count(len(samples) - n_controls, "case sample")
     arms = design.table.groupby("pair", observed=True)["is_control"].nunique()
     pairs = f", in {count(n_pairs, 'pair')}" if (n_pairs := (arms > 1).sum()) else ""

@@ -1,16 +1,22 @@
 """The panel that runs HiDDEN."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as widgets
 
-from cellsieve.errors import InputError, count
+import cellsieve as cs
+from cellsieve.errors import InputError
 
 from .. import guesses
+from ..catalog import Column
 from ..forms.covariates import Covariates
-from ..forms.fields import Checks, Choice, Field, Options
+from ..forms.fields import Checks, Choice, Entry, Field, Options
+from ..forms.files import File
 from ..forms.form import Form
 from ..forms.genes import Genes
+from ..forms.terms import Controls, Interaction, level_options
 from ..style import Tabs, set_visible
 from ..wording import LABELS, options_of
 from . import shared_fields
@@ -22,6 +28,12 @@ _COMPONENTS: Options = [
     *options_of("n_pcs"),
     *((str(number), number) for number in (2, 5, 10, 15, 20, 30, 40, 50, 60)),
 ]
+# The options of learning, with their defaults. Stored states have been learnt already.
+_LEARNING = {
+    name: each.default
+    for name, each in inspect.signature(cs.hidden).parameters.items()
+    if name not in inspect.signature(cs.transfer).parameters
+}
 
 
 class HiddenPanel(MethodPanel):
@@ -46,12 +58,7 @@ class HiddenPanel(MethodPanel):
             catalog.label_options,
             ask="Choose the column that holds the condition.",
         )
-        self._control = Checks(
-            LABELS["control"],
-            "The healthy or untreated. The rest are cases.",
-            self._levels,
-            ask="Tick the level that is the control.",
-        )
+        self._control = Controls(self._column)
         sample = Choice(
             LABELS["sample_key"],
             "The replicates: donors, patients or mice.",
@@ -76,7 +83,9 @@ class HiddenPanel(MethodPanel):
         form = Form(usual, self._rare_fields(), "More options")
         self._condition.observe(self._offer_levels, "edits")
         self._fit.observe(self._offer_known_cases, "edits")
+        self._states.observe(self._offer_learning, "edits")
         self._levels_of: str | None = None
+        set_visible(self._states_key, False)
         self._offer_known_cases()
 
         likely = {
@@ -88,7 +97,11 @@ class HiddenPanel(MethodPanel):
         return form
 
     def _make_runs(self) -> HiddenRuns:
-        return HiddenRuns(self.state, self.catalog, self.form.write)
+        return HiddenRuns(self.state, self.catalog, self._reuse)
+
+    def _reuse(self, arguments: dict[str, Any]) -> None:
+        """An argument that a run does not record must not stay as the form had it."""
+        self.form.write(dict.fromkeys(["interaction", "states", "key"]) | arguments)
 
     def _make_results(self) -> widgets.Widget:
         self.design = DesignView(self.state, self.form)
@@ -120,7 +133,17 @@ class HiddenPanel(MethodPanel):
             "Levels that join every fit, such as advanced disease.",
             lambda: self._levels() if self._fit.chosen == "per_sample" else [],
         )
+        self._states = File(
+            LABELS["states"],
+            "Test only these, which takes fewer samples.",
+            "Optional: the path of states.json",
+            [".json"],
+        )
+        self._states_key = Entry(LABELS["key"], "Its name, if that store has several runs.")
         return {
+            "interaction": Interaction(catalog),
+            "states": self._states,
+            "key": self._states_key,
             "pair_key": Choice(
                 LABELS["pair_key"],
                 "The donor, if its samples have ids of their own.",
@@ -162,26 +185,42 @@ class HiddenPanel(MethodPanel):
             "device": shared_fields.device(),
         }
 
+    def _column(self) -> Column | None:
+        return self.catalog.columns.get(self._condition.chosen)
+
     def _levels(self) -> Options:
-        column = self.catalog.columns.get(self._condition.chosen)
-        return [(level, count(n, "cell")) for level, n in column.counts.items()] if column else []
+        return level_options(self._column())
 
     def _offer_levels(self, _change: object) -> None:
-        column = self.catalog.columns.get(self._condition.chosen)
+        column = self._column()
         if column is not None and column.name == self._levels_of:
             return
         self._levels_of = column.name if column else None
         self._known_case.refresh()
         self._control.refresh()
-        self._control.write(guesses.control_levels(column) if column else None)
+        self._control.write(guesses.control_levels(column) if column else [])
 
     def _offer_known_cases(self, _change: object = None) -> None:
         self._known_case.refresh()
         set_visible(self._known_case, self._fit.chosen == "per_sample")
 
+    def _offer_learning(self, _change: object) -> None:
+        path = self._states.control.path
+        if path:
+            self.form.write(_LEARNING)
+        for name in _LEARNING:
+            set_visible(self.form.fields[name], not path)
+        self._offer_known_cases()
+        set_visible(self._states_key, ".zarr" in path)
+
+    def _method(self, arguments: dict[str, Any]) -> Callable[..., object]:
+        return cs.transfer if "states" in arguments else cs.hidden
+
     def _arguments(self) -> dict[str, Any]:
         arguments = super()._arguments()
-        if len(self._control.chosen) == len(self._levels()):
+        unused = ("states", "key") if arguments["states"] is None else _LEARNING
+        arguments = {name: value for name, value in arguments.items() if name not in unused}
+        if arguments["control"] is not None and len(self._control.chosen) == len(self._levels()):
             raise InputError("Every level is ticked as a control. Leave at least one as a case.")
         if self.design.obstacle:
             raise InputError(self.design.obstacle)

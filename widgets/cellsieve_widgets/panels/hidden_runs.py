@@ -6,13 +6,15 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
+import cellsieve as cs
 from cellsieve.labeling import headline, share_and_interval
 from cellsieve.plot.prepare import is_shown
 from cellsieve.results import HiddenResult, caution_lines, caution_tags
 
 from ..catalog import Catalog
-from ..style import Kind, lean, notice, text
+from ..style import Kind, lean, notice, set_visible, text
 from ..views import ViewState
+from ..views.controls import Download, written
 from ..wording import in_form_words
 from .answer import AnswerTable, Rows, names_of
 from .runs import Row, Runs
@@ -31,6 +33,12 @@ class HiddenRuns(Runs):
         super().__init__(state, catalog, on_reuse)
         self.table, self.footnote = AnswerTable(state), lean(widgets.HTML)
         self._findings.children = [self.table, self.footnote]
+        self.states_file = Download("states.json", self._states_file, self.jobs)
+        self.states_file.label = "States, for another study"
+        self._buttons.children = [self.states_file, *self._buttons.children]
+
+    def _states_file(self) -> bytes:
+        return written("states.json", lambda path: cs.export(self.state.data, path, key=self.key))
 
     def _result(self, key: str) -> HiddenResult:
         return HiddenResult(self.catalog.cells, key, self.catalog.results[key].record)
@@ -49,6 +57,7 @@ class HiddenRuns(Runs):
         rows = self._comparisons(key)
         self.outcome.value = _headline(rows)
         self.table.list_comparisons(rows)
+        set_visible(self.states_file, len(self._result(key).record.get("signatures", ())))
         adjusted = _named_in(rows, "adjusted_for")
         self.footnote.value = text(f"Allowed for: {adjusted}.", "cs-help") * bool(adjusted)
         self.footnote.value += text(

@@ -69,8 +69,9 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         #: What a subclass shows under the verdict.
         self._findings = group([], "cs-stack")
         pickers = group([self.shown, self.other], "cs-line")
-        buttons = group([self.reuse_button, self.delete_button, self.confirm_button], "cs-line")
-        more = fold("This run: its Python, its settings, deleting it", self.code, buttons)
+        buttons = [self.reuse_button, self.delete_button, self.confirm_button]
+        self._buttons = group(buttons, "cs-line")
+        more = fold("This run: its Python, its settings, deleting it", self.code, self._buttons)
         super().__init__([pickers, self.outcome, self.jobs, self.comparison, self._findings, more])
         self.add_class("cs-stack").add_class("cs-runs")
 

@@ -1,7 +1,10 @@
 """The panel that runs SiFT."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
+import cellsieve as cs
 from cellsieve.compute import describe_bytes, machine_memory
 from cellsieve.errors import InputError
 
@@ -80,6 +83,9 @@ class SiftPanel(MethodPanel):
 
     def _make_runs(self) -> SiftRuns:
         return SiftRuns(self.state, self.catalog, self.form.write, self.biology.kept)
+
+    def _method(self, arguments: dict[str, Any]) -> Callable[..., object]:
+        return cs.sift
 
     def _weigh_result(self, _change: object = None) -> None:
         """Choose lazy as the result becomes large, and not again, so that the user can undo it."""

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
@@ -28,6 +30,13 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     file = io.BytesIO()
     write_csv(table, file)
     return file.getvalue()
+
+
+def written(name: str, write: Callable[[Path], object]) -> bytes:
+    """Give the content of the file that `write` makes."""
+    with TemporaryDirectory(prefix="cellsieve-") as folder:
+        write(file := Path(folder, name))
+        return file.read_bytes()
 
 
 class Download(Scripted):
