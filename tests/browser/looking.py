@@ -17,6 +17,11 @@ def share_in(color, element):
     return (abs(pixels - to_rgb(color)).max(axis=2) < 0.05).mean()
 
 
+def brightness(element):
+    """Return an element's pixels, from 0 for black to 1 for white."""
+    return imread(io.BytesIO(element.screenshot()))[:, :, :3].mean(axis=2)
+
+
 def download(scope, label):
     """Press a button, and return the file that the browser saves."""
     with scope.page.expect_download() as started:

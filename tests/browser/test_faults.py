@@ -11,7 +11,7 @@ import cellsieve as cs
 from cellsieve.plot.prepare import BLUE
 from cellsieve.store import open_cells
 from tests.browser.driving import Visit, choose
-from tests.browser.looking import download, has_words, rows_of, share_in
+from tests.browser.looking import brightness, download, has_words, rows_of, share_in
 from tests.browser.notebooks import Notebook, serving_jupyter
 from tests.waiting import wait_until
 
@@ -140,6 +140,8 @@ def test_before_and_after_count_only_the_cells_drawn_and_leave_one_key(visit, no
     expect(keys).to_have_count(2)
     visit.embedding.get_by_role("checkbox", name="Before and after SiFT").uncheck()
     expect(keys).to_have_count(1)
+    expect(visit.embedding).to_contain_text(f"{n_caught} of 900 cells selected")
+    expect(selection).to_contain_text(f"{n_caught} cells selected ({n_caught / 900:.1%})")
     choose(visit.embedding, "Colour by", "phase")
     click_in_the_key(visit, "G2M", adata.obs["phase"])
 
@@ -176,6 +178,10 @@ def test_a_threshold_is_previewed_saved_as_forced_and_taken_back(visit, notebook
     assert not has_words(download(scores, "PNG"), "Preview at", size="large")
 
     typed = scores.locator(".cs-number-box input")
+    for words, is_valid in (("0.2", True), ("2", False)):
+        typed.fill(words)
+        typed.press("Enter")
+        expect(scores.get_by_role("button", name="Save labels")).to_be_enabled(enabled=is_valid)
     typed.fill("0,1")
     typed.press("Enter")
     expect(scores).to_contain_text(f"Not saved: {n_above} of {len(cases)} case cells")
@@ -185,6 +191,7 @@ def test_a_threshold_is_previewed_saved_as_forced_and_taken_back(visit, notebook
 
     scores.get_by_role("button", name="Save labels").click()
     expect(row).to_contain_text("forced")
+    expect(row).to_have_attribute("data-tone", "warning")
     expect(visit.hidden.get_by_text("No effect was shown in 3 tested comparisons")).to_be_visible()
     expect(scores.locator(".cs-warning")).to_be_visible()
     expect(visit.page.locator(".cs-good")).to_have_count(0)
@@ -234,10 +241,12 @@ def test_samples_that_were_fitted_apart_show_their_own_thresholds(visit, noteboo
 
 def test_markers_are_exported_as_they_were_sorted_and_searched(visit, notebook, adata):
     cs.hidden(adata, "condition", **DESIGN | {"n_pcs": 20})
-    genes = cs.markers(adata).query("group == 'monocyte'").sort_values("effect")["gene"]
+    table = cs.markers(adata).query("group == 'monocyte'")
+    genes = table.sort_values("effect")["gene"]
     notebook.show("MarkerView(data)", adata)
     markers = visit.page.locator(".cs-markers")
     names = markers.locator(".cs-grid td:first-child")
+    expect(names.first).to_have_text(table["gene"][table["score"].abs().idxmax()])
     markers.get_by_role("button", name="Effect", exact=True).click()
     expect(names).to_have_text(genes[:10].tolist())
     markers.get_by_placeholder("Find a gene").fill("dis2")
@@ -262,6 +271,107 @@ def test_a_progress_bar_in_a_notebook_is_no_red_box(visit, notebook):
     expect(output.locator(".progress-bar")).to_be_visible()
     expect(output).to_contain_text("Resting: 100%")
     expect(output.locator("[data-mime-type$=stderr], .progress-bar-danger")).to_have_count(0)
+
+
+def test_a_gene_that_is_knocked_out_leads_the_markers(visit, notebook):
+    adata = cs.datasets.example(n_cells=900, n_genes=200, fraction=0)
+    counts, is_case = adata.X.toarray(), adata.obs["condition"] == "disease"
+    counts[is_case, (gene := (counts > 0).mean(axis=0).argmax())] = 0
+    adata.X = counts
+    cs.hidden(adata, "condition", **DESIGN | QUICK | {"groupby": None})
+    notebook.show("MarkerView(data)", adata)
+    expect(visit.page.locator(".cs-markers .cs-grid td").first).to_have_text(adata.var_names[gene])
+
+
+def test_a_threshold_of_the_user_marks_a_row_that_has_an_effect(visit, notebook, adata):
+    cs.hidden(adata, "condition", **DESIGN)
+    for threshold, share in ((0.5, "%"), (1, "none labelled")):
+        cs.labeling.relabel(adata, threshold=threshold, group="monocyte")
+        notebook.show("HiddenPanel(data)", adata)
+        row = visit.hidden.get_by_role("row", name=re.compile(f"^monocyte.*{share}.*own threshold"))
+        expect(row).to_have_attribute("data-tone", "warning")
+        expect(visit.hidden.locator(".cs-good")).to_have_count(0)
+    expect(row).not_to_contain_text("%")
+
+
+def test_the_verdict_of_a_run_is_brought_into_sight(visit, notebook, adata):
+    notebook.show("HiddenPanel(data)", adata)
+    visit.hidden.get_by_text("More options").click()
+    visit.hidden.get_by_role("button", name="Run HiDDEN").click()
+    expect(visit.hidden.locator(".cs-good")).to_be_in_viewport(ratio=0.99)
+    expect(visit.hidden.locator(".cs-settings")).to_have_text(
+        "Run with Condition: condition · Controls: healthy · Sample: donor · Cell type: cell_type"
+    )
+
+
+def test_a_row_of_a_long_answer_brings_its_scores_and_genes_into_sight(visit, notebook):
+    adata = cs.datasets.example(n_cells=2400, n_genes=100, n_donors=6, fraction=0)
+    adata.obs["kind"] = pd.Categorical(np.resize([f"kind {n:02}" for n in range(24)], 2400))
+    last = cs.hidden(adata, "condition", **DESIGN | QUICK | {"groupby": "kind"})["group"].iloc[-1]
+    size = visit.page.viewport_size
+    visit.page.set_viewport_size({"width": 1280, "height": 800})
+    try:
+        notebook.show("Workbench(data)", adata)
+        expect(visit.map).to_be_visible()
+        visit.hidden.get_by_role("cell", name=last).click()
+        expect(visit.page.locator(".cs-scores .cs-plot[data-ready]").first).to_be_in_viewport(
+            ratio=0.9
+        )
+        visit.open_tab("Markers")
+        visit.hidden.get_by_role("cell", name="kind 03").click()
+        expect(visit.page.locator(".cs-markers tbody tr").nth(4)).to_be_in_viewport(ratio=0.9)
+    finally:
+        visit.page.set_viewport_size(size)
+
+
+def test_the_chart_of_components_has_room_for_its_title_and_a_true_caption(visit, notebook, adata):
+    cs.hidden(adata, "condition", **DESIGN)
+    notebook.show("ScoreView(data)", adata)
+    card = visit.page.locator(".cs-card", has_text="Number of components")
+    expect(card).to_contain_text("What each component holds")
+    expect(card).not_to_contain_text("Higher is better")
+    # The axis title is alone in the plot's left edge.
+    plot = card.locator(".cs-plot[data-ready]")
+    inked = np.flatnonzero((brightness(plot)[:, :12] < 0.6).any(axis=1))
+    assert 5 < inked.min() < inked.max() - 80 < plot.bounding_box()["height"] - 110
+
+
+def test_axes_stay_readable_when_the_theme_turns_dark(visit, notebook, adata):
+    cs.sift(adata, cs.kernels.Mapping("phase"))
+    notebook.show("KernelView(data)", adata)
+    plot = visit.page.locator(".cs-kernel .cs-plot[data-ready]")
+    expect(plot).to_be_visible()
+    change = "(theme) => jupyterapp.commands.execute('apputils:change-theme', { theme })"
+
+    def title():
+        return brightness(plot)[:, :16]
+
+    visit.page.evaluate(change, "JupyterLab Dark")
+    try:
+        wait_until(lambda: np.median(title()) < 0.25 < 0.7 < title().max(), "light on dark")
+    finally:
+        visit.page.evaluate(change, "JupyterLab Light")
+    wait_until(lambda: title().min() < 0.4 < 0.9 < np.median(title()), "dark on light")
+
+
+def test_cases_are_filtered_against_controls_in_data_with_no_embedding(visit, notebook, adata):
+    adata.obsm.clear()
+    notebook.show("SiftPanel(data)", adata)
+    choose(visit.sift, "What you know of the signal", "Reference cells")
+    visit.sift.get_by_role("button", name="Compute principal components").click()
+    ticked = visit.sift.get_by_role("checkbox", name="X_pca", checked=True)
+    # It is the last of a list that scrolls.
+    expect(ticked).to_be_in_viewport(ratio=0.99)
+    visit.sift.get_by_role("button", name="Run SiFT").click()
+    settings = visit.sift.locator(".cs-settings")
+    expect(settings).to_contain_text("Signal to remove: X_pca")
+    expect(settings).to_contain_text("Reference cells: condition is healthy")
+
+
+def test_a_ticked_control_far_down_its_list_is_in_sight(visit, notebook, adata):
+    adata.obs["condition"] = np.resize([*(f"drug {n:02}" for n in range(29)), "vehicle"], 900)
+    notebook.show("HiddenPanel(data)", adata)
+    expect(visit.hidden.get_by_role("checkbox", name="vehicle")).to_be_in_viewport(ratio=0.99)
 
 
 def click_in_the_key(visit, level, column):

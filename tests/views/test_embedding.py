@@ -69,7 +69,7 @@ def test_cells_with_no_place_on_the_map_are_neither_counted_nor_the_rest(adata, 
     assert f"{chosen.sum()} of {shown.sum()} cells" in drawn(view).status.value
     assert view.legends[0].content["entries"][0]["count"] == str(chosen.sum())
     expected = cs.genes.contrast(adata, chosen, reference=shown)
-    pd.testing.assert_frame_equal(drawn(selected).genes.genes, expected)
+    pd.testing.assert_frame_equal(drawn(selected).genes.genes.sort_index(), expected)
 
 
 def test_rereading_filtered_data_keeps_the_same_cells_and_drops_a_deleted_layer(adata, state):
@@ -184,3 +184,9 @@ def test_wrong_arguments_are_refused_at_once(adata):
     del adata.uns["sift"]
     with pytest.raises(cs.InputError, match="needs a SiFT result"):
         EmbeddingView(adata, compare=True)
+
+
+def test_a_gene_that_a_filter_left_out_is_named_so_before_and_after(adata):
+    cs.sift(adata, cs.kernels.Mapping("phase"), mask_var="cycle_gene", key_added="few")
+    (legend,) = drawn(EmbeddingView(adata, color="DIS2", compare=True))._keys.children
+    assert legend.content["title"] == "DIS2 (log-normalised), left out of this filter"

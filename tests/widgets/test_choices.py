@@ -219,3 +219,31 @@ def test_the_biology_that_should_stay_is_asked_before_the_run(adata):
     press_run(panel)
     assert adata.uns["sift"]["params"]["keep"] == "condition"
     assert words_of(panel.runs.outcome).startswith(cs.evaluate(adata, kept="condition").verdict)
+
+
+def test_what_is_known_of_the_signal_sets_up_the_kernel_and_follows_it(adata):
+    panel = SiftPanel(adata)
+    kernel, target = panel.form.fields["kernel"], panel.form.fields["target"]
+    choose(panel.known, "Its marker genes")
+    assert "Add at least one gene" in words_of(panel.reason)
+    kernel.form.fields["genes"].pasted.value = "CYCLE1"
+    assert kernel.read() == cs.kernels.Knn(genes=["CYCLE1"])
+
+    choose(panel.known, "Reference cells")
+    assert (kernel.read(), target.chosen.values) == (cs.kernels.Knn("X_pca"), ("healthy",))
+    assert target.layout.display is None
+    choose(panel.known, "A column")
+    assert "Choose “Signal to remove”" in words_of(panel.reason)
+    assert (target.chosen, target.layout.display) == (None, "none")
+
+    panel.fill(kernel=cs.kernels.Distance(genes=["CYCLE2"]))
+    assert panel.known.chosen == "genes"
+    choose(target, "phase is G1")
+    assert (panel.known.chosen, target.layout.display) == ("reference", None)
+
+
+def test_reference_cells_are_asked_for_where_none_is_named_a_control(adata):
+    del adata.obs["condition"]
+    panel = SiftPanel(adata)
+    choose(panel.known, "Reference cells")
+    assert words_of(panel.reason) == "Choose “Reference cells”."

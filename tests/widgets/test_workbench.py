@@ -7,8 +7,9 @@ from anndata import AnnData
 from scipy import sparse
 
 import cellsieve as cs
+from cellsieve.store import StoreLock, unfinished_keys
 from cellsieve_widgets import Workbench
-from tests.views.acting import downloaded
+from tests.views.acting import downloaded, tell
 from tests.widgets.driving import choose, press_run, words_of
 
 
@@ -85,3 +86,34 @@ def test_a_run_that_stopped_with_its_page_is_named(adata, tmp_path):
     with cs.Monitor(stop) as monitor, pytest.raises(cs.Cancelled):
         cs.sift(store, cs.kernels.Mapping("phase"), key_added="cycle")
     assert "The run 'cycle' has not finished" in words_of(Workbench(store).unfinished)
+
+
+def test_a_cancelled_run_leaves_nothing_unfinished(adata, tmp_path):
+    cs.convert(adata, store := tmp_path / "cells.zarr")
+    state = Workbench(store).state
+
+    def stop(progress):
+        if "Filtering" in progress.label:
+            assert unfinished_keys(state.cells.location) == ["sift"]
+            monitor.cancel()
+
+    with cs.Monitor(stop) as monitor, pytest.raises(cs.Cancelled):
+        state.in_turn(lambda: cs.sift(store, cs.kernels.Mapping("phase")))
+    assert Workbench(store).unfinished.value == ""
+
+
+def test_an_error_of_the_header_goes_with_its_cause(adata):
+    workbench = Workbench(adata)
+    tell(workbench.cells_csv, view="v")
+    assert "Run hidden first" in words_of(workbench._errors.message)
+    press_run(workbench.hidden)
+    assert workbench._errors.message.value == ""
+
+
+def test_a_busy_store_is_explained_without_processes_or_locks(adata, tmp_path):
+    cs.convert(adata, store := tmp_path / "cells.zarr")
+    workbench = Workbench(store)
+    with StoreLock(workbench.state.cells.location), pytest.raises(cs.StoreError):
+        press_run(workbench.hidden)
+    expected = f"Another cellsieve run is writing to {store}. Wait for it to end."
+    assert words_of(workbench.hidden.jobs.message) == expected

@@ -1,8 +1,10 @@
 from .panels import HiddenPanel as HiddenPanel
 from .panels import SiftPanel as SiftPanel
+from .views import AbundanceView as AbundanceView
 from .views import EmbeddingView as EmbeddingView
 from .views import KernelView as KernelView
 from .views import MarkerView as MarkerView
+from .views import PathwayView as PathwayView
 from .views import ScoreView as ScoreView
 from .views import SelectionView as SelectionView
 from .views import ViewState as ViewState

@@ -69,7 +69,7 @@ _PART = re.compile(
     rf"""
     (?P<unoffered>(?:,\ or\ pass|(?:^|\ )Pass)\ out=(?:{_QUOTED}|[^.])*(?P<stop>\.?))
     | \bk=(?P<size>[\d,]+\ neighbours)
-    | (?P<flag>\ \(--[^)]*\))
+    | (?P<flag>\ \(--[^)]*\) | \ \(process\ \d+\ on\ [^)]*\) | \ The\ lock\ of\ a\ run\ [^.]*\.)
     | (?<![\w.])obs\[(?P<column>{_QUOTED})\]
     | (?P<lead>\b(?:[Pp]ass|Use|or|because|and)\ )?\b(?P<name>{_NAME})=
         (?P<value>{_QUOTED}|\[[^]]*\]|-?\w+(?:\.\w+)*(?:[-+]\d+)?)?
@@ -100,7 +100,7 @@ def in_form_words(message: object) -> str:
 def _reword(part: re.Match[str]) -> str:
     if part["unoffered"]:  # The forms have no `out=`.
         return part["stop"] if part[0].startswith(",") else ""
-    if part["flag"]:
+    if part["flag"]:  # Nor have they flags, processes or locks.
         return ""
     if part["size"]:
         return part["size"]

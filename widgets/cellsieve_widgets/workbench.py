@@ -9,15 +9,26 @@ import traitlets
 
 import cellsieve as cs
 from cellsieve.compute import Executor
-from cellsieve.errors import count, listing
+from cellsieve.errors import count
 from cellsieve.results import HiddenResult
-from cellsieve.store import Data, unfinished_keys
+from cellsieve.store import Data
 
 from .catalog import MAX_CELLS_UNASKED
 from .jobs import JobBar
 from .panels import HiddenPanel, SiftPanel
+from .reveal import Reveal
 from .style import Tabs, group, lean, link, notice, set_visible, stylesheet, text
-from .views import EmbeddingView, KernelView, MarkerView, ScoreView, SelectionView, ViewState
+from .unfinished import unfinished_in_words
+from .views import (
+    AbundanceView,
+    EmbeddingView,
+    KernelView,
+    MarkerView,
+    PathwayView,
+    ScoreView,
+    SelectionView,
+    ViewState,
+)
 from .views.controls import Download, written
 
 
@@ -38,7 +49,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         observed, and set from positions, a boolean mask or None.
     hidden, sift
         The two panels.
-    embedding, scores, markers, selected, kernel
+    embedding, scores, markers, pathways, abundance, selected, kernel
         The views.
     """
 
@@ -51,6 +62,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self.hidden, self.sift = HiddenPanel(state), SiftPanel(state)
         self.embedding = EmbeddingView(state, height=380)
         self.scores, self.markers = ScoreView(state), MarkerView(state)
+        self.pathways, self.abundance = PathwayView(state), AbundanceView(state)
         self.selected, self.kernel = SelectionView(state), KernelView(state)
 
         self.dock = Tabs({"Find affected cells": self.hidden, "Remove a signal": self.sift})
@@ -58,6 +70,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             {
                 "Scores": self.scores,
                 "Markers": self.markers,
+                "Pathways": self.pathways,
+                "Abundance": self.abundance,
                 "Selection": self.selected,
                 "Kernel": self.kernel,
             }
@@ -65,7 +79,9 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self._errors, self.unfinished = JobBar(), lean(widgets.HTML)
         self._answers = {panel: panel.hand_over_results() for panel in (self.hidden, self.sift)}
         first = group([*self._answers.values(), self.embedding], "cs-first")
-        stage = group([first, self.details], "cs-main")
+        reveal = Reveal()
+        self.hidden.runs.table.observe(lambda _: reveal.scroll(), "picks")
+        stage = group([first, group([reveal, self.details], "cs-details")], "cs-main")
         body = widgets.Box([self.dock.add_class("cs-dock"), stage]).add_class("cs-bench")
         self.children = [stylesheet(), self._header(), self._errors, self.unfinished, body]
         self.add_class("cs-root").add_class("cs-workbench")
@@ -85,6 +101,9 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         state.observe(self._open_comparison, "focus")
         self._name_unfinished()
         state.observe(self._name_unfinished, "revision")
+        state.observe(lambda _: self._errors.clear(), "revision")
+        for panel in (self.hidden, self.sift):
+            panel.jobs.observe(self._name_unfinished, "running")
 
     def refresh(self) -> None:
         """Read the data again, after it was changed outside the workbench."""
@@ -137,19 +156,16 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self.details.open_page(self.kernel if is_filter else self.scores)
 
     def _open_comparison(self, _change: object) -> None:
-        if self.state.focus is not None and self.details.page is not self.markers:
+        follows_the_row = self.details.page in (self.markers, self.pathways)
+        if self.state.focus is not None and not follows_the_row:
             self.details.open_page(self.scores)
 
     def _name_unfinished(self, _change: object = None) -> None:
         """A page that is reloaded or closed takes its run with it."""
-        location = self.state.cells.location
-        keys = [] if location is None else unfinished_keys(location)
-        words = (
-            f"The run {listing(keys)} has not finished: it was stopped, or is going on elsewhere. "
-            "Run it with the same settings and name to resume."
-        )
-        self.unfinished.value = notice(words, "warning") if keys else ""
-        set_visible(self.unfinished, keys)
+        is_busy = self.state.is_writing or self.hidden.jobs.running or self.sift.jobs.running
+        words = "" if is_busy else unfinished_in_words(self.state.cells.location)
+        self.unfinished.value = notice(words, "warning") if words else ""
+        set_visible(self.unfinished, words)
 
     def _header(self) -> widgets.VBox:
         cells, dashboard = self.state.cells, self.state.executor.dashboard_link

@@ -39,8 +39,8 @@ def command(
     """Open the workbench on DATA in a browser.
 
     DATA is a zarr store, or any files or folders that `cellsieve convert` reads, of which a store
-    is made first. Results are saved in the store. The page is served to this computer only, at an
-    address with a secret token. Stop it with Ctrl-C.
+    is made first. Results are saved in the store, which the same command opens again. The page is
+    served to this computer only, at an address with a secret token. Stop it with Ctrl-C.
 
     \b
     Examples:
@@ -64,23 +64,52 @@ def command(
 
 
 def store_for(sources: tuple[str, ...], store: str | None = None, **options: Any) -> str:
-    """Return a store as it is named, or convert the inputs into a new one."""
+    """Return a store as it is named, or the one made of the inputs, converting them if need be."""
+    from ..compute import Location
     from ..files import convert
+    from ..store import WORK_FOLDER
 
     inputs = named_inputs(sources)
     is_plain = store is None and all(value is None for value in options.values())
     if is_plain and inputs == [sources[0]] and _opens_as_it_is(sources[0]):
         return sources[0]
-    if store is None:
-        store = str(_beside(list(inputs.values()) if isinstance(inputs, dict) else inputs))
-        if Path(store).exists():
-            raise InputError(
-                f"{store} exists already. Open it with: cellsieve app {shlex.quote(store)}; or "
-                "name a new store with --store."
-            )
-    click.echo(f"Making {store}, which keeps the results. Open that from now on.")
+    paths = list(inputs.values()) if isinstance(inputs, dict) else inputs
+    is_named, store = store is not None, store or str(_beside(paths))
+    origin = {
+        "names": list(inputs) if isinstance(inputs, dict) else [],
+        "files": [_stamp(path) for path in [*paths, options.get("samples")] if path],
+        "options": {n: v for n, v in options.items() if v is not None and n != "samples"},
+    }
+    note = Location.of(store) / WORK_FOLDER / "origin.json"
+    if note.exists() and note.read_json() == origin:
+        click.echo(f"Opening {store}, which was made of this and keeps the results.")
+        return store
+    if note.exists() or (not is_named and Path(store).exists()):
+        cause = ", but these inputs or options differ from its own" * note.exists()
+        raise InputError(
+            f"{store} exists already{cause}. Open it with: cellsieve app {shlex.quote(store)}; or "
+            "name a new store with --store."
+        )
+    click.echo(f"Making {store}, which keeps the results.")
     convert(inputs, store, **options)
+    note.write_json(origin)
     return store
+
+
+def _stamp(name: str) -> list[Any]:
+    """Tell an input from a later version by its files' sizes and times, without reading them."""
+    if "://" in name:
+        return [name]
+    path = Path(name).expanduser()
+    # A file browser leaves hidden files, and a store may be made inside the folder.
+    inside = (
+        each
+        for each in path.rglob("*")
+        if not any(p.startswith(".") or p.endswith(".zarr") for p in each.relative_to(path).parts)
+    )
+    stats = [each.stat() for each in [path, *inside] if each.is_file()]
+    latest = max((int(each.st_mtime) for each in stats), default=0)
+    return [path.resolve().name, sum(each.st_size for each in stats), latest]
 
 
 def _opens_as_it_is(path: str) -> bool:

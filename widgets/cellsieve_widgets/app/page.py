@@ -9,6 +9,7 @@ from cellsieve.errors import CellsieveError
 from ..jobs import explain
 from ..style import stylesheet
 from ..workbench import Workbench
+from .memory import FormMemory
 
 
 def build() -> widgets.Widget:
@@ -19,6 +20,8 @@ def build() -> widgets.Widget:
             from cellsieve_scale import connect
 
             executor = connect(scheduler)
-        return Workbench(os.environ["CELLSIEVE_APP_DATA"], executor=executor)
+        workbench = Workbench(os.environ["CELLSIEVE_APP_DATA"], executor=executor)
+        workbench.children = [*workbench.children, FormMemory(workbench)]
+        return workbench
     except CellsieveError as error:
         return widgets.VBox([stylesheet(), widgets.HTML(explain(error))]).add_class("cs-root")

@@ -17,6 +17,15 @@ function render({ model, el }) {
   function tick() {
     const checked = new Set(model.get("checked"));
     boxes().forEach((box, index) => (box.checked = checked.has(index)));
+    showTicked();
+  }
+
+  // Only the list scrolls, and only if no tick is in sight.
+  function showTicked() {
+    const rows = [...list.querySelectorAll("label:has(:checked)")];
+    const below = (row) => row.getBoundingClientRect().top - list.getBoundingClientRect().top;
+    const inSight = (row) => below(row) >= 0 && below(row) + row.offsetHeight <= list.offsetHeight;
+    if (rows.length && !rows.some(inSight)) list.scrollTop += below(rows[0]) - list.clientHeight / 3;
   }
 
   function fill() {
@@ -41,6 +50,10 @@ function render({ model, el }) {
   model.on("change:options", fill);
   model.on("change:checked", tick);
   fill();
+  // Before it is laid out, a list cannot scroll.
+  const observer = new ResizeObserver(showTicked);
+  observer.observe(list);
+  return () => observer.disconnect();
 }
 
 export default { render };

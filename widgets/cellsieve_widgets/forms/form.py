@@ -1,6 +1,6 @@
 """Fields put together, with the rare ones folded away."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ipywidgets as widgets
@@ -19,18 +19,23 @@ def fold(title: str, *children: widgets.Widget) -> widgets.Accordion:
 class Form(Field):
     """A field that reads as a dict of keyword arguments.
 
-    Each field shows its argument's name, which is the way from the form to Python.
+    Each field shows its argument's name, which is the way from the form to Python. What is in
+    `lead` comes first, and is no argument.
     """
 
     def __init__(
-        self, usual: Mapping[str, Field], rare: Mapping[str, Field], rare_title: str
+        self,
+        usual: Mapping[str, Field],
+        rare: Mapping[str, Field],
+        rare_title: str,
+        lead: Sequence[widgets.Widget] = (),
     ) -> None:
         self.fields = {**usual, **rare}
         for name, field in self.fields.items():
             field.children = (*field.children, lean(widgets.HTML, text(name, "cs-argument")))
             field.observe(self.edited, "edits")
         folded = [fold(rare_title, *rare.values())] if rare else []
-        super().__init__("", "", group([*usual.values(), *folded], "cs-stack"))
+        super().__init__("", "", group([*lead, *usual.values(), *folded], "cs-stack"))
 
     def read(self) -> dict[str, Any]:
         return {name: field.read() for name, field in self.fields.items()}

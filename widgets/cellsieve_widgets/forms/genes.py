@@ -55,6 +55,11 @@ class Genes(Field):
         self._match()
         self._switch()
 
+    @property
+    def is_used(self) -> bool:
+        """Whether the user has turned to genes, though none may be listed yet."""
+        return self._source.chosen is not None
+
     def read(self) -> Any:
         source = self._source.read()
         if source is not _TYPED:

@@ -3,8 +3,10 @@
 from typing import Any
 
 import pandas as pd
+import traitlets
 
-from cellsieve.labeling import share_and_interval
+from cellsieve.labeling import percent, share_and_interval
+from cellsieve.plot.prepare import has_finding, has_loss
 from cellsieve.results import caution_tags
 
 from ..views import ViewState
@@ -20,14 +22,20 @@ _FIGURES = [
     Column("p_adjusted", "Adjusted p", "For any effect, adjusted over all rows", "g", "p"),
 ]
 _STATES = Column("n_states", "States", "How many different responses the cells show", "d", "states")
+_LOST = Column(
+    "lost_fraction", "Lost", "The share of the controls in a state that the cases lack", "%", "lost"
+)
 _CAUTION = Column("caution", "Caution", "Reasons for doubt, which the verdict explains")
 
 
 class AnswerTable(Table):
     """Highlights the comparison that the views show."""
 
+    #: Counts the user's clicks on a row.
+    picks = traitlets.Int(0)
+
     def __init__(self, state: ViewState) -> None:
-        super().__init__(lambda row: state.show_comparison(row["group"], row["level"]), LONG_PAGE)
+        super().__init__(self._pick, LONG_PAGE)
         self._state = state
         self._positions: dict[tuple[str, str], int] = {}
         state.observe(self._mark_comparison, "comparison")
@@ -41,9 +49,13 @@ class AnswerTable(Table):
         has_types = frame["group"].nunique() > 1
         name = Column("name", "Cell type" if has_types else "Case level", "What is compared")
         self._positions = {at: position for position, at in enumerate(rows)}
-        more = [_STATES] * any(frame["states"]) + [_CAUTION] * any(frame["caution"])
+        more = [each for each in (_STATES, _LOST, _CAUTION) if any(frame[each.words or each.name])]
         self.show(frame.drop(columns="cautions"), [name, *_FIGURES, *more])
         self._mark_comparison()
+
+    def _pick(self, row: pd.Series) -> None:
+        self._state.show_comparison(row["group"], row["level"])
+        self.picks += 1
 
     def _mark_comparison(self, _change: object = None) -> None:
         self.mark(self._positions.get(self._state.comparison))
@@ -58,10 +70,11 @@ def names_of(rows: Rows) -> dict[tuple[str, str], str]:
 def _in_words(row: dict[Any, Any]) -> dict[str, str]:
     (share, interval), tags = share_and_interval(row), caution_tags(row["cautions"])
     return {
-        "share": share,
+        "share": "none labelled" if row["relabeled"] and not row["n_affected"] else share,
         "interval": interval or "–",
         "p": "–" if pd.isna(row["p_adjusted"]) else f"{row['p_adjusted']:.2g}",
         "states": str(row["n_states"]) if row.get("n_states", 0) > 1 else "",
+        "lost": percent(row["lost_fraction"]) if has_loss(row) else "",
         "caution": tags,
-        "tone": ("warning" if tags else "good") if row["n_affected"] else "",
+        "tone": ("warning" if tags else "good") if has_finding(row) else "",
     }

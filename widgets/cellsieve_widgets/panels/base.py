@@ -72,6 +72,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         self.form.observe(self._check, "edits")
         self.form.observe(self._drop_error, "edits")
         self.name.observe(self._check, "edits")
+        self.name.observe(self._drop_error, "edits")
         self.jobs.observe(self._check, "running")
         self.catalog.observe(self._follow_data, "revision")
         self.runs.follow()
@@ -158,6 +159,7 @@ class MethodPanel(widgets.VBox):  # type: ignore[misc]
         if self.name.control.value.strip() == asked:
             self.name.write(self._free_name(self.state.cells))
         self.runs.look_closer()
+        self.runs.reveal.scroll()
 
     def _free_name(self, cells: Cells) -> str:
         """Offer a new name for each run, so that none is lost and any two can be compared."""

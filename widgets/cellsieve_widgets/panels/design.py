@@ -20,7 +20,7 @@ from ..catalog import MAX_CELLS_UNASKED
 from ..forms.form import Form
 from ..style import lean, notice, set_visible, text
 from ..views import ViewState
-from ..views.base import View
+from ..views.base import View, or_refusal
 from ..views.table import LONG_PAGE, Column, Table
 from ..wording import LABELS, in_form_words
 
@@ -80,7 +80,7 @@ class DesignView(View):
         if isinstance(asked, str):
             self._instead("The samples of each arm appear here once the form is filled in.")
             return
-        work = partial(_preview, state.cells, asked)
+        work = partial(or_refusal, partial(_preview, state.cells, asked))
         found = self.jobs.get((state.revision, repr(asked)), work, "Reading the design")
         if found is None:
             self._await_data()
@@ -123,12 +123,8 @@ class DesignView(View):
         self.findings.value = headline + "".join(notice(each, "warning") for each in found.warnings)
 
 
-def _preview(cells: Cells, arguments: dict[str, Any]) -> DesignPreview | InputError:
-    """A refusal is a finding about the design, not a failure to read it."""
-    try:
-        return preview_design(cells, with_masks(arguments, cells))
-    except InputError as error:
-        return error
+def _preview(cells: Cells, arguments: dict[str, Any]) -> DesignPreview:
+    return preview_design(cells, with_masks(arguments, cells))
 
 
 def _table(design: Design, depths: Depths | None, by: list[str]) -> pd.DataFrame:

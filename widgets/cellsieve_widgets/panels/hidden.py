@@ -47,6 +47,7 @@ class HiddenPanel(MethodPanel):
         Where runs go: `None` for threads, or `cellsieve_scale.connect(...)`.
     """
 
+    runs: HiddenRuns
     title = "HiDDEN"
     purpose = "Only some cells of a diseased or treated sample respond. HiDDEN finds which."
 

@@ -7,8 +7,8 @@ import ipywidgets as widgets
 import pandas as pd
 
 import cellsieve as cs
-from cellsieve.labeling import headline, share_and_interval
-from cellsieve.plot.prepare import is_shown
+from cellsieve.labeling import abundance_in_words, headline, percent, share_and_interval
+from cellsieve.plot.prepare import has_finding, has_loss, is_shown
 from cellsieve.results import HiddenResult, caution_lines, caution_tags
 
 from ..catalog import Catalog
@@ -19,7 +19,7 @@ from ..wording import in_form_words
 from .answer import AnswerTable, Rows, names_of
 from .runs import Row, Runs
 
-MAX_ALIKE = 12
+MAX_ALIKE, MAX_LOSSES = 12, 3
 
 
 class HiddenRuns(Runs):
@@ -57,9 +57,14 @@ class HiddenRuns(Runs):
         rows = self._comparisons(key)
         self.outcome.value = _headline(rows)
         self.table.list_comparisons(rows)
-        set_visible(self.states_file, len(self._result(key).record.get("signatures", ())))
+        record = self._result(key).record
+        set_visible(self.states_file, len(record.get("signatures", ())))
+        shifts = (
+            abundance_in_words(pd.DataFrame(record["abundance"])) if "abundance" in record else ""
+        )
         adjusted = _named_in(rows, "adjusted_for")
-        self.footnote.value = text(f"Allowed for: {adjusted}.", "cs-help") * bool(adjusted)
+        self.footnote.value = notice(shifts) * bool(shifts)
+        self.footnote.value += text(f"Allowed for: {adjusted}.", "cs-help") * bool(adjusted)
         self.footnote.value += text(
             "Click a row for its cells, scores and markers.", "cs-help cs-linked"
         )
@@ -88,7 +93,7 @@ class HiddenRuns(Runs):
 
 def _headline(rows: Rows) -> str:
     first = next(iter(rows.values()))
-    labeled = [row for row in rows.values() if row["n_affected"]]
+    labeled = [row for row in rows.values() if has_finding(row)]
     has_doubts = any(caution_tags(row["cautions"]) for row in labeled)
     kind: Kind = "warning" if has_doubts else "good" if labeled else "info"
     if len(rows) == 1:
@@ -100,7 +105,19 @@ def _headline(rows: Rows) -> str:
         # Its verdict says what to change.
         fitted = next((row for row in rows.values() if row["n_pcs"]), first)
         return _warnings([*leading, in_form_words(fitted["verdict"])])
-    return _warnings(leading) + notice(headline(named), kind) + _warnings(following)
+    return (
+        _warnings(leading) + notice(headline(named) + _losses(named), kind) + _warnings(following)
+    )
+
+
+def _losses(named: dict[str, dict[Any, Any]]) -> str:
+    lost = [
+        f"{name} (about {percent(row['lost_fraction'])} of the control cells)"
+        for name, row in named.items()
+        if has_loss(row)
+    ]
+    lost[MAX_LOSSES:] = [f"and {len(lost) - MAX_LOSSES:,} more"] * (len(lost) > MAX_LOSSES)
+    return f" The cases have lost a state in {'; '.join(lost)}." * bool(lost)
 
 
 def _warnings(lines: list[str]) -> str:

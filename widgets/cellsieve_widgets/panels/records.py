@@ -1,13 +1,15 @@
 """A run's arguments in a few words."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
+import cellsieve as cs
 from cellsieve import kernels
 from cellsieve.errors import listing
 from cellsieve.reporting import Cohort, Variable
 
-from ..wording import VALUES
+from ..wording import VALUES, label_of
 
 
 def in_words(arguments: Mapping[str, Any]) -> dict[str, str]:
@@ -22,6 +24,23 @@ def in_words(arguments: Mapping[str, Any]) -> dict[str, str]:
                 {o.name: getattr(value, o.name) for o in kernels.options(type(value))}
             )
     return {name: each for name, each in words.items() if each}
+
+
+def settings_in_words(method: str, arguments: Mapping[str, Any]) -> str:
+    """State the arguments that are not at their defaults, since the form may show others."""
+    parameters = inspect.signature(getattr(cs, method)).parameters
+    defaults = {name: each.default for name, each in parameters.items()}
+    if "kernel" in arguments and not isinstance(arguments["kernel"], Variable):
+        defaults |= {o.name: o.default for o in kernels.options(type(arguments["kernel"]))}
+    usual = in_words({name: each for name, each in defaults.items() if name != "kernel"})
+    # A store keeps the arguments in no order.
+    own = in_words(
+        {name: arguments[name] for name in (*parameters, *arguments) if name in arguments}
+    ).items()
+    parts = (
+        f"{label_of(n)}: {words}" for n, words in own if usual.get(n) != words and n != "key_added"
+    )
+    return f"Run with {' · '.join(parts)}"
 
 
 def _brief(value: Any) -> str:

@@ -19,11 +19,12 @@ from ..catalog import Catalog
 from ..forms.fields import Choice, Options
 from ..forms.form import fold
 from ..jobs import JobBar
+from ..reveal import Reveal
 from ..scripted import Scripted
-from ..style import group, lean, set_visible, table
+from ..style import group, lean, set_visible, table, text
 from ..views import ViewState
 from ..wording import label_of
-from .records import in_words
+from .records import in_words, settings_in_words
 
 Row = tuple[str, str, str]
 _DELETE = "Delete this run…"
@@ -72,7 +73,9 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         buttons = [self.reuse_button, self.delete_button, self.confirm_button]
         self._buttons = group(buttons, "cs-line")
         more = fold("This run: its Python, its settings, deleting it", self.code, self._buttons)
-        super().__init__([pickers, self.outcome, self.jobs, self.comparison, self._findings, more])
+        self.settings, self.reveal = lean(widgets.HTML), Reveal()
+        answer = [self.outcome, self.jobs, self.comparison, self._findings, self.settings]
+        super().__init__([self.reveal, pickers, *answer, more])
         self.add_class("cs-stack").add_class("cs-runs")
 
         self.shown.observe(self._pick, "edits")
@@ -169,6 +172,7 @@ class Runs(widgets.VBox):  # type: ignore[misc]
         set_visible(self.reuse_button, not unkept)
         self.code.value = str(self._script(key, arguments))
         self._show_findings(key)
+        self.settings.value = text(settings_in_words(self.method, arguments), "cs-help cs-settings")
         self.comparison.value = ""
         if other is not None:
             ours, theirs = in_words(arguments), in_words(self.arguments(other))

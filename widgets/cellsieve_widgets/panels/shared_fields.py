@@ -31,7 +31,7 @@ def embedding(argument: str, help: str, catalog: Catalog) -> Field:
     )
 
 
-def cohort(argument: str, help: str, catalog: Catalog) -> Field:
+def cohort(argument: str, help: str, catalog: Catalog) -> Choice:
     """Choose a set of cells."""
     return Choice(LABELS[argument], help, lambda: [("All cells", None), *catalog.cohort_options()])
 

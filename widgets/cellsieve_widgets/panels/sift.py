@@ -17,6 +17,7 @@ from ..wording import LABELS
 from . import shared_fields
 from .base import MethodPanel
 from .sift_runs import SiftRuns
+from .signal import KnownSignal
 
 #: From this size of the dense result on, the form chooses a lazy one.
 MAX_DENSE_BYTES = 2 * 10**9
@@ -45,9 +46,6 @@ class SiftPanel(MethodPanel):
         rare: dict[str, Field] = {
             "lazy": self._lazy,
             "source": shared_fields.cohort("source", "The others get no values.", catalog),
-            "target": shared_fields.cohort(
-                "target", "Subtract only these, such as healthy controls.", catalog
-            ),
             "mask_var": Genes(
                 LABELS["mask_var"],
                 "Fewer genes take less memory.",
@@ -74,15 +72,22 @@ class SiftPanel(MethodPanel):
             field.observe(self._weigh_result, "edits")
         catalog.observe(self._weigh_result, "revision")
         self._weigh_result()
+        help = "Subtract only these, such as healthy controls."
+        target = shared_fields.cohort("target", help, catalog)
+        kernel = KernelChoice(catalog, self._known_genes)
+        self.known = KnownSignal(self.state, catalog, kernel, target, self._layer)
         # Made last, so that the form hears of an edit after the result has been weighed.
-        return Form(
-            {"kernel": KernelChoice(catalog, self._known_genes), "keep": self.biology},
-            rare,
-            "More options",
-        )
+        usual = {"target": target, "kernel": kernel, "keep": self.biology}
+        form = Form(usual, rare, "More options", [self.known])
+        self.known.observe(form.edited, "edits")
+        return form
 
     def _make_runs(self) -> SiftRuns:
         return SiftRuns(self.state, self.catalog, self.form.write, self.biology.kept)
+
+    def _arguments(self) -> dict[str, Any]:
+        self.known.check()
+        return super()._arguments()
 
     def _method(self, arguments: dict[str, Any]) -> Callable[..., object]:
         return cs.sift

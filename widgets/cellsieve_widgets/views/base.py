@@ -9,6 +9,7 @@ import ipywidgets as widgets
 import traitlets
 
 from cellsieve.compute import Executor
+from cellsieve.errors import Cancelled, InputError
 from cellsieve.plot.prepare import shorten
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
@@ -54,8 +55,11 @@ class Fetcher(JobBar):
         """Stop and forget the last request."""
         self._request = self._result = None
         self.cancel()
+        self.clear()
 
     def show_error(self, error: BaseException) -> None:
+        if self._request is None and isinstance(error, Cancelled):  # It was dropped.
+            return
         super().show_error(error)
         set_visible(self.retry_button, True)
 
@@ -166,6 +170,14 @@ class View(widgets.VBox):  # type: ignore[misc]
             yield
         finally:
             self._is_quiet = before
+
+
+def or_refusal(work: Callable[[], T]) -> T | InputError:
+    """Return a refusal, where that is a finding about the data and no failure to read it."""
+    try:
+        return work()
+    except InputError as error:
+        return error
 
 
 def box(children: Sequence[widgets.Widget], css_class: str) -> widgets.Box:

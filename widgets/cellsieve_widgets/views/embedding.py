@@ -110,6 +110,7 @@ class EmbeddingView(View):
         in_front = self._in_front()
         if scatters is not None and colorings is not None and in_front is not None:
             self._show(scatters, [state.preview or coloring for coloring in colorings], in_front)
+            self._share_drawn()
         # Faded until the new map is sent, since a lasso on the old one would be lost.
         is_waiting = scatters is None or colorings is None or in_front is None
         (self._stage.add_class if is_waiting else self._stage.remove_class)("cs-waiting")
@@ -145,7 +146,14 @@ class EmbeddingView(View):
         self.status.value = text(words, "cs-help")
 
     def _select(self, cells: Any) -> None:
-        self.state.select(cells, self._drawn)
+        with self.state.hold_trait_notifications():
+            self._share_drawn()
+            self.state.selection = cells
+
+    def _share_drawn(self) -> None:
+        """A selection's figures are those of the cells on this map."""
+        if not np.array_equal(self.state.among, self._drawn):  # type: ignore[arg-type]
+            self.state.among = self._drawn
 
     def _show(self, scatters: Any, colorings: list[Coloring], in_front: Rows) -> None:
         from .canvas import Canvas

@@ -32,7 +32,7 @@ class GeneTable(widgets.Box):  # type: ignore[misc]
         self.add_class("cs-card")
 
     def show(self, genes: pd.DataFrame, columns: Sequence[Column], layer: str | None) -> None:
-        """List genes that were tested in `layer`."""
+        """List genes that were tested in `layer`, the strongest first, raised or lowered."""
         # Nearly every residual differs from zero, so a share of cells with any means nothing.
         is_residual = len(genes) and (genes[["mean", "mean_rest"]] < 0).any(axis=None)
         self._columns = [
@@ -40,7 +40,8 @@ class GeneTable(widgets.Box):  # type: ignore[misc]
             for column in columns
             if column.name in genes and not (is_residual and column.name.startswith("share"))
         ]
-        self.genes, self._layer = genes, layer
+        self.genes = genes.sort_values("score", key=abs, ascending=False, kind="stable")
+        self._layer = layer
         self.table.show(self._matches(), self._columns)
 
     def color_by(self, gene: str) -> None:

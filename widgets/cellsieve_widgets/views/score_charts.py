@@ -155,7 +155,12 @@ def scan(card: Card, comparison: ComparisonScores) -> None:
     table, chosen = comparison.scan, int(comparison.row["n_pcs"])
     curves = [curve[["n_pcs", "value"]].to_numpy() for _, curve in table.groupby("sample")]
     tooltip = hover(("Components", "@n_pcs"), ("Value", "@value"))
-    card.explain(f"Higher is better; the dashed line marks the {chosen} chosen.")
+    about = f"The dashed line marks the {chosen} used."
+    if table["criterion"].iloc[0] in ("variance", "signal"):
+        about = f"What each component holds. {about}"
+    elif table["value"].max() in table.loc[table["n_pcs"] == chosen, "value"].to_numpy():
+        about = f"Higher is better. {about}"
+    card.explain(about)
     draw(
         card.pane,
         [

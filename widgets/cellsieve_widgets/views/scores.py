@@ -9,7 +9,7 @@ import numpy as np
 from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.labeling import relabel
-from cellsieve.plot.prepare import ComparisonScores, Scores
+from cellsieve.plot.prepare import ComparisonScores, Scores, has_finding, has_loss
 from cellsieve.results import HiddenResult, caution_tags
 from cellsieve.store import Data
 from cellsieve_widgets.jobs import JobBar
@@ -72,8 +72,8 @@ class ScoreView(View):
         self.restore_button.on_click(lambda _: self._relabel(None))
         self.states = lean(widgets.HTML)
         self.map_buttons = {
-            name: lean(widgets.Button, description=name.capitalize())
-            for name in ("score", "probability", "label", "state")
+            name: lean(widgets.Button, description=name.capitalize().replace("_", " "))
+            for name in ("score", "probability", "label", "state", "lost_probability")
         }
         for name, button in self.map_buttons.items():
             button.on_click(partial(self._color_by, name))
@@ -89,7 +89,7 @@ class ScoreView(View):
             "sample_scores": Card("Scores by sample", 220),
             "sample_fractions": Card("Affected cells by sample", 220),
             "group_fractions": Card("Affected cells by cell type and level", 220),
-            "scan": Card("Number of components", 170).add_class("cs-wide"),
+            "scan": Card("Number of components", 220).add_class("cs-wide"),
         }
         self._slider = box(
             [self.threshold, self.typed, self.reset_button, self.save_button, self.restore_button],
@@ -133,7 +133,7 @@ class ScoreView(View):
         self._shown, self._previews = comparison, []
         result = comparison.run.result
         has_doubts = caution_tags(result.cautions[comparison.group, comparison.level])
-        kind: Kind = ("warning" if has_doubts else "good") if row["n_affected"] else "info"
+        kind: Kind = ("warning" if has_doubts else "good") if has_finding(row) else "info"
         self.verdict.value = notice(
             in_form_words(comparison.verdict), kind if is_fitted else "info"
         )
@@ -154,6 +154,7 @@ class ScoreView(View):
             self.map_buttons["probability"], comparison.run.result.probabilities is not None
         )
         set_visible(self.map_buttons["state"], comparison.run.result.states.max(initial=0) > 1)
+        set_visible(self.map_buttons["lost_probability"], has_loss(row))
         self._trial = None
         self._preview(None)
 
@@ -176,6 +177,7 @@ class ScoreView(View):
                 self.threshold.value = threshold
             self._preview(threshold)
         else:
+            self.save_button.disabled, self.reset_button.disabled = True, False
             self.effect.value = text("A threshold is a number from 0 to 1.", "cs-reason")
 
     def _preview(self, threshold: float | None) -> None:

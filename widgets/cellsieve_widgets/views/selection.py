@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellsieve.compute import Executor
 from cellsieve.errors import count
-from cellsieve.plot.prepare import MAX_COMPARED, make_up, selection_markers
+from cellsieve.plot.prepare import MAX_COMPARED, Rows, make_up, selection_markers
 from cellsieve.store import Data
 from cellsieve_widgets.style import lean, set_visible, text
 
@@ -79,11 +79,13 @@ class SelectionView(View):
         self._markers = box([gene_bar, self.jobs, self._tested], "cs-card")
         cards = box([self._shares, self._markers], "cs-cards")
         self._fill(
-            [box([self.heading, self.cells_csv], "cs-bar"), cards], ["selection"], with_jobs=False
+            [box([self.heading, self.cells_csv], "cs-bar"), cards],
+            ["selection", "among"],
+            with_jobs=False,
         )
 
     def _draw(self) -> None:
-        cells, rows = self.state.cells, self.state.selection
+        cells, rows = self.state.cells, self._rows()
         if not len(rows):
             self.jobs.drop()
             self._instead("Lasso cells on the map, or click its legend, to see what they are.")
@@ -112,7 +114,7 @@ class SelectionView(View):
             self._list_markers(self.layer.value or None)
 
     def _list_markers(self, layer: str | None) -> None:
-        state, rows = self.state, self.state.selection
+        state, rows = self.state, self._rows()
         work = partial(selection_markers, state.reader, rows, layer, state.among)
         genes = self.jobs.get(
             (state.revision, layer, rows.tobytes(), self._n_cells()), work, "Finding markers"
@@ -136,12 +138,17 @@ class SelectionView(View):
             caveat += f" At most {MAX_COMPARED:,} random cells of each side were compared."
         self.caveat.value = text(caveat, "cs-help")
 
+    def _rows(self) -> Rows:
+        """Give the selected cells that are on the map."""
+        rows: Rows = self.state.selection
+        return rows if self.state.among is None else rows[self.state.among[rows]]
+
     def _n_cells(self) -> int:
         among = self.state.among
         return self.state.cells.n_obs if among is None else int(among.sum())
 
     def _cell_list(self) -> bytes:
-        rows = self.state.selection
+        rows = self._rows()
         return csv_bytes(pd.DataFrame({"cell": self.state.cells.obs_names[rows], "row": rows}))
 
 

@@ -15,6 +15,7 @@ from cellsieve.errors import InputError, not_found
 from cellsieve.plot.prepare import Color, Coloring, Reader
 from cellsieve.results import HiddenResult, SiftResult
 from cellsieve.store import Data, open_cells, run_number
+from cellsieve_widgets.unfinished import forgetting_if_cancelled
 
 if TYPE_CHECKING:
     from .base import View
@@ -55,6 +56,8 @@ class ViewState(traitlets.HasTraits):
     focus = traitlets.Any(None)
     #: Labels at a threshold that is not saved, shown in place of `color`.
     preview = traitlets.Instance(Coloring, allow_none=True)
+    #: The cells that have a place on the map on show; None for all.
+    among: Any = traitlets.TraitType(None, allow_none=True)
     #: Rises whenever the data has changed.
     revision = traitlets.Int(0)
 
@@ -68,12 +71,19 @@ class ViewState(traitlets.HasTraits):
         self.latest_key: str | None = None
         #: The genes that the user is likely to colour by next.
         self.likely_genes: list[str] = []
-        #: The cells that were on the map when the selection was made on it; None for all.
-        self.among: NDArray[np.bool_] | None = None
-        self._is_selecting = False
         self._names = self._cell_names()
         self._writing = threading.Lock()
         self._settle()
+
+    @property
+    def hidden_run(self) -> HiddenResult:
+        """The run of HiDDEN on show. There must be one."""
+        return self.reader.runs(HiddenResult)[self.hidden_key or ""]
+
+    @property
+    def is_writing(self) -> bool:
+        """Whether a job of this page is writing to the data."""
+        return self._writing.locked()
 
     def show_run(self, key: str) -> None:
         """Show the result under `key`, which is new, rewritten or an earlier one."""
@@ -91,7 +101,7 @@ class ViewState(traitlets.HasTraits):
 
     def show_comparison(self, group: str, level: str) -> None:
         """Turn every view to one cell type and case level of the HiDDEN run on show."""
-        run, color = self.reader.runs(HiddenResult)[self.hidden_key or ""], self.color
+        run, color = self.hidden_run, self.color
         with self.hold_trait_notifications():
             self.comparison = self.focus = group, level
             if color is None or not (color.is_gene or f"obs/{color.name}" in run.fields):
@@ -111,18 +121,11 @@ class ViewState(traitlets.HasTraits):
         keys = [key for method in methods for key in self.run_keys(method)]
         return max(keys, key=lambda key: run_number(runs[key].record), default=None)
 
-    def select(self, cells: Any, among: NDArray[np.bool_] | None) -> None:
-        """Select cells on a map that shows only the cells `among`, whose others are the rest."""
-        self.among, self._is_selecting = among, True
-        try:
-            self.selection = cells
-        finally:
-            self._is_selecting = False
-
     def refresh(self) -> None:
         """Read the data again, after it was changed from outside the views."""
         self.reader = Reader(self.cells, self.executor)
         with self.hold_trait_notifications():
+            self.among = None
             self._follow_cells()
             self._settle()
             self.revise()
@@ -139,7 +142,8 @@ class ViewState(traitlets.HasTraits):
                 while not self._writing.acquire(timeout=0.05):
                     check_cancelled()
         try:
-            return write()
+            with forgetting_if_cancelled(self.cells.location):
+                return write()
         finally:
             self._writing.release()
 
@@ -172,8 +176,6 @@ class ViewState(traitlets.HasTraits):
     def _as_rows(self, proposal: Any) -> NDArray[np.intp]:
         given = np.asarray([] if proposal.value is None else proposal.value)
         n_cells, self._names = self.cells.n_obs, self._cell_names()
-        if not self._is_selecting:
-            self.among = None
         if given.dtype == bool and given.shape == (n_cells,):
             return np.flatnonzero(given)
         if given.size and (

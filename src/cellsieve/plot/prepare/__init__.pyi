@@ -26,6 +26,8 @@ from .scores import MAX_GROUPS as MAX_GROUPS
 from .scores import MAX_NAMED_SAMPLES as MAX_NAMED_SAMPLES
 from .scores import ComparisonScores as ComparisonScores
 from .scores import Scores as Scores
+from .scores import has_finding as has_finding
+from .scores import has_loss as has_loss
 from .scores import is_shown as is_shown
 from .scores import matching_rows as matching_rows
 from .scores import reach as reach
@@ -37,6 +39,8 @@ from .volcano import clearest as clearest
 from .volcano import kind_names as kind_names
 from .volcano import volcano_limits as volcano_limits
 from .volcano import volcano_points as volcano_points
+from .words import LOST as LOST
 from .words import brief as brief
 from .words import comparison_names as comparison_names
 from .words import shorten as shorten
+from .words import side_of as side_of

@@ -1,5 +1,7 @@
 """The same cells, laid out and coloured from a filter's input and from its output."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...errors import InputError
@@ -46,8 +48,11 @@ class BeforeAfter:
     def colorings(self, color: Color | None) -> list[Coloring]:
         """Colour both sides: a gene by its values before the filter, then after it."""
         output = self._run.output
-        if color is None or not color.is_gene or self._after.column_of(output, color.name) is None:
+        if color is None or not color.is_gene:
             return 2 * [self._before.coloring(color)]
+        if self._after.column_of(output, color.name) is None:
+            same = self._before.coloring(color)
+            return 2 * [replace(same, title=f"{same.title}, left out of this filter")]
         after = self._after.gene(output, color.name)
         return [after if self._input.obsm else self._before.gene(self._input, color.name), after]
 

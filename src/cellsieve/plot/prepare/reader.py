@@ -21,6 +21,7 @@ from .sifted import kernel_column
 
 _MAPS = ("umap", "tsne", "draw_graph", "phate", "spatial")
 _GENES_KEPT = 24
+_OF_UNIT = ("score", "probability", "lost_score", "lost_probability")
 
 T = TypeVar("T")
 Run = TypeVar("Run", bound=Result)
@@ -132,7 +133,7 @@ class Reader:
             return self.gene(self.values(color.layer), color.name, also)
         column = self.cells.obs(color.name)
         for key in self.runs(HiddenResult):
-            if color.name in (HiddenResult.field(key, name) for name in ("score", "probability")):
+            if color.name in (HiddenResult.field(key, name) for name in _OF_UNIT):
                 return color_numbers(color.name, column, "unit")
         return color_column(color.name, column)
 

@@ -50,6 +50,16 @@ def is_shown(summary: Any) -> Any:
     return summary["called"] & (summary["p_adjusted"] <= ALPHA)
 
 
+def has_loss(row: Any) -> bool:
+    """Say whether the cases of a summary's row have lost a state."""
+    return bool(pd.notna(row.get("lost_fraction")))
+
+
+def has_finding(row: Any) -> bool:
+    """Say whether a row has anything to read: labels, a lost state, or the user's threshold."""
+    return bool(row["n_affected"] or row["relabeled"] or has_loss(row))
+
+
 def reach(fractions: pd.DataFrame) -> float:
     """Choose where an axis of fractions ends."""
     highest = np.nan_to_num(fractions[["fraction", "fraction_high"]].to_numpy(dtype=float))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .colors import BLUE, GRAY, RED
+from .words import side_of
 
 KINDS = {"not significant": GRAY, "lower": BLUE, "higher": RED, "new": "#009e73"}
 VOLCANO_HEIGHT = "−log₁₀ adjusted p"
@@ -22,7 +23,7 @@ def clearest(summary: pd.DataFrame) -> int:
 
 def kind_names(points: pd.DataFrame) -> dict[str, str]:
     """Word the key of one test's points."""
-    side = "affected" if (points["state"] != "").any() else "case"
+    side = side_of(next(iter(points["state"]), ""))
     return {
         "higher": f"Higher in {side} cells",
         "lower": "Lower",

@@ -3,6 +3,14 @@
 import numpy as np
 import pandas as pd
 
+#: The `state` of markers whose cells are the controls in a state that the cases have lost.
+LOST = "lost"
+
+
+def side_of(state: str) -> str:
+    """Name the cells whose markers have this `state`."""
+    return {"": "case", LOST: "lost"}.get(state, "affected")
+
 
 def shorten(name: str, most: int = 22) -> str:
     """Cut the middle out of a long name, since names often differ only at their ends."""
@@ -24,5 +32,6 @@ def comparison_names(comparisons: pd.DataFrame) -> list[str]:
     parts = [part for part in ("group", "level") if comparisons[part].nunique() > 1] or ["level"]
     names = [": ".join(map(str, row)) for row in comparisons[parts].itertuples(index=False)]
     for position in np.flatnonzero(comparisons.duplicated(["group", "level"], keep=False)):
-        names[position] += f", state {comparisons['state'].iloc[position]}"
+        if state := comparisons["state"].iloc[position]:
+            names[position] += ", lost state" if state == LOST else f", state {state}"
     return names

@@ -106,8 +106,13 @@ function render({ model, el }) {
     inbox = inbox.then(() => receive(message, views)).catch(console.error);
   };
   model.on("msg:custom", listener);
-  model.send({ type: "pull", view });
+  const pull = () => model.send({ type: "pull", view });
+  // Bokeh reads the theme's colours only as it paints.
+  const theme = new MutationObserver(pull);
+  theme.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
+  pull();
   return () => {
+    theme.disconnect();
     model.off("msg:custom", listener);
     listening.abort();
     remove();
