@@ -35,7 +35,9 @@ def test_random_labels_are_not_called(shared):
 @pytest.mark.parametrize("cell_type", ["CD14 Mono", "CD4 Naive T", "B"])
 def test_interferon_is_called(shared, cell_type):
     case = cases.interferon(shared, cell_type)
-    assert case.run().called[case.is_case].mean() >= 0.95
+    outcome = case.run()
+    assert outcome.called[case.is_case].mean() >= 0.95
+    assert (outcome.row["n_states"], np.isnan(outcome.row["lost_fraction"])) == (1, True)
 
 
 @pytest.mark.parametrize(("cases_of", "controls"), [((0, 1), (2, 3)), ((0, 1, 2), (0, 1, 2))])

@@ -108,7 +108,7 @@ def test_an_amount_and_a_label_are_allowed_for_together():
         rates[np.ix_(is_male, OTHER[:4])] *= 8
         return counted(obs.assign(age=age, sex=np.where(is_male, "M", "F")), rates, rng)
 
-    assert run(older_cases(0), covariates=None)["called"].item()
+    assert run(older_cases(0), covariates=None)["p_value"].item() < 0.05
     assert n_called(map(older_cases, range(5))) <= 1
 
 

@@ -10,7 +10,7 @@ This is Zellner's g-prior on the effect, with a variance moderated as in Smyth (
 is the prior-weighted mean of B, and its null distribution comes from resampling u.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -126,9 +126,7 @@ class Association:
 
         By default the scores are the candidates, and then their opposites.
         """
-        if residuals is not None and among is not None:  # The other cells are in no tail.
-            residuals = residuals * among[:, None]
-        tails = self._tails if residuals is None else self._tail_features(residuals)
+        tails = self._tails if residuals is None else self._tail_features(residuals, among)
         logs = self._log_factors(np.tensordot(sign * self._term, tails, 1), priors.TAIL_DOF)
         return np.asarray(logsumexp(logs, axis=0) - np.log(len(logs)))
 
@@ -139,7 +137,7 @@ class Association:
 
     def shows_tail(self, residuals: Narrow, among: Any, sign: int) -> bool:
         """Test by permutation whether any of these scores gains, or with −1 loses, a tail."""
-        tails = self._tail_features(residuals * among[:, None]).reshape(len(self.units), -1)
+        tails = self._tail_features(residuals, among).reshape(len(self.units), -1)
 
         def statistic(terms: Floats) -> Any:
             return logsumexp(self._log_factors(sign * terms @ tails, priors.TAIL_DOF), axis=1)
@@ -147,15 +145,22 @@ class Association:
         rank = permutation_rank(self.model, statistic, np.random.default_rng(0))
         return rank.n_extreme <= _LEVEL * rank.n_tried
 
-    def _tail_features(self, residuals: Narrow) -> Floats:
-        shares = tail_shares(residuals, self.units)
-        return self._moderated(shares.reshape(len(shares), -1), priors.TAIL_DOF).reshape(
-            shares.shape
-        )
+    def _tail_features(self, residuals: Narrow, among: Any = None) -> Floats:
+        """With `among`, the shares are of those cells, which another state's change spares."""
+        units = self.units
+        if among is not None:
+            own, residuals = units.of_cell[among], residuals[among]
+            sizes = np.bincount(own + 1, minlength=len(units) + 1)[1:].clip(1)
+            units = replace(units, of_cell=own, sizes=sizes)
+        shares = tail_shares(residuals, units)
+        flat = shares.reshape(len(shares), -1)
+        return self._moderated(flat, priors.TAIL_DOF, sizes=units.sizes).reshape(shares.shape)
 
-    def _moderated(self, values: Floats, prior_dof: float, most: float = np.inf) -> Floats:
+    def _moderated(
+        self, values: Floats, prior_dof: float, most: float = np.inf, sizes: Any = None
+    ) -> Floats:
         """Give f / √(f·f + d₀). Every unit gets a variance of 1, or small ones would stand out."""
-        model, sizes = self.model, self.units.sizes
+        model, sizes = self.model, self.units.sizes if sizes is None else sizes
         between = min(model.between(values, sizes, self._scales).mean(), most) * self._scales
         residuals = model.weighted(precisions(sizes, between)).residuals(values)
         residuals = model.residuals(residuals / model.roots)

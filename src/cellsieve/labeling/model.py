@@ -101,14 +101,14 @@ class Learnt:
         if self.is_stored:
             return Model(*stored_states(candidates, test, fold[rows]), fold)
         refined = refine(candidates, test.evidence(), fold[rows])
-        gained, gain = choose_states(refined, candidates, test, fold[rows])
-        if (private := private_state(candidates, test, gain)) is not None:
+        gained = choose_states(refined, candidates, test, fold[rows])
+        if (private := private_state(candidates, test, gained.gain)) is not None:
             replicates = self.cells.design.replicates
             own = np.zeros(replicates.max() + 1, np.intp)
             own[replicates[rows]] = private[1]
             return Model(*private[0], own[replicates], is_private=True)
-        gained, lost, is_only_lost = gained_and_lost(gained, candidates, test, fold[rows])
-        return Model(*gained, fold, lost and Model(*lost, fold), is_only_lost)
+        state, lost, is_only_lost = gained_and_lost(gained, candidates, test, fold[rows])
+        return Model(*state, fold, lost and Model(*lost, fold), is_only_lost)
 
     def _association(self, units: Units, pseudobulk: Floats) -> Association:
         residuals, has_samples = self.candidates.residuals, self.cells.design.has_samples

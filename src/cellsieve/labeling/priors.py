@@ -11,7 +11,7 @@ MAX_CELLS = 250_000
 #: Past this many times the other arm, and past `MIN_CAPPED`, an arm's cells add nothing.
 MAX_IMBALANCE, MIN_CAPPED = 4, 3000
 #: At the median depth, counts are about linear below this and logarithmic above.
-PSEUDOCOUNT = 2.0
+PSEUDOCOUNT = 4.0
 #: A gene must be detected in this many cells.
 MIN_DETECTED = 3
 #: Added to each gene's variance, as a share of the genes' mean, so that scarce genes count less.

@@ -1,7 +1,7 @@
 """Which scores are states: the best mixture, any further ones, and a state that the cases lack."""
 
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -60,40 +60,51 @@ def stored_states(candidates: Candidates, test: Association, fold: Codes) -> Sta
     return scores[distinct(candidates.residuals, order, priors.MAX_STATES)], fits[best]
 
 
-def choose_states(
-    scores: Scores, candidates: Candidates, test: Association, fold: Codes
-) -> tuple[State, float]:
-    """Give the states' scores, strongest first, with the mixture of the first; and the total gain.
+class Gained(NamedTuple):
+    """The states' scores, strongest first, with the mixture of the first."""
 
-    That one is the best of the refined `scores`. But the best may be the sum of two responses, so
-    the first candidate takes its place if that and further states fit nearly as well.
+    state: State
+    #: The log Bayes factor of them all, and the cells that are in none.
+    gain: float
+    left: Mask
+
+
+def choose_states(scores: Scores, candidates: Candidates, test: Association, fold: Codes) -> Gained:
+    """Take the best of the refined `scores`, and further states among the cells that it leaves.
+
+    But the best may be the sum of two responses, so the smallest state takes its place if that and
+    further ones fit nearly as well.
     """
     features = candidates.components.features
     fits = [fit_state(score, features.design) for score in scores.values.T]
+    gains, shares = np.transpose([(each.gain, each.probability.mean()) for each in fits])
     evidence = test.evidence(features.within.centered(scores.values)).clip(None, priors.SURE)
-    merit = np.log([max(each.gain, 1) for each in fits]) + priors.FAVOR * evidence
-    merit -= priors.FAVOR * np.log([each.probability.mean() + 0.01 for each in fits])
+    merit = np.log(gains.clip(1)) + priors.FAVOR * (evidence - np.log(shares + 0.01))
     best = int(merit.argmax())
-    chosen, gain = _with_further(scores[[best]], fits[best], candidates, test, fold)
-    if best and gain == fits[best].gain and fits[0].gain < priors.SPLIT * gain:
-        split, split_gain = _with_further(scores[[0]], fits[0], candidates, test, fold)
-        if split_gain > max(priors.SPLIT * gain, fits[0].gain):
-            return (split, fits[0]), split_gain
-    return (chosen, fits[best]), gain
+    chosen = _with_further((scores[[best]], fits[best]), candidates, test, fold)
+    is_part = (gains >= priors.FURTHER_GAIN) & (gains < priors.SPLIT * chosen.gain)
+    if chosen.gain == gains[best] and is_part.any():
+        at = int(np.where(is_part, shares, np.inf).argmin())
+        split = _with_further((scores[[at]], fits[at]), candidates, test, fold)
+        # A part of one state, beside the whole of it, is no second state.
+        if (
+            split.gain > priors.SPLIT * chosen.gain
+            and split.gain - gains[at] < priors.SPLIT * chosen.gain
+        ):
+            return split
+    return chosen
 
 
-def _with_further(
-    chosen: Scores, latest: Mixture, candidates: Candidates, test: Association, fold: Codes
-) -> tuple[Scores, float]:
-    """Add states that are gained among the cells that are left. Give the total gain."""
-    gain, left = latest.gain, np.ones(len(fold), dtype=bool)
-    while chosen.values.shape[1] < priors.MAX_STATES:
-        left &= latest.scores < latest.cut
-        if (found := _next_state(left, chosen, candidates, test, fold)) is None:
+def _with_further(first: State, candidates: Candidates, test: Association, fold: Codes) -> Gained:
+    """Add states that are gained among the cells that are left."""
+    scores, fit = first
+    gain, left = fit.gain, fit.scores < fit.cut
+    while scores.values.shape[1] < priors.MAX_STATES:
+        if (found := _next_state(left, scores, candidates, test, fold)) is None:
             break
-        chosen, latest = chosen + found[0], found[1]
-        gain += latest.gain
-    return chosen, gain
+        scores, fit = scores + found[0], found[1]
+        gain, left = gain + fit.gain, left & (fit.scores < fit.cut)
+    return Gained((scores, first[1]), gain, left)
 
 
 def _next_state(
@@ -121,7 +132,8 @@ def _next_state(
     is_new = (np.abs(alike) if is_tested else alike).max(axis=1) < priors.MAX_CORRELATION
     is_open = is_new & (evidence >= priors.SHOWN)
     design = design if sign > 0 else design.swapped
-    tried = [at for at in np.argsort(-evidence) if is_open[at]][: priors.N_REFINED]
+    order = np.argsort(-evidence, kind="stable")
+    tried = distinct(residuals[left], order[is_open[order]], priors.N_REFINED)
     fits = {at: fit_state(both[:, at], design, left) for at in tried}
     at = max(fits, key=lambda at: fits[at].gain, default=None)
     if at is None or (fit := fits[at]).gain < priors.FURTHER_GAIN:
@@ -137,25 +149,28 @@ def _next_state(
 
 
 def gained_and_lost(
-    gained: State, candidates: Candidates, test: Association, fold: Codes
+    gained: Gained, candidates: Candidates, test: Association, fold: Codes
 ) -> tuple[State, State | None, bool]:
     """Give what the cases have gained, what they have lost, and whether the loss is all.
 
     Shares sum to one, so either implies the other. The one that fits better comes first, and the
     other must pass a test of its own among the cells that are left.
     """
-    design, (scores, first) = candidates.components.features.design, gained
+    design, (state, gain, left) = candidates.components.features.design, gained
     losses = test.evidence(sign=-1)[: candidates.scores.shape[1]]
     if losses[at := int(losses.argmax())] >= priors.SHOWN:
         fit = fit_state(candidates.scores[:, at], design.swapped)
         # Where most cells differ, the cases have moved.
-        if fit.gain > first.gain and fit.probability[~design.is_case].mean() < priors.MAX_LOST:
+        if fit.gain > gain and fit.probability[~design.is_case].mean() < priors.MAX_LOST:
             own = candidates.weights[:, [at]], candidates.scores[:, [at]]
             lost = Scores.of(*own, design.swapped, fold)
             found = _next_state(fit.scores < fit.cut, lost, candidates, test, fold, is_tested=True)
-            return found or gained, (lost, fit), found is None
-    left = first.scores < first.cut
-    return gained, _next_state(left, scores, candidates, test, fold, sign=-1, is_tested=True), False
+            return found or state, (lost, fit), found is None
+    return (
+        state,
+        _next_state(left, state[0], candidates, test, fold, sign=-1, is_tested=True),
+        False,
+    )
 
 
 def private_state(
