@@ -26,10 +26,10 @@ SEEDS = {
     "real": (20, 40),
     "planted": (10, 40),
     "harder": (10, 40),
-    "large": (4, 20),
-    "further": (10, 40),
+    "large": (4, 10),
+    "further": (10, 20),
 }
-WITH_PEERS = ("real", "further")
+WITH_PEERS, CNA_SEEDS = ("real", "further"), 8
 
 
 @cache
@@ -72,6 +72,7 @@ def ranked(score, label, truth, prefix):
 
 def with_cna(runs, python):
     chosen = runs[runs["suite"].isin(WITH_PEERS) & (runs["kind"] == "effect")]
+    chosen = chosen.groupby("case").head(CNA_SEEDS)
     studies = [suite(run.suite)[run.case](run.seed) for run in chosen.itertuples()]
     tables = run_peer(python, "cna", (adata for adata, _, _ in studies))
     figures = []
