@@ -57,6 +57,7 @@ def test_a_whole_analysis(app, visit):
     find_affected_cells(visit, store)
     read_the_answer(visit)
     click_a_marker(visit)
+    choose_gene_sets(visit, store.parent)
     lasso_cells(visit)
     visit.open_tab("Remove a signal")
     provoke_an_error(visit)
@@ -134,6 +135,15 @@ def click_a_marker(visit):
     gene = best.inner_text()
     best.click()
     expect(visit.embedding.locator(".cs-legend-title").first).to_contain_text(gene)
+
+
+def choose_gene_sets(visit, folder):
+    """A path starts where the command was given."""
+    genes = "\t".join(f"DIS{number}" for number in range(1, 21))
+    (folder / "sets.gmt").write_text(f"{ODD_COLUMN}\t\t{genes}\n")
+    visit.open_tab("Pathways")
+    visit.page.get_by_role("combobox", name="Gene sets").fill("sets.gmt")
+    expect(visit.page.locator(".cs-pathways [data-tone=good] td").first).to_have_text(ODD_COLUMN)
 
 
 def lasso_cells(visit):

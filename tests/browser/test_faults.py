@@ -307,19 +307,21 @@ def test_the_verdict_of_a_run_is_brought_into_sight(visit, notebook, adata):
 def test_a_row_of_a_long_answer_brings_its_scores_and_genes_into_sight(visit, notebook):
     adata = cs.datasets.example(n_cells=2400, n_genes=100, n_donors=6, fraction=0)
     adata.obs["kind"] = pd.Categorical(np.resize([f"kind {n:02}" for n in range(24)], 2400))
-    last = cs.hidden(adata, "condition", **DESIGN | QUICK | {"groupby": "kind"})["group"].iloc[-1]
+    cs.hidden(adata, "condition", **DESIGN | QUICK | {"groupby": "kind"})
+    rows = visit.hidden.locator(".cs-runs tbody tr")
     size = visit.page.viewport_size
     visit.page.set_viewport_size({"width": 1280, "height": 800})
     try:
         notebook.show("Workbench(data)", adata)
         expect(visit.map).to_be_visible()
-        visit.hidden.get_by_role("cell", name=last).click()
+        rows.last.click()
         expect(visit.page.locator(".cs-scores .cs-plot[data-ready]").first).to_be_in_viewport(
             ratio=0.9
         )
         visit.open_tab("Markers")
-        visit.hidden.get_by_role("cell", name="kind 03").click()
+        rows.first.click()
         expect(visit.page.locator(".cs-markers tbody tr").nth(4)).to_be_in_viewport(ratio=0.9)
+        expect(rows.first).to_be_in_viewport(ratio=0.9)
     finally:
         visit.page.set_viewport_size(size)
 
@@ -358,6 +360,7 @@ def test_cases_are_filtered_against_controls_in_data_with_no_embedding(visit, no
     adata.obsm.clear()
     notebook.show("SiftPanel(data)", adata)
     choose(visit.sift, "What you know of the signal", "Reference cells")
+    expect(visit.sift.locator(".cs-reason")).to_contain_text("press “Compute principal")
     visit.sift.get_by_role("button", name="Compute principal components").click()
     ticked = visit.sift.get_by_role("checkbox", name="X_pca", checked=True)
     # It is the last of a list that scrolls.

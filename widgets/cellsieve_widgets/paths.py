@@ -2,12 +2,22 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import ipywidgets as widgets
 
 from .style import plain_layout
 
 MAX_SUGGESTIONS = 50
+
+
+def start_folder() -> str:
+    """Say where a relative path starts. The app's kernel itself runs in a temporary folder."""
+    return os.environ.get("CELLSIEVE_APP_FOLDER") or str(Path.cwd())
+
+
+def _whole(path: str) -> str:
+    return os.path.join(start_folder(), os.path.expanduser(path))  # noqa: PTH111, PTH118
 
 
 class PathBox(widgets.Combobox):  # type: ignore[misc]
@@ -25,12 +35,13 @@ class PathBox(widgets.Combobox):  # type: ignore[misc]
     @property
     def path(self) -> str:
         """What is typed, without the quotes that Windows puts round a copied path."""
-        return os.path.expanduser(self.value.strip().strip('"'))  # noqa: PTH111
+        typed: str = self.value.strip().strip('"')
+        return typed if not typed or "://" in typed else _whole(typed)
 
     def _suggest(self, _change: object = None) -> None:
         folder, start = os.path.split(self.value)
         try:
-            with os.scandir(os.path.expanduser(folder) or ".") as entries:  # noqa: PTH111
+            with os.scandir(_whole(folder)) as entries:
                 names = [
                     each.name + os.sep * each.is_dir()
                     for each in entries

@@ -6,6 +6,9 @@ function render({ model, el }) {
     if (!el.offsetWidth) return;
     placed.disconnect();
     el.scrollIntoView({ block: "nearest" });
+    // But not so far that the clicked row, and so the way to the next, is lost.
+    const row = el.closest(".cs-details")?.parentElement.querySelector(".cs-runs .cs-chosen");
+    row?.scrollIntoView({ block: "nearest" });
   });
   model.on("msg:custom", () => {
     // Someone who has gone on to another cell of the notebook is left there.

@@ -67,6 +67,7 @@ def serve(
         Gets the page's address, token included, once the server listens.
     """
     os.environ.update(CELLSIEVE_APP_DATA=store, CELLSIEVE_APP_SCHEDULER=scheduler or "")
+    os.environ["CELLSIEVE_APP_FOLDER"] = str(Path.cwd())
     # Voilà keeps a signing key there, and fails on a computer where Jupyter has never run.
     Path(jupyter_data_dir()).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="cellsieve-app-") as folder:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from cellsieve.errors import InputError
@@ -22,7 +21,7 @@ class File(Field):
         if not (path := self.control.path) or "://" in path:
             return path or None
         if not os.path.exists(path):  # noqa: PTH110  # Path.exists raises for a name too long.
-            raise InputError(f"“{self.label}”: there is no file {path!r} (from {Path.cwd()}).")
+            raise InputError(f"“{self.label}”: there is no file {path!r}.")
         return path
 
     def write(self, value: Any) -> None:

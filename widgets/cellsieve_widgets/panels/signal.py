@@ -58,9 +58,17 @@ class KnownSignal(Choice):
         self._show()
 
     def check(self) -> None:
-        """Refuse to filter against reference cells while none are chosen."""
-        if self.chosen == "reference" and self._target.chosen is None:
+        """Refuse to filter against reference cells until they and a way to match them are chosen."""
+        if self.chosen != "reference":
+            return
+        if self._target.chosen is None:
             raise InputError(f"Choose “{LABELS['target']}”.")
+        try:
+            self._kernel.read()
+        except InputError as error:
+            if _COMPONENTS in self._catalog.cells.keys("obsm"):
+                raise
+            raise InputError(f"{error} Or press “{self.components_button.description}”.") from error
 
     def _set_up(self, _change: object) -> None:
         if self._is_setting:

@@ -12,7 +12,7 @@ from cellsieve.compute import Executor
 from cellsieve.errors import count
 from cellsieve.results import ALPHA
 from cellsieve.store import Data
-from cellsieve_widgets.paths import PathBox
+from cellsieve_widgets.paths import PathBox, start_folder
 from cellsieve_widgets.style import lean, notice, set_visible, text
 
 from .base import View, box
@@ -82,7 +82,7 @@ class PathwayView(View):
         else:
             self.jobs.drop()
             advice = "Name a GMT file from MSigDB or Enrichr, or a table of sets and genes."
-            where = f"A path starts in {os.getcwd()}."  # noqa: PTH109
+            where = f"A path starts in {start_folder()}."
             self.outcome.value = text(f"{'No such file. ' * bool(path)}{advice} {where}", "cs-help")
         set_visible(self._results, found is not None)
         if found is not None:
