@@ -124,6 +124,8 @@ def read_the_answer(visit):
         table.get_by_role("cell", name=name).click()
         expect(visit.embedding).to_contain_text(f"In front: {name}")
         expect(visit.page.locator(".cs-scores .cs-notice")).to_contain_text(verdict)
+        for part in (visit.page.locator(".cs-scores .cs-notice"), table.locator(".cs-chosen")):
+            expect(part).to_be_in_viewport(ratio=0.9)
     visit.embedding.get_by_role("button", name="Show all cells").click()
     visit.page.set_viewport_size(size)
 

@@ -321,7 +321,6 @@ def test_a_row_of_a_long_answer_brings_its_scores_and_genes_into_sight(visit, no
         visit.open_tab("Markers")
         rows.first.click()
         expect(visit.page.locator(".cs-markers tbody tr").nth(4)).to_be_in_viewport(ratio=0.9)
-        expect(rows.first).to_be_in_viewport(ratio=0.9)
     finally:
         visit.page.set_viewport_size(size)
 

@@ -6,9 +6,10 @@ function render({ model, el }) {
     if (!el.offsetWidth) return;
     placed.disconnect();
     el.scrollIntoView({ block: "nearest" });
-    // But not so far that the clicked row, and so the way to the next, is lost.
+    // The clicked row stays in sight too, unless a map between them leaves no room for both.
     const row = el.closest(".cs-details")?.parentElement.querySelector(".cs-runs .cs-chosen");
-    row?.scrollIntoView({ block: "nearest" });
+    const apart = el.getBoundingClientRect().top - row?.getBoundingClientRect().top;
+    if (apart < 0.55 * innerHeight) row.scrollIntoView({ block: "nearest" });
   });
   model.on("msg:custom", () => {
     // Someone who has gone on to another cell of the notebook is left there.

@@ -58,7 +58,7 @@ class KnownSignal(Choice):
         self._show()
 
     def check(self) -> None:
-        """Refuse to filter against reference cells until they and a way to match them are chosen."""
+        """Ask for the reference cells and a way to match them, if the filter is to use some."""
         if self.chosen != "reference":
             return
         if self._target.chosen is None:
