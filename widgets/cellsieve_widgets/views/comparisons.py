@@ -31,7 +31,9 @@ class ComparisonChoice(widgets.Dropdown):  # type: ignore[misc]
         if self.value in rows and self.value[0] == self._state.comparison:
             default = rows.index(self.value)
         elif self._state.comparison in pairs and self._state.comparison != pairs[default]:
-            default = pairs.index(self._state.comparison)
+            own = [at for at, pair in enumerate(pairs) if pair == self._state.comparison]
+            # A lost state comes after the row of all case cells, and says more.
+            default = next((at for at in own[1:] if not summary["state"].iloc[own[0]]), own[0])
         self._is_following = True
         try:
             offer(self, list(zip(comparison_names(summary), rows, strict=True)), rows[default])
