@@ -10,9 +10,9 @@ import pandas as pd
 from ..compute import Executor, notify, resolve_executor
 from ..errors import CellsieveError, InputError, check_choice
 from ..matrix import Context, Normalize
-from ..results import Fingerprint, MarkersResult
+from ..results import LOST, Fingerprint, MarkersResult
 from ..store import Data, MatrixRef, Run, embedded_genes, open_cells, start_run
-from .comparisons import LOST, LabeledCells
+from .comparisons import LabeledCells
 from .controlled import Controlled, confirmed
 from .labeled import Labeled
 from .layout import label_sets, scanpy_layout

@@ -15,11 +15,10 @@ import pandas as pd
 from ..compute import Executor, notify
 from ..errors import InputError, listing
 from ..files import read_pairs
-from ..results import HiddenResult, MarkersResult
+from ..results import LOST, HiddenResult, MarkersResult
 from ..stats import benjamini_hochberg
 from ..store import Data, GeneIndex
 from ._markers import markers, stored_markers
-from .comparisons import LOST
 
 _TEST = list(MarkersResult.keys)
 _SIDES = ("send", "ligand", "receptor"), ("receive", "receptor", "ligand")

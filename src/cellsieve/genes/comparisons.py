@@ -6,11 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ..results import Comparison, Design, HiddenResult
+from ..results import LOST, Comparison, Design, HiddenResult
 from ..stats import Codes, Floats, Mask
 
-#: The `state` of the controls that are in one which the cases have lost.
-LOST = "lost"
 _MIN_CELLS = 2
 
 

@@ -33,6 +33,7 @@ from .levels import merged_spellings as merged_spellings
 from .lineage import maker_of as maker_of
 from .lineage import makers_of as makers_of
 from .lineage import replacement_note as replacement_note
+from .markers import LOST as LOST
 from .markers import MarkersResult as MarkersResult
 from .pca import PcaResult as PcaResult
 from .removing import remove as remove

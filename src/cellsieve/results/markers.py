@@ -13,6 +13,9 @@ from .base import Result
 from .fingerprint import Change
 from .hidden import HiddenResult
 
+#: The `state` of markers whose cells are the controls in a state that the cases have lost.
+LOST = "lost"
+
 
 class MarkersResult(Result):
     """The tested genes of each comparison and state, and whether they still hold."""
@@ -76,6 +79,11 @@ class MarkersResult(Result):
             return (
                 f"{called} called affected. Between all case cells and the controls, a "
                 f"difference shows in {count(row['n_markers'], 'gene')} {level}."
+            )
+        if row["state"] == LOST:
+            return (
+                f"{count(row['n_markers'], 'marker')} of the {count(row['n_affected'], 'control cell')} "
+                f"in a state that the cases have lost, {level}."
             )
         return (
             f"{count(row['n_markers'], 'marker')} of {count(row['n_affected'], 'affected cell')} "

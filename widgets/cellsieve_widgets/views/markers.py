@@ -7,7 +7,7 @@ import ipywidgets as widgets
 import cellsieve as cs
 from cellsieve.compute import Executor, notify
 from cellsieve.errors import InputError
-from cellsieve.plot.prepare import LOST, clearest, side_of, volcano_points
+from cellsieve.plot.prepare import clearest, side_of, volcano_points
 from cellsieve.reporting import Variable, arguments_of
 from cellsieve.results import MarkersResult
 from cellsieve.store import Data, open_cells
@@ -80,8 +80,6 @@ class MarkerView(View):
         if row["not_tested"]:
             return
         about = f"{_TESTS[found.params['method']]} Click a gene to map it."
-        if row["state"] == LOST:
-            about = f"These are the control cells in a state that the cases have lost. {about}"
         self.outcome.value += text(about, "cs-help")
         self._show(found, position)
 

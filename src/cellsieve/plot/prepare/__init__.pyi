@@ -39,7 +39,6 @@ from .volcano import clearest as clearest
 from .volcano import kind_names as kind_names
 from .volcano import volcano_limits as volcano_limits
 from .volcano import volcano_points as volcano_points
-from .words import LOST as LOST
 from .words import brief as brief
 from .words import comparison_names as comparison_names
 from .words import shorten as shorten

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-#: The `state` of markers whose cells are the controls in a state that the cases have lost.
-LOST = "lost"
+from ...results import LOST
 
 
 def side_of(state: str) -> str:
