@@ -81,10 +81,8 @@ class MarkersResult(Result):
                 f"difference shows in {count(row['n_markers'], 'gene')} {level}."
             )
         if row["state"] == LOST:
-            return (
-                f"{count(row['n_markers'], 'marker')} of the {count(row['n_affected'], 'control cell')} "
-                f"in a state that the cases have lost, {level}."
-            )
+            cells = count(row["n_affected"], "control cell")
+            return f"{count(row['n_markers'], 'marker')} of {cells} in a lost state, {level}."
         return (
             f"{count(row['n_markers'], 'marker')} of {count(row['n_affected'], 'affected cell')} "
             f"{level}; the original labels miss {row['n_only_refined']:,} of them."
