@@ -45,7 +45,7 @@ NULLS = [
     {"donors": (2, 2)},
     {"donors": (3, 3)},
     {"donors": (8, 8), "cells": 20},
-    {"donors": (9, 3), "spread": (0.15, 0.25)},
+    {"donors": (9, 3), "spread": (0.15, 0.3)},
 ]
 
 

@@ -82,7 +82,7 @@ class Association:
             self.own, excess = own_states(residuals, units)
             self._excess = self.model.residuals(excess[:, None] / self.model.roots / priors.OWN_SD)
             self._excess /= np.sqrt((self._excess**2).sum() + priors.GENE_DOF)
-        axes = _principal_axes(units, pseudobulk)
+        axes = _principal_axes(self._standardized(pseudobulk, units.sizes, own.mean()), self.model)
         kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes])]
         kinds += [np.hstack([axes, -axes]), self._excess]
         weights, prior_dof = priors.WEIGHTS, 2 * [priors.TAIL_DOF] + 3 * [priors.GENE_DOF]
@@ -159,12 +159,16 @@ class Association:
     def _moderated(
         self, values: Floats, prior_dof: float, most: float = np.inf, sizes: Any = None
     ) -> Floats:
-        """Give f / √(f·f + d₀). Every unit gets a variance of 1, or small ones would stand out."""
+        """Give f / √(f·f + d₀)."""
         model, sizes = self.model, self.units.sizes if sizes is None else sizes
-        between = min(model.between(values, sizes, self._scales).mean(), most) * self._scales
-        residuals = model.weighted(precisions(sizes, between)).residuals(values)
-        residuals = model.residuals(residuals / model.roots)
+        between = min(model.between(values, sizes, self._scales).mean(), most)
+        residuals = self._standardized(values, sizes, between)
         return np.asarray(residuals / np.sqrt((residuals**2).sum(axis=0) + prior_dof))
+
+    def _standardized(self, values: Floats, sizes: Any, between: float) -> Floats:
+        """Give every unit a variance of 1, or small and variable ones would stand out."""
+        residuals = self.model.weighted(precisions(sizes, between * self._scales)).residuals(values)
+        return self.model.residuals(residuals / self.model.roots)
 
     def _log_factors(self, cosines: Floats, prior_dof: Any) -> Floats:
         logs = np.maximum(cosines, 0)
@@ -199,9 +203,9 @@ def tail_shares(residuals: Narrow, units: Units) -> Floats:
     return np.stack(found, axis=1)
 
 
-def _principal_axes(units: Units, pseudobulk: Floats) -> Floats:
+def _principal_axes(residuals: Floats, model: LinearModel) -> Floats:
     """Give f / √(f·f + d₀) of the leading axes, whose variance is measured by the median axis."""
-    residuals, dof = units.model.residuals(pseudobulk), max(units.model.dof, 1)
+    dof = max(model.dof, 1)
     axes, sizes, _ = np.linalg.svd(residuals, full_matrices=False)
     squares = dof * sizes[:dof] ** 2 / (np.median(sizes[:dof]) ** 2 + 1e-30)
     squares = squares[: priors.SAMPLE_AXES]
