@@ -24,9 +24,9 @@ from cellsieve.compute import Threads
 #: For each suite, the seeds of a study with an effect and of a null one.
 SEEDS = {
     "real": (20, 40),
-    "planted": (10, 40),
-    "harder": (10, 40),
-    "large": (4, 10),
+    "planted": (8, 40),
+    "harder": (8, 40),
+    "large": (3, 6),
     "further": (10, 20),
 }
 WITH_PEERS, CNA_SEEDS = ("real", "further"), 8

@@ -1,7 +1,7 @@
 """Step 3: does anything go with the condition? One Bayes factor over samples, and its p-value.
 
 Each sample is reduced to features that ignore the labels: the share of its cells in each tail of
-each candidate; the pseudobulk of the genes that vary most between samples, with its principal axes;
+each candidate; the pseudobulk of the genes that vary most between samples, with its first axis;
 and its share in a state of its own. For a feature's residuals f, and the term's u of unit length,
 
     log B = −½·(dof + d₀)·log(1 − cos²·g / (1 + g)) − ½·log(1 + g)      cos = u·f / √(f·f + d₀)
@@ -35,6 +35,8 @@ from .within import Narrow
 _LEVEL = 0.05
 # Permutation is at its floor where at most this share of the other labellings do as well.
 _RIVALS = 0.002
+# Arms within a third of one size are even, and unequal variances then do little harm.
+_UNEVEN = 0.2
 _SMALLEST_P = 1e-30
 _MAX_PEAKS = 32
 _FEW_UNITS = 3
@@ -82,7 +84,10 @@ class Association:
             self.own, excess = own_states(residuals, units)
             self._excess = self.model.residuals(excess[:, None] / self.model.roots / priors.OWN_SD)
             self._excess /= np.sqrt((self._excess**2).sum() + priors.GENE_DOF)
-        axes = _principal_axes(self._standardized(pseudobulk, units.sizes, own.mean()), self.model)
+        # Scaling a balanced design by noisy variances would only turn its axis from the term.
+        is_even = abs(np.mean(np.sign(self.model.tested))) < _UNEVEN
+        scaled = self._standardized(pseudobulk, units.sizes, own.mean())
+        axes = _first_axis(self.model.residuals(pseudobulk) if is_even else scaled, self.model)
         kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes])]
         kinds += [np.hstack([axes, -axes]), self._excess]
         weights, prior_dof = priors.WEIGHTS, 2 * [priors.TAIL_DOF] + 3 * [priors.GENE_DOF]
@@ -203,13 +208,12 @@ def tail_shares(residuals: Narrow, units: Units) -> Floats:
     return np.stack(found, axis=1)
 
 
-def _principal_axes(residuals: Floats, model: LinearModel) -> Floats:
-    """Give f / √(f·f + d₀) of the leading axes, whose variance is measured by the median axis."""
+def _first_axis(residuals: Floats, model: LinearModel) -> Floats:
+    """Give f / √(f·f + d₀) of the first principal axis, whose variance the median axis measures."""
     dof = max(model.dof, 1)
     axes, sizes, _ = np.linalg.svd(residuals, full_matrices=False)
-    squares = dof * sizes[:dof] ** 2 / (np.median(sizes[:dof]) ** 2 + 1e-30)
-    squares = squares[: priors.SAMPLE_AXES]
-    return np.asarray(axes[:, : len(squares)] * np.sqrt(squares / (squares + priors.GENE_DOF)))
+    squares = dof * sizes[:1] ** 2 / (np.median(sizes[:dof]) ** 2 + 1e-30)
+    return np.asarray(axes[:, :1] * np.sqrt(squares / (squares + priors.GENE_DOF)))
 
 
 def _own_variances(units: Units, pseudobulk: Floats) -> Floats:
