@@ -74,8 +74,10 @@ def test_a_rerun_replaces_each_result(data):
     for key in "sift", "knn", "lazy_kept_written":
         np.testing.assert_allclose(after.layers[key], before.layers[key], atol=1e-5)
     np.testing.assert_allclose(after.obs["paper_score"], before.obs["paper_score"], atol=1e-5)
-    truth = after.obs["hit"] | after.obs["second"]
-    assert np.mean((after.obs["hidden_label"] == "affected") == truth) > 0.9
+    cs.hidden(fresh := study(), "condition", **DESIGN)
+    np.testing.assert_allclose(after.obs["hidden_score"], fresh.obs["hidden_score"], atol=2e-3)
+    assert after.uns["hidden"]["summary"]["called"].all()
+    assert after.uns["hidden"]["format_version"] == 3
 
 
 def test_out_stores_are_read_and_run_into_again(tmp_path):
