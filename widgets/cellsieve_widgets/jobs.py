@@ -77,10 +77,9 @@ class JobBar(widgets.VBox):  # type: ignore[misc]
         self.message = lean(widgets.HTML)
         self.cancel_button = lean(widgets.Button, description="Cancel")
         self.cancel_button.on_click(lambda _: self.cancel())
-        self._active = widgets.VBox(
-            [lean(widgets.HBox, [self.progress, self.cancel_button]), self.status],
-            layout={"display": "none"},
-        )
+        bar = lean(widgets.HBox, [self.progress, self.cancel_button])
+        self._active = lean(widgets.VBox, [bar, self.status])
+        set_visible(self._active, False)
         super().__init__([self._active, self.message, self.notes], layout=plain_layout())
         self.add_class("cs-job")
 

@@ -63,7 +63,8 @@ def stylesheet() -> widgets.HTML:
 
 
 def _read_stylesheet() -> widgets.HTML:
-    css = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    sheets = files(__package__) / "views" / "web" / "views.css", files(__package__) / "style.css"
+    css = "".join(each.read_text(encoding="utf-8") for each in sheets)
     return widgets.HTML(f"<style>{css}</style>", layout={"display": "none"})
 
 
@@ -93,8 +94,15 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     return f'<table class="cs-table">{line("th", header)}{body}</table>'
 
 
+class _Hidden(widgets.Layout):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(display="none")
+
+
 def set_visible(widget: widgets.DOMWidget, visible: object) -> None:
     """Show a widget, or take it out of the layout."""
-    if not visible and widget.layout is plain_layout():
-        widget.layout = widgets.Layout()
+    # A layout of its own for each hidden widget would be a sixth of a saved notebook.
+    if widget.layout is plain_layout() or isinstance(widget.layout, _Hidden):
+        widget.layout = plain_layout() if visible else _shared(_Hidden)
+        return
     widget.layout.display = None if visible else "none"

@@ -148,7 +148,7 @@ def _result(cells: Cells, holder: Cells, key: str) -> SiftResult:
             "This store holds only the filtered values. Pass the data that was filtered, and "
             "this store as out=."
         )
-    if holder is not cells and not cells.obs_names.equals(holder.obs_names):
+    if holder is not cells and not np.array_equal(cells.obs_names, holder.obs_names):
         raise InputError("out= holds other cells than the data. Pass the data it was made from.")
     return result
 

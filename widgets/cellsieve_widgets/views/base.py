@@ -23,10 +23,9 @@ T = TypeVar("T")
 
 
 class Sensor(Scripted):
-    """Knows whether its view is on the page and outside any closed tab. It carries the styles."""
+    """Knows whether its view is on the page and outside any closed tab."""
 
     _esm = web_asset("sensor.js")
-    _css = web_asset("views.css")
     shown = traitlets.Bool(False).tag(sync=True)
 
 
@@ -81,7 +80,7 @@ class View(widgets.VBox):  # type: ignore[misc]
     """A box that draws itself from a `ViewState`. A subclass fills it and writes `_draw`."""
 
     def __init__(self, data: Data | ViewState, executor: Executor | None, css_class: str) -> None:
-        super().__init__()
+        super().__init__(layout=plain_layout())
         self.state = data if isinstance(data, ViewState) else ViewState(data, executor)
         self.state.views.add(self)
         self.add_class("cs-root").add_class("cs-view").add_class(css_class)

@@ -23,7 +23,7 @@ class BeforeAfter:
                 "The data holds no sift result. Run sift first. If it wrote to a new store, pass "
                 "that store here as out= too."
             )
-        if out is not None and not cells.obs_names.equals(holder.obs_names):
+        if out is not None and not np.array_equal(cells.obs_names, holder.obs_names):
             raise InputError(
                 "out= holds other cells than the data. Pass the data it was made from."
             )
