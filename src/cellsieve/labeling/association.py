@@ -85,9 +85,10 @@ class Association:
             self._excess = self.model.residuals(excess[:, None] / self.model.roots / priors.OWN_SD)
             self._excess /= np.sqrt((self._excess**2).sum() + priors.GENE_DOF)
         # Scaling a balanced design by noisy variances would only turn its axis from the term.
-        is_even = abs(np.mean(np.sign(self.model.tested))) < _UNEVEN
-        scaled = self._standardized(pseudobulk, units.sizes, own.mean())
-        axes = _first_axis(self.model.residuals(pseudobulk) if is_even else scaled, self.model)
+        if abs(np.mean(np.sign(self.model.tested))) < _UNEVEN:
+            axes = _first_axis(self.model.residuals(pseudobulk), self.model)
+        else:
+            axes = _first_axis(self._standardized(pseudobulk, units.sizes, own.mean()), self.model)
         kinds = [upper, np.hstack([lower, -upper]), np.hstack([genes, -genes])]
         kinds += [np.hstack([axes, -axes]), self._excess]
         weights, prior_dof = priors.WEIGHTS, 2 * [priors.TAIL_DOF] + 3 * [priors.GENE_DOF]
