@@ -42,7 +42,6 @@ STEPS = {
     "refining three candidates, not one": prior("N_REFINED", 1),
     "shrinking components": prior("SHRINK", 1e-9),
     "favouring scores": prior("FAVOR", 0),
-    "the outlier component": prior("OUTLYING_CELLS", 0),
     "further states": prior("MAX_STATES", 1),
 }
 

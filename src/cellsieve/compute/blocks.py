@@ -47,6 +47,8 @@ def row_blocks(
     budget = min(executor.block_bytes, max(total / _MIN_BLOCKS, smallest))
     if sizes.ndim == 0:
         return even_blocks(n_rows, max(1, int(np.ceil(budget / max(float(sizes), 1)))))
-    block_of_row = (np.cumsum(sizes) - sizes) // budget
-    starts = np.flatnonzero(np.diff(block_of_row, prepend=-1)).tolist()
+    before = np.cumsum(sizes, dtype=np.float64)
+    before -= sizes
+    starts = np.unique(np.searchsorted(before, np.arange(0, total + 1, budget)))
+    starts = starts[starts < n_rows].tolist()
     return [Block(start, stop) for start, stop in pairwise([*starts, n_rows])]

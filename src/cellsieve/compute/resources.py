@@ -1,5 +1,6 @@
 """Memory checks, and sizes and durations in words."""
 
+import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -48,6 +49,13 @@ def require_memory(n_bytes: float, what: str, hint: str) -> None:
             f"{what} needs {describe_bytes(n_bytes)} of memory, and {describe_bytes(free)} "
             f"is free. {hint}"
         )
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed arrays of up to 32 MB, and after an atlas's fit they come to a gigabyte."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Another C library.
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def describe_bytes(n_bytes: float) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..compute import row_blocks
-from ..matrix import Context, Depths, Rows, Source, stack_rows, sums_by_terms
+from ..matrix import Context, Depths, Rows, stack_rows, sums_by_terms
 from ..results import Design
-from ..stats import Codes, Floats, group_sums, one_hot, ranks_within
+from ..stats import Codes, Floats, evenly, first_of_each, group_sums, one_hot
+from .fit import Genes
 from .units import Units
 
 _N_CELLS = 3000
@@ -21,10 +21,11 @@ _FOREIGN_FOLD, _MIN_FOREIGN_GENES = 3, 12
 _NOISE = 9
 
 
-def _read_shares(genes: Source, depths: Depths, rows: Rows, ctx: Context) -> sparse.csr_array:
+def _read_shares(genes: Genes, depths: Depths, rows: Rows, ctx: Context) -> sparse.csr_array:
     """Give each gene's share of the counts in some rows of logs."""
-    blocks = row_blocks(len(rows), genes.row_bytes()[rows], ctx.executor)
-    parts = ctx.executor.map(genes.take, [rows[b.rows] for b in blocks], label="Reading cells")
+    genes = genes.select(rows=rows)
+    sets = [np.arange(len(rows))[block.rows] for block in genes.blocks(ctx.executor)]
+    parts = ctx.executor.map(genes.take, sets, label="Reading cells")
     logs, depths = stack_rows(list(parts)), depths[rows]
     shares = sparse.csr_array(logs, dtype=np.float32)
     lengths = np.diff(shares.indptr)
@@ -36,7 +37,7 @@ def _read_shares(genes: Source, depths: Depths, rows: Rows, ctx: Context) -> spa
 
 
 def ambient_profiles(
-    genes: Source, depths: Depths, group: Codes, is_control: NDArray[np.bool_], ctx: Context
+    genes: Genes, depths: Depths, group: Codes, is_control: NDArray[np.bool_], ctx: Context
 ) -> dict[int, Floats]:
     """Give, for each group, each gene's share of the counts in the other groups' controls.
 
@@ -45,7 +46,7 @@ def ambient_profiles(
     controls = np.flatnonzero(is_control)
     if not depths.has_counts or len(np.unique(group[controls])) < 2:
         return {}
-    rows = controls[:: -(-len(controls) // _N_CELLS)]
+    rows = evenly(controls, _N_CELLS)
     shares = _read_shares(genes, depths, rows, ctx)
     totals = np.nan_to_num(depths.total[rows])
     counts = group_sums(shares, group[rows], group.max() + 1, totals)
@@ -58,7 +59,7 @@ def ambient_profiles(
 
 
 def ambient_share(
-    genes: Source, depths: Depths, design: Design, others: Floats, ctx: Context
+    genes: Genes, depths: Depths, design: Design, others: Floats, ctx: Context
 ) -> float:
     """Give the part of the difference between the arms that the other cells' RNA explains.
 
@@ -66,7 +67,7 @@ def ambient_share(
     at least half as much, since a soup brings the whole profile and a response only its top genes.
     """
     sample = design.replicates if design.has_samples else design.is_case.astype(np.intp)
-    rows = np.flatnonzero(ranks_within(sample, design.draws) <= 2 * _N_CELLS // (sample.max() + 1))
+    rows = first_of_each(sample, design.draws, 2 * _N_CELLS // (sample.max() + 1) + 1)
     is_used = (units := Units.of(design.subset(rows))).of_cell >= 0
     shares = _read_shares(genes, depths, rows[is_used], ctx)
     _, sums, squares = sums_by_terms(shares, one_hot(units.of_cell[is_used]), with_squares=True)

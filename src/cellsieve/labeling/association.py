@@ -23,10 +23,12 @@ from ..stats import (
     Floats,
     LinearModel,
     directions,
+    evenly,
     n_permutations,
     permutation_rank,
     precisions,
     rotation_p_value,
+    spans,
 )
 from . import priors
 from .private import own_states
@@ -41,6 +43,8 @@ _RIVALS = 0.002
 _UNEVEN = 0.2
 _SMALLEST_P = 1e-30
 _MAX_PEAKS = 32
+# So many Bayes factors stay in the processor's cache from step to step.
+_CACHED_FACTORS = 100_000
 _FEW_UNITS = 3
 # The nearest sample is sought among so many, which keeps the work linear in the donors.
 _MAX_NEIGHBORS = 500
@@ -89,7 +93,7 @@ class Association:
         # Permutation within pairs holds whatever the variances, and a lone sample's is its effect.
         is_weighted = has_samples and np.bincount(self.model.block).max() > 2
         self._scales = own / own.mean() if is_weighted and not _is_lone(self.model) else 1
-        self._tails = np.dstack([self._tail_features(sign * residuals) for sign in (1, -1)])
+        self._tails = self._tail_features(residuals)
         upper, lower = (each.reshape(len(units), -1) for each in np.split(self._tails, 2, axis=2))
         #: Each unit's own candidate, if samples are the units.
         self.own, self._excess = None, np.zeros((len(units), 1))
@@ -108,7 +112,7 @@ class Association:
             self._of_axis = pseudobulk, own.mean()
             kinds += [
                 _kind(np.hstack([lower, -upper]), changed, priors.TAIL_DOF),
-                _kind(np.hstack([genes, -genes]), of_genes),
+                _kind(genes, of_genes, is_two_sided=True),
                 _kind(self._excess, of_own),
             ]
         self._kinds = kinds
@@ -141,7 +145,7 @@ class Association:
     ) -> Floats:
         """Give each score's log Bayes factor for an upper tail that is gained, or with −1 lost.
 
-        By default the scores are the candidates, and then their opposites.
+        The scores, which by default are the candidates, are followed by their opposites.
         """
         tails = self._tails if residuals is None else self._tail_features(residuals, among)
         logs = _log_factors(
@@ -161,8 +165,7 @@ class Association:
 
     def shows_tail(self, residuals: Narrow, among: Any, sign: int) -> bool:
         """Test by permutation whether a score or its opposite gains, or with −1 loses, a tail."""
-        tails = np.dstack([self._tail_features(way * residuals, among) for way in (1, -1)])
-        tails = tails.reshape(len(self.units), -1)
+        tails = self._tail_features(residuals, among).reshape(len(self.units), -1)
 
         def statistic(terms: Floats) -> Any:
             return logsumexp(
@@ -189,18 +192,25 @@ class Association:
         else:
             residuals = self._standardized(pseudobulk, self.units.sizes, between)
         axis = _first_axis(residuals, self.model)
-        return [*self._kinds, _kind(np.hstack([axis, -axis]), priors.WEIGHTS[3])]
+        return [*self._kinds, _kind(axis, priors.WEIGHTS[3], is_two_sided=True)]
 
     def _tail_features(self, residuals: Narrow, among: Any = None) -> Floats:
-        """With `among`, the shares are of those cells, which another state's change spares."""
-        units = self.units
+        """Give units × tails × the scores and then their opposites.
+
+        With `among`, the shares are of those cells, which another state's change spares.
+        """
+        units, rows, found = self.units, np.arange(len(residuals)), []
         if among is not None:
-            own, residuals = units.of_cell[among], residuals[among]
-            sizes = np.bincount(own + 1, minlength=len(units) + 1)[1:].clip(1)
-            units = replace(units, of_cell=own, sizes=sizes)
-        shares = tail_shares(residuals, units)
-        flat = shares.reshape(len(shares), -1)
-        return self._moderated(flat, priors.TAIL_DOF, sizes=units.sizes).reshape(shares.shape)
+            rows = np.flatnonzero(among)
+            sizes = np.bincount(units.of_cell[rows] + 1, minlength=len(units) + 1)[1:].clip(1)
+            units = replace(units, sizes=sizes)
+        for way in 1, -1:
+            shares = tail_shares(residuals, units, rows, way)
+            flat = shares.reshape(len(shares), -1)
+            found.append(
+                self._moderated(flat, priors.TAIL_DOF, sizes=units.sizes).reshape(shares.shape)
+            )
+        return np.dstack(found)
 
     def _moderated(
         self, values: Floats, prior_dof: float, most: float = np.inf, sizes: Any = None
@@ -218,20 +228,24 @@ class Association:
 
 
 class _Statistic:
-    """The log of the prior-weighted mean Bayes factor, for each row of directions."""
+    """The log of the prior-weighted mean Bayes factor, less a constant, for rows of directions."""
 
     def __init__(self, kinds: list[tuple[Any, ...]], dof: int) -> None:
-        self._features, self._log_weights, prior_dof = (
+        self._features, self._log_weights, prior_dof, self._mirror = (
             np.hstack(parts, dtype=np.float32) for parts in zip(*kinds, strict=True)
         )
         self._dof = dof + prior_dof
 
     def __call__(self, terms: Floats) -> Any:
-        logs = _log_factors(terms.astype(np.float32) @ self._features, self._dof)
-        logs += self._log_weights
-        peak = logs.max(axis=1, keepdims=True)
-        logs -= peak
-        return peak[:, 0] + np.log(np.exp(logs, out=logs).sum(axis=1))
+        found = np.empty(len(terms), np.float32)
+        for span in spans(len(terms), _CACHED_FACTORS // len(self._dof) + 1):
+            cosines = terms[span].astype(np.float32) @ self._features
+            logs = _log_factors(cosines, self._dof, cosines * self._mirror)
+            logs += self._log_weights
+            peak = logs.max(axis=1, keepdims=True)
+            logs -= peak
+            found[span] = peak[:, 0] + np.log(np.exp(logs, out=logs).sum(axis=1))
+        return found
 
     def peaks(self) -> Floats:
         """Give the features about whose directions it is highest."""
@@ -240,9 +254,9 @@ class _Statistic:
         return self._features[:, best].T.astype(np.float64)
 
 
-def _log_factors(cosines: Any, dof: Any) -> Floats:
+def _log_factors(cosines: Any, dof: Any, least: Any = 0) -> Floats:
     """Give log B, where `dof` includes d₀."""
-    logs = np.maximum(cosines, 0)
+    logs = np.maximum(cosines, least)
     logs *= logs
     logs *= -priors.EFFECT / (1 + priors.EFFECT)
     logs += 1
@@ -252,12 +266,18 @@ def _log_factors(cosines: Any, dof: Any) -> Floats:
     return np.asarray(logs)
 
 
-def _kind(features: Floats, weight: Any, prior_dof: float = priors.GENE_DOF) -> tuple[Any, ...]:
-    """Give the features with their log prior weights and d₀. One weight is shared out evenly."""
+def _kind(
+    features: Floats, weight: Any, prior_dof: float = priors.GENE_DOF, *, is_two_sided: bool = False
+) -> tuple[Any, ...]:
+    """Give the features with their log prior weights, d₀, and −1 where either sign counts.
+
+    One weight is shared out evenly, between the signs too. The sign that fails adds a constant.
+    """
     count = features.shape[1]
     weights = weight if np.ndim(weight) else np.full(count, weight / max(count, 1))
     is_used = weights > 0
-    return features[:, is_used], np.log(weights[is_used]), np.full(is_used.sum(), prior_dof)
+    alike = (np.full(is_used.sum(), each) for each in (prior_dof, -is_two_sided))
+    return features[:, is_used], np.log(weights[is_used] / (1 + is_two_sided)), *alike
 
 
 def _first_axis(residuals: Floats, model: LinearModel) -> Floats:
@@ -277,7 +297,7 @@ def _own_variances(units: Units, pseudobulk: Floats) -> Floats:
     Permutation fails without such weights where a few cases vary more than many controls.
     """
     x, counting = units.model.residuals(pseudobulk) / units.model.roots, 1 / units.sizes
-    others = np.arange(len(x))[:: -(-len(x) // _MAX_NEIGHBORS)]
+    others = evenly(np.arange(len(x)), _MAX_NEIGHBORS)
     lengths = (x**2).mean(axis=1) - counting
     distances = lengths[others] + lengths[:, None] - 2 * x @ x[others].T / x.shape[1]
     distances[others, np.arange(len(others))] = np.inf

@@ -88,9 +88,8 @@ def _result(
         width = len(explained) if embedding is None else embedding.shape[1]
         scan = Scan(width, "variance", dict(enumerate(explained.tolist(), 1)) if is_chosen else {})
     by_state = to_score(margins) if margins.shape[1] > 1 else np.empty((0, 0))
-    return FitResult(
-        to_score(margins.max(axis=1)), scan, tuple(results), probabilities, by_state, lost
-    )
+    scores, probabilities = to_score(margins.max(axis=1)), probabilities.astype(np.float32)
+    return FitResult(scores, scan, tuple(results), probabilities, by_state, lost)
 
 
 def _states(learnt: Learnt, model: Model, params: HiddenParams, ctx: Context) -> States:
@@ -137,14 +136,14 @@ def _refitted(margins: Floats, design: Design) -> tuple[States, float]:
     )
 
 
-def _score_scale(margins: Floats, design: Design) -> Callable[[Any], Floats]:
+def _score_scale(margins: Floats, design: Design) -> Callable[[Any], Any]:
     """Give the map from a margin over the cut to a score, with the controls under a half."""
     controls = float(np.median(margins[~design.is_case]))
     highest = float(np.quantile(margins, 0.99))
     center = float(np.clip(0, controls + 1.5, max(highest, controls + 3)))
     slope = min(1, _LARGEST_LOGIT / (np.quantile(np.abs(margins - center), 0.999) + 1e-12))
     # Scores may be stored as float32, and a threshold must split them the same way afterwards.
-    return lambda x: expit(slope * (x - center)).astype(np.float32).astype(np.float64)
+    return lambda x: expit(slope * (x - center)).astype(np.float32)
 
 
 def _with_shares(result: CaseResult, states: States, design: Design) -> CaseResult:

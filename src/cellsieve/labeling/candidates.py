@@ -14,11 +14,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..decomposition import varimax
-from ..stats import Codes, correlations, lengths
+from ..stats import Codes, correlations, lengths, rows_by_code
 from . import priors
 from .discriminant import Components, principal_axes
 from .features import Features
-from .tails import robust_z, soft_tail
+from .tails import robust_scale, soft_tail
 from .within import Narrow
 
 
@@ -50,19 +50,19 @@ class Candidates:
         return cls(components, weights, scores, features.within.centered(scores))
 
     @classmethod
-    def given(cls, features: Features, weights: Narrow, axes: Narrow) -> Self:
-        """Take `weights` as they are, and components from the span of orthonormal `axes`."""
-        scores = features.scores(weights)
-        residuals = features.within.centered(scores)
+    def given(cls, components: Components, weights: Narrow, scores: Narrow) -> Self:
+        """Take `weights` as they are, with their `scores`."""
+        residuals = components.features.within.centered(scores)
         spread = residuals.std(axis=0) + 1e-30
-        components = Components.spanning(features, axes)
         return cls(components, weights / spread, scores / spread, residuals / spread)
 
     @classmethod
     def stored(cls, features: Features, effects: Narrow) -> Self:
         """Take another study's states: genes × states, in standard deviations of a cell."""
         axes = effects * features.spread * features.scale
-        return cls.given(features, axes * features.scale, np.linalg.qr(axes)[0])
+        weights, spanning = (features.scale * each for each in (axes, np.linalg.qr(axes)[0]))
+        components = Components.spanning(features, spanning, features.scores(spanning))
+        return cls.given(components, weights, features.scores(weights))
 
 
 def shared_weights(features: Features, group: Codes) -> Narrow:
@@ -70,10 +70,10 @@ def shared_weights(features: Features, group: Codes) -> Narrow:
     components = _components(features, None)
     weights, scores = _sharpened(components, _factors(components))
     residuals = features.within.centered(scores)
-    tails = [
-        soft_tail(robust_z(residuals[group == each]), priors.TAILS[1]).mean(axis=0)
-        for each in np.unique(group)
-    ]
+    tails = []
+    for rows in rows_by_code(group).values():
+        middle, spread = robust_scale(residuals, rows)
+        tails.append(soft_tail((residuals[rows] - middle) / spread, priors.TAILS[1]).mean(axis=0))
     order = np.argsort(-np.sort(tails, axis=0)[-2], kind="stable")
     return np.ascontiguousarray(
         weights[:, distinct(correlations(residuals), order, priors.N_SHARED)]

@@ -30,7 +30,9 @@ _SCAN_COLUMNS = {
 class FitCollector:
     """What the fits say of each cell, and of each group and level."""
 
-    def __init__(self, n_cells: int, controls: ControlScores | None = None) -> None:
+    def __init__(
+        self, n_cells: int, n_fits: int = 0, controls: ControlScores | None = None
+    ) -> None:
         self.tests: dict[Key, CaseResult] = {}
         self.splits: dict[Key, list[tuple[CaseSet, CaseResult]]] = defaultdict(list)
         self.n_pcs: dict[Key, list[int]] = defaultdict(list)
@@ -41,8 +43,8 @@ class FitCollector:
         self.state_scores: NDArray[np.float32] | None = None
         #: For each lost state, its fit's rows, and their probabilities and scores.
         self.lost: dict[Key, tuple[Any, Any]] = {}
-        self._sums = np.zeros((2, n_cells))
-        self._n_fits = np.zeros(n_cells, dtype=np.int32)
+        self._sums = np.zeros(n_cells), np.zeros(n_cells, np.float32)
+        self._n_fits = np.zeros(n_cells, np.min_scalar_type(n_fits))
         self._scans: list[tuple[Any, ...]] = []
         self._skip_reasons: dict[Key, str] = {}
 
@@ -71,9 +73,10 @@ class FitCollector:
                     for size, value in result.scan.values.items()
                 ]
 
-    def means(self) -> NDArray[np.float64]:
+    def means(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """Give each cell's score and probability, averaged over its fits; NaN if it had none."""
-        self._sums /= np.where(self._n_fits > 0, self._n_fits, np.nan)
+        for each in self._sums:
+            each /= np.where(self._n_fits > 0, self._n_fits, np.float32(np.nan))
         np.minimum(self._n_fits, 1, out=self._n_fits)
         return self._sums
 
@@ -100,8 +103,8 @@ class FitCollector:
 
     def _add_cells(self, plan: FitPlan, result: FitResult) -> None:
         rows = plan.rows()
-        self._sums[0, rows] += result.scores
-        self._sums[1, rows] += result.probabilities if result.probabilities.size else 0
+        self._sums[0][rows] += result.scores
+        self._sums[1][rows] += result.probabilities if result.probabilities.size else 0
         self._n_fits[rows] += 1
         if self.controls is not None:
             self.controls.add(plan, result.scores)

@@ -24,6 +24,8 @@ _KIND_SUFFIXES = {"type", "version", "stage", "group"}
 _MIN_CELLS_AN_AGE = 10
 # A shorter level, such as "B", is part of other names by chance.
 _MIN_LETTERS = 4
+# So many cells show whether a column varies within samples.
+_MAX_CELLS = 1_000_000
 
 
 def users_columns(cells: Cells, in_design: Sequence[Any]) -> list[str]:
@@ -49,7 +51,8 @@ def is_named_for(name: str, things: Collection[str]) -> bool:
 
 def is_of_samples(values: pd.Series, sample: Codes) -> bool:
     """Say whether nearly all cells of each sample have one value."""
-    codes = pd.factorize(values)[0]
+    every = len(sample) // _MAX_CELLS + 1
+    codes, sample = pd.factorize(values.iloc[::every])[0], sample[::every]
     of_sample = np.empty(sample.max() + 1, codes.dtype)
     of_sample[sample] = codes
     return bool(np.mean(of_sample[sample] == codes) > 0.98)

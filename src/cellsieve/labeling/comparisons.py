@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, count
 from ..results import Comparison, Design
+from ..stats import rows_by_code
 from .params import HiddenParams
 
 Rows = NDArray[np.intp]
@@ -59,7 +60,7 @@ def list_comparisons(design: Design, params: HiddenParams) -> list[Comparison]:
             f"than the {MAX_COMPARISONS:,} comparisons that one run makes. condition and groupby "
             "must be columns of categories, not of measurements or cell names."
         )
-    sample = design.codes("sample")
+    sample = design.table["sample"].cat.codes.to_numpy()
 
     def checked(found: Comparison) -> Comparison:
         if found.skip_reason:
@@ -82,7 +83,7 @@ def plan_fits(
     for comparison in comparisons:
         if not comparison.skip_reason:
             by_group.setdefault(comparison.group, []).append(comparison)
-    sample = design.codes("sample")
+    sample = design.table["sample"].cat.codes.to_numpy()
     names = design.table["sample"].cat.categories
 
     def fits_of(levels: list[Comparison]) -> Iterator[list[CaseSet]]:
@@ -97,8 +98,8 @@ def plan_fits(
         known = [CaseSet(k.level, k.cases, test=False) for k in levels if k.level in known_case]
         others = [each for each in levels if each.level not in known_case]
         for each in others:
-            for code, cases in _by_code(sample, each.cases).items():
-                yield [CaseSet(each.level, cases, names[code], test=False), *known]
+            for code, own in rows_by_code(sample[each.cases]).items():
+                yield [CaseSet(each.level, each.cases[own], names[code], test=False), *known]
         if not others:
             yield known
 
@@ -107,18 +108,12 @@ def plan_fits(
         is_matched = np.zeros(len(design), dtype=bool)
         for each in levels:
             is_matched[each.controls] = True
-        controls = np.flatnonzero(is_matched)
+        is_all = len(levels[0].controls) == is_matched.sum()
+        controls = levels[0].controls if is_all else np.flatnonzero(is_matched)
         for case_sets in fits_of(levels):
             cases = np.concatenate([case_set.cases for case_set in case_sets])
             plans.append(FitPlan(group, design.in_strata_of(cases, controls), tuple(case_sets)))
     return plans
-
-
-def _by_code(values: NDArray[np.int64], rows: Rows) -> dict[int, Rows]:
-    """Split sorted rows by their value, in the values' order."""
-    ordered = rows[np.argsort(values[rows], kind="stable")]
-    present, starts = np.unique(values[ordered], return_index=True)
-    return dict(zip(present.tolist(), np.split(ordered, starts)[1:], strict=True))
 
 
 def too_small(n_cases: int, n_controls: int, params: HiddenParams) -> str:

@@ -10,7 +10,7 @@ from scipy import stats
 
 from ..errors import InputError
 from ..results import Caution, Design, as_list, covariate_kinds, read_covariates
-from ..stats import LinearModel, dense_codes, ranks_within
+from ..stats import LinearModel, dense_codes, first_of_each
 from ..store import Cells
 from .columns import is_computed, is_of_samples, is_recorded, spells_the_arms, users_columns
 from .units import Units
@@ -152,6 +152,6 @@ def _model(design: Design, names: Sequence[str]) -> LinearModel:
         units = Units.of(design.allowing_for([]))
         terms = np.hstack([units.model.covariates, units.means(design.covariate_matrix)])
         return replace(units.model, covariates=terms, weights=np.ones(len(units)))
-    design = design.subset(ranks_within(design.is_case.astype(int), design.draws) < _CELLS_AN_ARM)
+    design = design.subset(first_of_each(design.is_case.astype(int), design.draws, _CELLS_AN_ARM))
     terms = np.hstack([design.main_effects.toarray(), design.covariate_matrix.toarray()])
     return LinearModel(design.term, design.strata, terms, np.ones(len(design)))

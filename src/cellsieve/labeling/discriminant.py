@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..decomposition import leading_eigenvectors, random_start
+from ..matrix import TILE_LANES
 from ..stats import Codes, Floats, lengths
 from . import priors
 from .features import Features
@@ -23,7 +24,9 @@ from .within import Narrow
 def principal_axes(multiply: Any, scale: Narrow, count: int, n_rows: int) -> tuple[Narrow, Narrow]:
     """Give the leading eigenvalues and vectors of scale·S·scale, where `multiply` applies S."""
     # A fixed start, so that the seed decides nothing.
-    start = random_start(len(scale), count, np.random.default_rng(0)) * (scale > 0)
+    start = random_start(len(scale), count, np.random.default_rng(0))
+    # A second strip of lanes doubles the cost of a product, and spares hardly one of them.
+    start = start[:, : max(TILE_LANES, count // 2)] * (scale > 0)
     # Noise spreads the eigenvalues by about this much, and no finer difference tells of a state.
     blur = min(np.sqrt(np.count_nonzero(scale) / n_rows), 2)
     sizes, axes = leading_eigenvectors(
@@ -51,9 +54,9 @@ class Components:
         return cls(features, variances, axes, scores)
 
     @classmethod
-    def spanning(cls, features: Features, axes: Narrow) -> Self:
-        """Give the components within the span of orthonormal `axes` (Rayleigh–Ritz)."""
-        scores = features.scores(features.scale * axes)
+    def spanning(cls, features: Features, weights: Narrow, scores: Narrow) -> Self:
+        """Give the components within the span of `weights`, from their `scores` (Rayleigh–Ritz)."""
+        axes = np.divide(weights, features.scale, np.zeros_like(weights), where=features.scale > 0)
         residuals = features.within.centered(scores)
         variances, turn = np.linalg.eigh(residuals.T @ residuals / len(features))
         kept = np.flatnonzero(variances > 1e-5 * variances[-1])[::-1]

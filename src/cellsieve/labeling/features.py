@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import expit
 
 from ..matrix import Depths, Rows, Source, Thinned
@@ -129,7 +128,7 @@ class Features:
 
     def pseudobulk(self, units: Units) -> Floats:
         """Give units × genes: the level m of each, in standard deviations of a cell."""
-        members = sparse.csr_array(one_hot(units.of_cell)[:, -len(units) :] * self.roots[:, None])
+        members = one_hot(units.of_cell, self.roots.astype(np.float64))[:, -len(units) :]
         slopes = self._coefficients[self.within.n_samples :]
         explained = (members.T @ self.within.terms[:, self.within.n_samples :]) @ slopes
         if np.array_equal(units.of_cell, self.within.sample):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from ..matrix import Depths, Expression, Regrouped, Source, Thinned, equalizing_shares
 from ..results import Design
 from ..stats import Floats
+
+Genes: TypeAlias = Expression | Regrouped
 
 # Levels with fewer cells do not show their own depths, and are thinned together.
 _MIN_CELLS_FOR_DEPTH = 100
@@ -24,7 +26,7 @@ class FitInput:
     part: NDArray[np.int32]
     #: Whether each case set is tested.
     tested: tuple[bool, ...]
-    genes: Expression | Regrouped | None
+    genes: Genes | None
     depths: Depths | None
     #: The user's own embedding.
     representation: Source | None

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import ONE_BLAS_THREAD, Executor, Threads, require_memory
-from ..matrix import Context, Depths, Expression, Regrouped
+from ..compute import ONE_BLAS_THREAD, Executor, Threads, require_memory, return_freed_memory
+from ..matrix import Context, Depths, Expression
 from ..results import Design
 from ..store import Checkpoints
 from .calibrated import fit_calibrated, fit_screen
 from .comparisons import FitPlan, Rows, too_small
-from .fit import FitInput, FitResult
+from .fit import FitInput, FitResult, Genes
 from .params import MAX_SCANNED, HiddenParams
 from .priors import MAX_CELLS
 from .published import fit_published
@@ -30,8 +30,8 @@ _BYTES_A_LEARNING_CELL, _BYTES_A_CELL = 3200, 250
 _MIN_SPREAD_CELLS = 10_000
 _NONE_STORED = "no state is stored for it, or too few of its genes are here"
 
-#: A fit's rows of the matrices, the rest of its input, and whether it is a batch of a screen.
-_Task: TypeAlias = tuple[Rows, FitInput, bool]
+#: A fit's rows of the matrices that it lacks, its input, and whether it is a batch of a screen.
+_Task: TypeAlias = tuple[Rows | None, FitInput, bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,9 @@ class Inputs:
     """The matrices of all cells in the run: `rows` are those cells' rows in the data."""
 
     rows: Rows
-    expression: Expression | Regrouped | None
+    expression: Genes | None
     depths: Depths | None
-    representation: Expression | Regrouped | None
+    representation: Genes | None
     normalized: bool
     #: By the name of each group, the other groups' expression.
     ambient: dict[str, NDArray[np.float64]]
@@ -65,8 +65,11 @@ def run_fits(
 ) -> Iterator[tuple[FitPlan, FitResult]]:
     """Yield each plan with its result, in a fixed order."""
 
+    # Matrices in memory go to each worker once, and a task names its rows of them.
+    matrices = {"genes": inputs.expression, "representation": inputs.representation}
+    whole = matrices if any(isinstance(each, Expression) for each in matrices.values()) else {}
+
     def task(batch: list[FitPlan]) -> _Task:
-        """The matrices go to each worker once, so a task names only its rows of them."""
         plan = _joined(batch)
         rows = plan.rows()
         part = np.full(len(rows), -1, dtype=np.int32)
@@ -81,11 +84,13 @@ def run_fits(
         data = FitInput(design.subset(rows), part, tested, None, depths, None, ambient)
         if inputs.stored is not None:
             data = replace(data, stored=inputs.stored(plan.group, plan.case_sets[0].level))
+        if not whole:
+            return None, _with_rows(data, matrices, own), len(batch) > 1
         return own, data, len(batch) > 1
 
     def fit_all(tasks: list[list[FitPlan]]) -> Iterator[list[FitResult]]:
         shared = _shared(plans, design, inputs, params, ctx) if tasks else None
-        fit = partial(_fit, inputs.expression, inputs.representation, shared, params)
+        fit = partial(_fit, whole, shared, params)
         joined = list(map(_joined, tasks))
         n_spread = _count_spread(joined, inputs, params, ctx.executor)
         for batch, plan in zip(tasks[:n_spread], joined, strict=False):
@@ -95,9 +100,10 @@ def run_fits(
                 "Pass a finer groupby, a smaller n_pcs, or a mask_obs.",
             )
             yield fit(ctx, task(batch))
+            return_freed_memory()
         if rest := tasks[n_spread:]:
-            whole = partial(fit, ctx.within_task())
-            yield from ctx.executor.map(whole, map(task, rest), label="Fitting", total=len(rest))
+            alone = partial(fit, ctx.within_task())
+            yield from ctx.executor.map(alone, map(task, rest), label="Fitting", total=len(rest))
 
     def compute(missing: list[FitPlan]) -> Iterator[FitResult]:
         """A batch that was stopped halfway is fitted whole again, which gives the same results."""
@@ -139,9 +145,13 @@ def _shared(
     return shared_candidates(inputs.expression, inputs.depths, rows, own, group, ctx)
 
 
+def _with_rows(data: FitInput, matrices: dict[str, Genes | None], rows: Any) -> FitInput:
+    own: Any = {name: each and each.select(rows=rows) for name, each in matrices.items()}
+    return replace(data, **own)
+
+
 def _fit(
-    expression: Expression | Regrouped | None,
-    representation: Expression | Regrouped | None,
+    whole: dict[str, Genes | None],
     shared: Narrow | None,
     params: HiddenParams,
     ctx: Context,
@@ -150,14 +160,11 @@ def _fit(
     rows, data, is_batch = task
     n_cases = int(data.design.is_case.sum())
     # The fit of one sample can be too small where its level is not.
-    if skip_reason := too_small(n_cases, len(rows) - n_cases, params):
+    if skip_reason := too_small(n_cases, len(data.design) - n_cases, params):
         return [FitResult(skip_reason=skip_reason)]
     if data.stored is not None and not data.stored.size:
         return [FitResult(skip_reason=_NONE_STORED)]
-    genes, given = (
-        None if each is None else each.select(rows=rows) for each in (expression, representation)
-    )
-    data = replace(data, genes=genes, representation=given, shared=shared)
+    data = replace(_with_rows(data, whole, rows), shared=shared)
     if not params.is_calibrated:
         return [fit_published(data, params, ctx)]
     # Sums on one BLAS thread are the same on every executor.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..matrix import Context, Rows, Source
 from ..results import Caution, Comparison
-from ..stats import Floats, Mask
+from ..stats import Floats, Mask, evenly
 from .collecting import Key
 from .comparisons import MIN_CELLS
 from .fitting import Inputs
@@ -63,8 +63,10 @@ def _resembled_types(
     # Each direction starts from its own half of the controls, so that they share no noise.
     sets = [rows[half::2] for rows in controls.values() for half in (0, 1)]
     sets += [each.cases[affected[each.cases]] for each in labeled]
-    tasks = [np.searchsorted(inputs.rows, rows[:: -(-len(rows) // _N_CELLS)]) for rows in sets]
-    read = partial(_centroid, inputs.expression)
+    tasks = [np.searchsorted(inputs.rows, evenly(rows, _N_CELLS)) for rows in sets]
+    needed = np.unique(np.concatenate(tasks))
+    read = partial(_centroid, inputs.expression.select(rows=needed))
+    tasks = [np.searchsorted(needed, rows) for rows in tasks]
     centroids = iter(ctx.executor.map(read, tasks, label="Reading cells"))
     halves = np.array([[next(centroids), next(centroids)] for _ in controls])
     names, types, found = list(controls), halves.mean(axis=1), {}

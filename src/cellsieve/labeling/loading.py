@@ -18,6 +18,7 @@ from ..matrix import (
     unbinarized,
 )
 from ..results import Design
+from ..stats import combine_codes
 from ..store import Cells, MatrixRef, Run
 from .ambient import ambient_profiles
 from .confirming import differ_in_depth
@@ -52,8 +53,8 @@ def load_inputs(
         if values.in_memory:
             return values
         run.reserve(f"HiDDEN on {len(rows):,} cells", copy_bytes(values))
-        keys = design.codes("sample"), design.codes("level"), design.is_case, design.codes("group")
-        return cache_in_order(values, ctx, np.argsort(np.lexsort(keys))[rows])
+        keys = design.codes("group"), design.is_case, design.codes("level"), design.codes("sample")
+        return cache_in_order(values, ctx, combine_codes(*keys)[chosen])
 
     expression = representation = None
     depths, normalized, ambient = None, False, {}

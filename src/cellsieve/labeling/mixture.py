@@ -71,7 +71,7 @@ def fit_mixture(score: NDArray[Any], design: Design, compared: Any = True) -> Mi
     counts = histograms(place[cases], sample[cases], int(sample.max()) + 1, np.ones(cases.sum()))
     weights = design.matched_weights[controls] + 1e-12
     n_controls = float(weights.sum() ** 2 / (weights @ weights))
-    null = _density(histograms(place[controls], sample[controls], 1, weights), n_controls)
+    null = smoothed(histograms(place[controls], sample[controls], 1, weights), n_controls)[0]
     counts /= 1 + counts.sum() * (0.5 / n_controls + 1 / priors.MAX_EFFECTIVE_CELLS)
     fit = _posterior(counts, null, offset_sd)
 
@@ -138,13 +138,6 @@ def _less_control_offsets(scores: Floats, design: Design, controls: Any) -> tupl
     if design.pair is not None:  # A donor's own controls are only so many.
         between += float(np.mean(1 / (sizes[sizes > 0] + 3)))
     return scores - offsets[sample], float(np.sqrt(between))
-
-
-def _density(counts: Floats, n_cells: float) -> Floats:
-    """Give a kernel density with a heavy-tailed outlier component."""
-    wide = (1 + GRID**2 / 3) ** -2
-    stray = min(priors.OUTLYING_CELLS / n_cells, 0.2)
-    return np.asarray((1 - stray) * smoothed(counts, n_cells)[0] + stray * wide / wide.sum())
 
 
 @cache

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from ..compute import return_freed_memory
 from ..matrix import Context, Source
 from ..results import Design
 from ..stats import Codes, Floats, Mask
@@ -169,4 +170,5 @@ class Model:
         """Give cells × states for the fit's own cells, and the first mixture if it fits them."""
         if len(self.scores.values) == len(self.fold):
             return self.scores.values, self.first
+        return_freed_memory()
         return cells.held_out(self.scores.weights, self.scores.center, self.fold), None

@@ -15,7 +15,7 @@ from scipy import sparse
 from ..errors import count, listing
 from ..matrix import Context, Source, detections, stack_rows
 from ..results import Caution
-from ..stats import Codes, Mask, dense_codes, group_means
+from ..stats import Codes, Mask, dense_codes, evenly, group_means
 
 _MIN_CELLS, _MAX_SAMPLES, _N_READ = 20, 500, 2000
 # Donors lack a few genes by nature, and an arm lacks the one gene that was knocked out or put in.
@@ -50,8 +50,7 @@ def unmeasured_genes(
     missed = (exposure.T @ absent * of_groups / (exposure.T @ ~absent).clip(1)).sum(axis=0)
     patterns, n_alike = np.unique(absent[:, missed >= _EXPECTED].T, axis=0, return_counts=True)
     is_of_arm = patterns[:, arm[largest]].all(axis=1) | patterns[:, ~arm[largest]].all(axis=1)
-    some = np.flatnonzero(sample >= 0)
-    some = some[:: -(-len(some) // _N_READ)]
+    some = evenly(np.flatnonzero(sample >= 0), _N_READ)
     has = cache(partial(_detected, values, some))
     for lacking in patterns[n_alike >= np.where(is_of_arm, _MIN_GENES_OF_ARM, _MIN_GENES)]:
         # Of the groups' cells, those in the lacking samples add next to nothing to these genes.

@@ -78,8 +78,6 @@ LOWEST = 1.0
 SHARE_SD = 0.12
 #: The least variance of samples' offsets, and the degrees of freedom of their t distribution.
 MIN_OFFSET_VARIANCE, OFFSET_DOF = 0.005, 4
-#: So many cells' worth of the controls' density is a heavy-tailed outlier component.
-OUTLYING_CELLS = 5
 #: No model is exact, so all case cells together count for at most this many.
 MAX_EFFECTIVE_CELLS = 3000
 #: No cell is labelled whose probability is lower.

@@ -17,7 +17,7 @@ from .within import Narrow
 
 def own_states(residuals: Narrow, units: Units) -> tuple[Codes, Floats]:
     """Give each unit's candidate j, and its excess."""
-    shares = tail_sums(residuals, units)[0][:, 1] / units.sizes[:, None]
+    shares = tail_sums(residuals, units, np.arange(len(residuals)))[0][:, 1] / units.sizes[:, None]
     second, first = np.sort(shares, axis=0)[-2:]
     excess = shares - np.where(shares < first, first, second)
     return excess.argmax(axis=1), (excess.max(axis=1) - priors.OWN_CELLS / units.sizes).clip(0)

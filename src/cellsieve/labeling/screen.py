@@ -14,6 +14,7 @@ from . import priors
 from .candidates import Candidates
 from .comparisons import FitPlan, Rows
 from .confounding import estimable_covariates
+from .discriminant import Components
 from .features import Features, learning_rows, stabilized
 from .fit import FitInput
 from .model import Cells, Learnt
@@ -62,9 +63,13 @@ def learnt_together(
     controls = np.flatnonzero(teaches & ~design.is_case), np.flatnonzero(~teaches)
     values = Values.kept(source, [*controls, *targets], ctx)
 
-    rows = np.flatnonzero(teaches)
-    pooled = Features(values.of_sets(rows), roots, design, rows)
-    together = Candidates.find(pooled, None, data.shared) if pooled.variance.any() else None
+    learning = np.flatnonzero(teaches)
+    pooled = Features(y := values.of_sets(learning), roots, design, learning)
+    together = None
+    if pooled.variance.any():
+        found = Candidates.find(pooled, None, data.shared)
+        weights = pooled.scale * found.components.axes, found.weights
+        together = [(each, y.times(each)) for each in weights]
     for index in range(len(targets)):
         rows = np.flatnonzero(data.rows_for(index))
         own, learns = data.subset(rows), np.flatnonzero(teaches[rows])
@@ -74,7 +79,9 @@ def learnt_together(
         if together is None or not features.variance.any():
             yield own, None
             continue
-        candidates = Candidates.given(features, together.weights, together.components.axes)
+        at = np.searchsorted(learning, rows[learns])
+        axes, states = ((each, features.within.adjusted(raw[at])) for each, raw in together)
+        candidates = Candidates.given(Components.spanning(features, *axes), *states)
         yield own, Learnt(Cells(values.of_sets(rows), roots[rows], design), candidates)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from ..results import Design
-from ..stats import Codes, Floats, Mask, correlations
+from ..stats import Codes, Floats, Mask, correlations, evenly
 from . import priors
 from .association import Association
 from .candidates import Candidates, distinct
@@ -16,6 +16,8 @@ from .mixture import Mixture, fit_mixture
 from .scoring import Scores, discriminate
 from .tails import soft_tail
 from .within import Narrow
+
+_CELLS_FOR_CORRELATIONS = 50_000
 
 #: Scores, and the mixture of the first among the learning cells.
 State: TypeAlias = tuple[Scores, Mixture]
@@ -76,7 +78,8 @@ def best_state(
     features = candidates.components.features
     fits = [fit_state(score, features.design) for score in scores.values.T]
     gains, shares = _gains_and_shares(fits)
-    evidence = test.evidence(features.within.centered(scores.values)).clip(None, priors.SURE)
+    evidence = test.evidence(features.within.centered(scores.values))[: len(fits)]
+    evidence = evidence.clip(None, priors.SURE)
     merit = np.log(gains.clip(1)) + priors.FAVOR * (evidence - np.log(shares + 0.01))
     best = int(merit.argmax())
     return (scores[[best]], fits[best]), fits
@@ -137,11 +140,10 @@ def _next_state(
     ):
         return None
     one_way, earlier = (within.centered(x, among=left) for x in (candidates.scores, taken.values))
-    evidence = np.concatenate(
-        [test.evidence(way * one_way, among=left, sign=sign) for way in (1, -1)]
-    )
+    evidence = test.evidence(one_way, among=left, sign=sign)
     # The cells that a state's cut has missed are no other state, nor are those that they came from.
-    alike = correlations(np.hstack([one_way, earlier])[left])
+    some = evenly(np.flatnonzero(left), _CELLS_FOR_CORRELATIONS)
+    alike = correlations(np.hstack([one_way[some], earlier[some]]))
     n_candidates = one_way.shape[1]
     to_earlier = np.vstack([way * alike[:n_candidates, n_candidates:] for way in (1, -1)])
     is_new = (np.abs(to_earlier) if is_tested else to_earlier).max(axis=1) < priors.MAX_CORRELATION

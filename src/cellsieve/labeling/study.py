@@ -129,10 +129,12 @@ class Study:
         comparisons: list[Comparison] | None = None,
     ) -> FitCollector:
         """Run every fit, resuming from the checkpoints called `name`."""
-        collector, kept = FitCollector(len(self.design), controls), run.checkpoints(name)
         comparisons = comparisons or self.comparisons(params)
         plans = plan_fits(self.design, comparisons, params, self.known_levels)
-        for plan, result in run_fits(plans, self.design, inputs, params, run.context, kept):
+        collector = FitCollector(len(self.design), len(plans), controls)
+        for plan, result in run_fits(
+            plans, self.design, inputs, params, run.context, run.checkpoints(name)
+        ):
             collector.add(plan, result)
         return collector
 

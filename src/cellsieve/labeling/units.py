@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ..results import Design
@@ -12,6 +12,7 @@ from ..stats import (
     Codes,
     Floats,
     LinearModel,
+    Mask,
     combine_codes,
     dense_codes,
     group_means,
@@ -39,14 +40,11 @@ class Units:
     @classmethod
     def of(cls, design: Design) -> Self:
         unit = design.replicates if design.has_samples else _bundles(design)
-        first = np.unique(unit, return_index=True)[1]
-        donor, term = design.donors[first], group_means(design.term[:, None], unit)[:, 0]
+        sizes = np.bincount(unit)
+        donor, term = np.empty(len(sizes), np.intp), np.bincount(unit, design.term) / sizes
+        donor[unit] = design.donors
         is_paired = np.bincount(donor)[donor] > 1
-        # A sample that spans strata has one label in all of them, so they are permuted as one.
-        free, n_nodes = ~is_paired[unit], len(first) + len(design.stratum_sizes)
-        edges = np.ones(free.sum()), (unit[free], len(first) + design.strata[free])
-        linked = connected_components(coo_array(edges, (n_nodes,) * 2), directed=False)[1]
-        block = dense_codes(np.where(is_paired, -1 - donor, linked[: len(first)]))
+        block = dense_codes(np.where(is_paired, -1 - donor, _linked(design, unit, ~is_paired)))
         departs = ~np.isclose(term, group_means(term[:, None], block)[block, 0])
         # In an interaction, a pair without a case still shows what the condition does.
         kept = np.bincount(block, departs | (is_paired & (design.factors is not None)))[block] > 0
@@ -57,11 +55,11 @@ class Units:
         )
         terms = of_samples.covariate_matrix, design.main_effects
         covariates = np.hstack([group_means(each, unit) for each in terms])
-        sizes = np.bincount(unit)[kept]
+        sizes = sizes[kept]
         model = LinearModel(
             term[kept], dense_codes(block[kept]), covariates[kept], precisions(sizes)
         )
-        return cls(np.where(kept, np.cumsum(kept) - 1, -1)[unit], sizes, model)
+        return cls(np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, -1)[unit], sizes, model)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -73,6 +71,16 @@ class Units:
     def means(self, x: Any) -> Floats:
         """Average cells × columns by unit."""
         return np.asarray(self.sums(x) / self.sizes[:, None])
+
+
+def _linked(design: Design, unit: Codes, is_free: Mask) -> Codes:
+    """A sample that spans strata has one label in all of them, so they are permuted as one."""
+    if design.stratum is None:
+        return np.zeros(len(is_free), np.intp)
+    free, n_nodes = is_free[unit], len(is_free) + len(design.stratum_sizes)
+    edges = np.ones(free.sum(), bool), (unit[free], len(is_free) + design.strata[free])
+    graph = sparse.coo_array(edges, (n_nodes,) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][: len(is_free)])
 
 
 def _bundles(design: Design) -> Codes:

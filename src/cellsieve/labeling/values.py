@@ -54,7 +54,9 @@ class Values:
         ctx, rows = replace(ctx, device="cpu"), np.concatenate(sets)
         probe = source.take(sets[0][:100])
         is_mostly_zero = not source.is_sparse and 2 * np.count_nonzero(probe) < probe.size
-        chosen = _Chosen(source, rows, np.cumsum([0, *map(len, sets)]), is_mostly_zero)
+        order, part = _ranks(rows), None if source.in_memory else source.part(np.sort(rows))
+        taken = (source, rows) if part is None else (part, order)
+        chosen = _Chosen(*taken, np.cumsum([0, *map(len, sets)]), is_mostly_zero)
         is_local = isinstance(ctx.executor, Threads)
         if is_local and chosen.row_bytes().sum() <= ctx.executor.task_bytes // 4:
             ctx = replace(ctx, scratch=replace(ctx.scratch, location=None))
@@ -64,7 +66,7 @@ class Values:
         if (found := held(copy, ctx)) is not copy:
             pieces: list[Source] = [_Whole(found.read(b)) for b in copy.blocks(ctx.executor)]
             tiles = _Pieces(pieces, copy.row_bytes())
-        return cls(copy, tiles, ctx, ... if len(sets) == 1 else _ranks(rows))
+        return cls(copy, tiles, ctx, ... if len(sets) == 1 else order)
 
     def of_sets(self, cells: Rows) -> Self:
         """Give the values of these cells, who are some of the sets that were `kept`. No copy."""

@@ -28,17 +28,16 @@ class WithinSamples:
         sample = design.replicates if design.has_samples else np.zeros(len(design), np.intp)
         self.sample = dense_codes(np.where(np.bincount(sample)[sample] < _MIN_CELLS, -1, sample))
         self.n_samples = int(self.sample.max()) + 1
-        members = one_hot(self.sample)
-        self._members = members.T.astype(np.float32)
-        terms = sparse.hstack([members, _terms_of_cells(design)], format="csr")
+        members, covariates = one_hot(self.sample, roots), _terms_of_cells(design)
+        covariates.data = covariates.data * np.repeat(roots, np.diff(covariates.indptr))
         #: Cells × the samples and then the covariates, times r.
-        self.terms = sparse.csr_array(terms * roots[:, None], dtype=np.float32)
-        gram = sparse.csr_array(self.terms.T.astype(np.float64) @ self.terms)
-        samples, covariates = slice(self.n_samples), slice(self.n_samples, None)
-        self._totals = gram.diagonal()[samples, None]
-        crossed = gram[samples, covariates].toarray()
+        self.terms = members
+        if covariates.shape[1]:
+            self.terms = sparse.hstack([members, covariates], format="csr", dtype=np.float32)
+        self._totals = np.bincount(self.sample, np.square(roots, dtype=np.float64))[:, None]
+        crossed = (covariates.T @ members).toarray().T
         self._covariate_means = crossed / self._totals
-        within = gram[covariates, covariates].toarray() - crossed.T @ self._covariate_means
+        within = (covariates.T @ covariates).toarray() - crossed.T @ self._covariate_means
         sizes, axes = np.linalg.eigh(within)
         is_real = sizes > 1e-8 * len(sample)
         self._inverse = axes[:, is_real] / sizes[is_real] @ axes[:, is_real].T
@@ -74,11 +73,15 @@ class WithinSamples:
         return np.asarray(found)
 
     @cached_property
+    def _members(self) -> sparse.csc_array:
+        return one_hot(self.sample, np.ones(len(self.sample), np.float32)).T
+
+    @cached_property
     def _less_terms(self) -> sparse.csr_array:
         """Times the coefficients, this gives m less the fit."""
-        members = sparse.csr_array(self._members.T)
-        members.resize(self.terms.shape)
-        return sparse.csr_array(members - self.terms)
+        terms = -self.terms
+        terms.data[terms.indptr[:-1]] += 1  # Each row begins with its sample.
+        return terms
 
 
 def _terms_of_cells(design: Design) -> sparse.csr_array:
@@ -88,4 +91,4 @@ def _terms_of_cells(design: Design) -> sparse.csr_array:
         strata := one_hot(design.strata)
     ):
         return sparse.csr_array(sparse.hstack([terms, strata]))
-    return terms
+    return sparse.csr_array(terms)

@@ -1,11 +1,13 @@
 """Scratch copies of a source, laid out for the way in which they will be read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from ..compute import Block
 from .context import Context
@@ -45,11 +47,18 @@ def cache(
 def cache_in_order(source: Source, ctx: Context, order: NDArray[Any]) -> Regrouped:
     """Copy a source so that rows close in `order` lie together. Rows keep their numbers."""
     blocks = source.blocks(ctx.executor)
-    orders = [np.argsort(order[block.rows], kind="stable") for block in blocks]
-    pieces = [piece for piece, _ in _copy(source, ctx, blocks, "Grouping cells", orders)]
-    starts = np.array([block.start for block in blocks])
-    places = np.concatenate([at + np.argsort(own) for at, own in zip(starts, orders, strict=True)])
-    return Regrouped(pieces, starts, places, source.row_bytes())
+    orders = (np.argsort(order[block.rows], kind="stable") for block in blocks)
+    pieces, sizes = [], np.empty(len(order), np.int32)
+    places = np.empty(len(order), sparse.get_index_dtype(maxval=len(order)))
+    copies = _copy(source, ctx, blocks, "Grouping cells", orders)
+    for block, (piece, own_sizes) in zip(blocks, copies, strict=True):
+        own = np.argsort(order[block.rows], kind="stable")
+        places[block.start + own], sizes[block.start + own] = (
+            np.arange(block.start, block.stop),
+            own_sizes,
+        )
+        pieces.append(piece)
+    return Regrouped(pieces, np.array([block.start for block in blocks]), places, sizes)
 
 
 def by_rows(source: Source, ctx: Context) -> Source:
@@ -70,13 +79,16 @@ def _copy(
     ctx: Context,
     blocks: list[Block],
     label: str,
-    orders: Sequence[Rows] | None = None,
+    orders: Iterable[Rows] | None = None,
     *,
     transposed: bool = False,
 ) -> Iterator[tuple[Source, NDArray[np.int64]]]:
     ctx.scratch.require(copy_bytes(source), _WHAT)
-    items = [(block, orders[at] if orders else None) for at, block in enumerate(blocks)]
-    return ctx.executor.map(partial(_keep, source, ctx.scratch, transposed), items, label=label)
+    task, items = (
+        partial(_keep, source, ctx.scratch, transposed),
+        zip(blocks, orders or repeat(None), strict=False),
+    )
+    return ctx.executor.map(task, items, label=label, total=len(blocks))
 
 
 def _keep(

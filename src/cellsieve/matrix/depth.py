@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .expression import COUNTS_PER_CELL
-from .sources import Altered, Matrix, Rows
+from .sources import Altered, Matrix, Rows, Source
 from .value_range import Normalize, ValueRange
 
 # With fewer cells than this share showing whole counts, the logs are of something else.
@@ -50,10 +50,15 @@ class Depths:
     @classmethod
     def stack(cls, parts: Sequence["Depths"]) -> Self:
         """Join the depths of consecutive blocks."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        columns = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+        return cls(*(_repeated(x[0], len(x)) if (x == x[0]).all() else x for x in columns))
 
     def __getitem__(self, rows: Any) -> "Depths":
-        return Depths(*(values[rows] for values in vars(self).values()))
+        n_genes, *others = vars(self).values()
+        n_cells = len(n_genes := n_genes[rows])
+        return Depths(
+            n_genes, *(x[rows] if x.strides[0] else _repeated(x[:1], n_cells) for x in others)
+        )
 
     def thinned(self, keep: NDArray[Any]) -> "Depths":
         """Give the totals and units that cells have once they keep this share of their counts."""
@@ -63,6 +68,8 @@ class Depths:
     def filled(self) -> "Depths":
         """Give the typical cell's figures to the few whose counts cannot be told."""
         known = np.isfinite(self.total) & (self.total > 0)
+        if known.all():
+            return self
         figures = self.total, self.unit, self.log_base
         total, unit, log_base = (np.where(known, x, np.median(x[known])) for x in figures)
         return Depths(self.n_genes, total, unit, log_base, self.shared)
@@ -83,6 +90,11 @@ class Depths:
         return self.shared * (1 / self.unit if self.is_normalized else self.total)
 
 
+def _repeated(value: Any, n_cells: int) -> NDArray[Any]:
+    """A figure that all cells share takes no memory."""
+    return np.broadcast_to(value, n_cells)
+
+
 def thin(
     values: Matrix, depths: Depths, keep: NDArray[Any], cells: Rows, genes: Rows, unit: Any = None
 ) -> Matrix:
@@ -98,8 +110,9 @@ def thin(
     keep = np.where(np.isfinite(depths.total), keep, 1).astype(np.float64)
     indptr, cells, genes = (part.astype(np.int64) for part in (rows.indptr, cells, genes))
     indices = rows.indices.astype(np.int32, copy=False)
-    units = depths.unit, np.asarray(depths.thinned(keep).unit if unit is None else unit, np.float64)
-    thin_entries(rows.data, indices, indptr, cells, genes, *units, depths.log_base, keep)
+    unit = depths.thinned(keep).unit if unit is None else unit
+    logs = (np.array(each, np.float64) for each in (depths.unit, unit, depths.log_base))
+    thin_entries(rows.data, indices, indptr, cells, genes, *logs, keep)
     rows.eliminate_zeros()
     return rows.asformat(values.format) if sparse.issparse(values) else rows.toarray()
 
@@ -127,6 +140,12 @@ class Thinned(Altered):
     #: With these, a count `c` is read as `factor * log1p(c * unit)`.
     unit: NDArray[Any] | None = None
     factor: NDArray[np.float32] | None = None
+
+    def part(self, rows: Rows | slice) -> Source | None:
+        if (whole := self.whole.part(rows)) is None:
+            return None
+        by_cell: Any = self.depths, self.keep, self.draws, self.unit, self.factor
+        return Thinned(whole, *(None if each is None else each[rows] for each in by_cell))
 
     def _altered(self, values: Matrix, rows: Rows) -> Matrix:
         genes, unit = np.arange(self.shape[1]), None if self.unit is None else self.unit[rows]

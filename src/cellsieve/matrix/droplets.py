@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
+from ..stats import dense_codes, rows_by_code
+
 # In log10 of the counts.
 _BIN, _SMOOTHING = 0.02, 0.1
 _MIN_CELLS = 20
@@ -25,13 +27,12 @@ def empty_droplets(totals: NDArray[Any], samples: NDArray[Any] | None = None) ->
     below it go too: this guards against a mistake, and is no substitute for EmptyDrops.
     `samples` are codes by which barcodes are judged apart.
     """
-    totals = np.nan_to_num(np.asarray(totals, dtype=np.float64)).clip(min=0)
     empty = np.zeros(len(totals), dtype=bool)
     samples = np.zeros(len(totals), dtype=np.int8) if samples is None else np.asarray(samples)
-    order = np.argsort(samples, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(samples[order])) + 1):
+    for rows in rows_by_code(dense_codes(samples)).values():
         if len(rows) > _MIN_CELLS:
-            empty[rows] = totals[rows] < _least_of_a_cell(np.sort(totals[rows]))
+            own = np.nan_to_num(np.asarray(totals)[rows].astype(np.float64)).clip(min=0)
+            empty[rows] = own < _least_of_a_cell(np.sort(own))
     return empty
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..compute import Block, even_blocks
+from ..stats import narrowed
 from .sources import Matrix, Rows, Source
 
 COUNTS_PER_CELL = 10_000
@@ -31,6 +32,15 @@ class Expression(Source):
     columns: Rows | None = None
     #: The stored columns that are genes, if others are not. Only these make a cell's total.
     genes: Rows | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Rising rows travel as their steps, mostly of a byte each."""
+        steps = None if self.rows is None else np.diff(self.rows, prepend=0)
+        return vars(self) | {"rows": None if steps is None else narrowed(steps)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        rows = None if state["rows"] is None else np.cumsum(state["rows"], dtype=np.intp)
+        vars(self).update(state, rows=rows)
 
     @property
     def shape(self) -> tuple[int, int]:

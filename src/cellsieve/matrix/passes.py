@@ -4,8 +4,9 @@ A shared argument that is a source too arrives as its rows of the block.
 Reading sets their pace, so every worker takes blocks, and those that have a GPU use it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,7 @@ def sum_blocks(
     blocks = source.blocks(ctx.executor)
     step = int(np.clip(len(blocks) // _MIN_SUMS, 1, _MAX_BLOCKS_IN_A_SUM))
     spans = [blocks[start : start + step] for start in range(0, len(blocks), step)]
-    task = partial(_on_blocks, source, ctx.device, function, shared)
-    results = ctx.executor.map(task, spans, label=label)
+    results = _map(function, (source, *shared), spans, ctx, label)
     totals = [np.array(part, dtype=np.float64) for part in next(results)]
     for result in results:
         for total, part in zip(totals, result, strict=True):
@@ -46,29 +46,45 @@ def map_rows(
 ) -> NDArray[np.float32]:
     """Stack the one array that `function(block, *shared)` returns: rows × `width`."""
     blocks = source.blocks(ctx.executor)
-    task = partial(_on_blocks, source, ctx.device, function, shared)
-    results = ctx.executor.map(task, [[b] for b in blocks], label=label)
+    results = _map(function, (source, *shared), [[b] for b in blocks], ctx, label)
     stacked = np.empty((source.shape[0], width), dtype=np.float32)
     for block, (result,) in zip(blocks, results, strict=True):
         stacked[block.rows] = result
     return stacked
 
 
+def _map(
+    function: Any, arguments: tuple[Any, ...], spans: list[list[Block]], ctx: Context, label: str
+) -> Iterator[list[Any]]:
+    """Each block takes along its part of the sources that have parts, and all share the rest."""
+    cut = {
+        at: each
+        for at, each in enumerate(arguments)
+        if isinstance(each, Source) and each.part(slice(0)) is not None
+    }
+    rest = [None if at in cut else each for at, each in enumerate(arguments)]
+    items = (
+        [(block, {at: each.part(block.rows) for at, each in cut.items()}) for block in span]
+        for span in spans
+    )
+    task = partial(_on_blocks, ctx.device, function, rest)
+    return ctx.executor.map(task, items, label=label, total=len(spans))
+
+
 def _on_blocks(
-    source: Source,
     device: Device,
     function: Callable[..., tuple[Any, ...]],
-    shared: tuple[Any, ...],
-    blocks: list[Block],
+    arguments: list[Any],
+    items: list[tuple[Block, dict[int, Any]]],
 ) -> list[Any]:
-    def of_block(block: Block) -> list[Any]:
-        arrays = [
-            each.read(block) if isinstance(each, Source) else each for each in (source, *shared)
-        ]
+    def of_block(block: Block, parts: dict[int, Source]) -> list[Any]:
+        arrays = [each.read(block) if isinstance(each, Source) else each for each in arguments]
+        for at, part in parts.items():
+            arrays[at] = part.read(Block(0, len(block)))
         with device_turn(device) as own:
             return list(map(to_host, function(*(to_device(array, own) for array in arrays))))
 
-    totals = of_block(blocks[0])
-    for result in map(of_block, blocks[1:]):
+    totals = of_block(*items[0])
+    for result in starmap(of_block, items[1:]):
         totals = [total + part for total, part in zip(totals, result, strict=True)]
     return totals

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,7 +92,7 @@ class Regrouped(Source):
     pieces: list[Source]
     starts: Rows
     places: Rows
-    sizes: NDArray[np.int64]
+    sizes: NDArray[Any]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -104,8 +105,11 @@ class Regrouped(Source):
     def row_bytes(self) -> NDArray[np.int64]:
         return self.sizes
 
-    def select(self, *, rows: Rows) -> "Regrouped":
+    def select(self, *, rows: Rows | slice) -> "Regrouped":
         return replace(self, places=self.places[rows], sizes=self.sizes[rows])
+
+    def part(self, rows: Rows | slice) -> Source:
+        return self.select(rows=rows)
 
     def read(self, block: Block) -> Matrix:
         return self._gather(self.places[block.rows], _LONGEST_GAP)

@@ -17,9 +17,11 @@ def _gather(lanes: int) -> Any:
     def add(entries: Any, narrow: Any, result: Any, row: int, column: int) -> None:
         data, indices, indptr = entries
         width, total = result.shape[1], v.zeros(result, lanes)
+        other = total  # Two sums take turns, so that no addition waits for the last one.
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            total += v.load(narrow, indices[entry] * width + column, lanes) * data[entry]
-        v.add(result, row * width + column, total)
+            term = v.load(narrow, indices[entry] * width + column, lanes) * data[entry]
+            total, other = other, total + term
+        v.add(result, row * width + column, total + other)
 
     return add
 

@@ -68,6 +68,13 @@ class Source(ABC):
     def read(self, block: Block) -> Matrix:
         """Return a block's rows as a NumPy array or a `csr_array`."""
 
+    def part(self, rows: Rows | slice) -> "Source | None":
+        """Return some rising rows as a source that is so much smaller to pickle, if there is one.
+
+        Sending a task to every worker takes several copies of it, which an atlas cannot afford.
+        """
+        return None
+
     def row_bytes(self) -> NDArray[np.int64]:
         """Return the size of each row."""
         return np.broadcast_to(np.int64(_DENSE_ENTRY_BYTES * self.shape[1]), self.shape[0])
@@ -117,6 +124,9 @@ class MemorySource(Source):
             return self.matrix[block.rows]
         parts = self.matrix.data, self.matrix.indices, self.matrix.indptr
         return CsrSource(*parts, self.shape[1], self._name).read(block)
+
+    def part(self, rows: Rows | slice) -> Source | None:
+        return None if self.is_sparse else MemorySource(self.matrix[rows])
 
     def take(self, rows: Rows) -> Matrix:
         taken = self.matrix[rows]

@@ -50,6 +50,7 @@ from .tables import LABELS as LABELS
 from .tables import SAMPLE_KEYS as SAMPLE_KEYS
 from .tables import SIGNATURE_COLUMNS as SIGNATURE_COLUMNS
 from .tables import ControlsAbove as ControlsAbove
+from .tables import cells_by_sample as cells_by_sample
 from .tables import controls_have_state as controls_have_state
 from .tables import expected_false_share as expected_false_share
 from .tables import label_column as label_column

@@ -20,7 +20,9 @@ from ..stats import (
     explained_share,
     group_sums,
     hashed,
+    narrowed,
     one_hot,
+    rows_by_code,
 )
 from .levels import as_levels, as_list, find_levels, matching_levels
 from .terms import (
@@ -184,16 +186,16 @@ class Design:
         level, sample, pair, stratum = (
             table[name].cat.codes.to_numpy() for name in ("level", "sample", "pair", "stratum")
         )
-        sample = level.astype(np.int64) * len(table["sample"].cat.categories) + sample
+        sample = narrowed(level.astype(np.int64) * len(table["sample"].cat.categories) + sample)
         is_case = (level >= 0) & ~table["is_control"].to_numpy()
         return cls(is_case, sample if has_samples else None, *_if_used(pair, stratum), table=table)
 
     def __len__(self) -> int:
         return len(self.is_case)
 
-    def codes(self, name: str) -> NDArray[np.int64]:
+    def codes(self, name: str) -> NDArray[np.int32]:
         """Give the integer codes of a column of `table`, with −1 for missing."""
-        return np.asarray(self.table[name].cat.codes, dtype=np.int64)
+        return np.asarray(self.table[name].cat.codes, dtype=np.int32)
 
     def restricted(self, chosen: Mask) -> "Design":
         """Give the same study with the other cells' annotations missing."""
@@ -251,8 +253,8 @@ class Design:
     def comparison(self, group: str, level: str) -> Comparison:
         """Pair a case level of a group with the controls of its own strata."""
         nobody = np.empty(0, dtype=np.intp)
-        cases = self._cases_of.get((group, level), nobody)
-        controls = self._controls_of.get(group, nobody)
+        cases = self._rows_of.get((group, level), nobody)
+        controls = self._rows_of.get((group, None), nobody)
         if self.stratum is not None and len(cases) and len(controls):
             matched = cases[np.isin(self.stratum[cases], self.stratum[controls])]
             if not len(matched):
@@ -270,13 +272,17 @@ class Design:
         return controls if matched.all() else controls[matched]
 
     @cached_property
-    def _cases_of(self) -> dict[Any, NDArray[np.intp]]:
-        return dict(self.table.groupby(["group", "level"], observed=True).indices)
-
-    @cached_property
-    def _controls_of(self) -> dict[Any, NDArray[np.intp]]:
-        groups = self.table["group"].where(self.table["is_control"])
-        return dict(groups.groupby(groups, observed=True).indices)
+    def _rows_of(self) -> dict[tuple[str, str | None], NDArray[np.intp]]:
+        """By group and case level; and by group and None, its controls."""
+        groups, levels = (self.table[name].cat.categories.tolist() for name in ("group", "level"))
+        level = np.where(self.table["is_control"], len(levels), self.codes("level"))
+        kind = self.codes("group") * np.intp(len(levels := [*levels, None])) + level
+        kind[(level < 0) | (kind < 0)] = -1
+        kind = narrowed(kind)
+        return {
+            (groups[at // len(levels)], levels[at % len(levels)]): rows
+            for at, rows in rows_by_code(kind).items()
+        }
 
     def allowing_for(self, names: Iterable[str]) -> "Design":
         """Give the same design with only these of its covariates."""
@@ -318,11 +324,11 @@ class Design:
     def settings(self) -> Codes:
         """What sets cells apart beside their donor: the arm, and the value or both factors."""
         if self.factors is not None:
-            return dense_codes(combine_codes(self.is_case, *self.factors.T))
+            return combine_codes(self.is_case, *self.factors.T)
         if self.amount is None:
-            return self.is_case.astype(np.intp)
+            return self.is_case.astype(np.int8)
         value = dense_codes(self.amount) if self.has_samples else _steps(self.amount, _MAX_STEPS)
-        return dense_codes(combine_codes(self.is_case, value))
+        return combine_codes(self.is_case, value)
 
     @property
     def depth_classes(self) -> Codes:
@@ -349,21 +355,25 @@ class Design:
     @cached_property
     def donors(self) -> Codes:
         """The cells that are held out together: a pair, an unpaired sample, or a single cell."""
-        own = np.arange(len(self.is_case)) if self.sample is None else dense_codes(self.sample)
+        own = (
+            np.arange(len(self), dtype=np.int32)
+            if self.sample is None
+            else dense_codes(self.sample)
+        )
         if self.pair is None:
             return own
-        return dense_codes(np.where(self.pair >= 0, self.pair.astype(np.int64), -1 - own))
+        return dense_codes(np.where(self.pair >= 0, self.pair, -1 - own))
 
     @cached_property
     def replicates(self) -> Codes:
         """A donor's cells in one setting: several samples of one donor count once."""
-        return dense_codes((self.settings.max(initial=1) + 1) * self.donors + self.settings)
+        return combine_codes(self.donors, self.settings)
 
     @cached_property
     def strata(self) -> Codes:
         """Strata numbered from 0."""
         if self.stratum is None:
-            return np.zeros(len(self.is_case), dtype=np.intp)
+            return np.broadcast_to(np.int32(0), len(self))
         return dense_codes(self.stratum)
 
     @cached_property
@@ -372,17 +382,12 @@ class Design:
         slots = 2 * (self.strata.max() + 1)
         return np.bincount(2 * self.strata + self.is_case, minlength=slots).reshape(-1, 2)
 
-    @cached_property
+    @property
     def matched_weights(self) -> Floats:
         """Weights that sum to 1 in each arm and spread controls over strata as the cases are."""
         n_control, n_case = self.stratum_sizes.T
         per_control = n_case / n_control
-        return np.asarray(np.where(self.is_case, 1, per_control[self.strata]) / n_case.sum())
-
-    @cached_property
-    def _control_weights(self) -> Floats:
-        """Each stratum's control cells weigh 1 together, and case cells nothing."""
-        return np.asarray(~self.is_case / self.stratum_sizes[self.strata, 0].clip(1))
+        return np.where(self.is_case, 1 / n_case.sum(), (per_control / n_case.sum())[self.strata])
 
     def adjust(self, x: NDArray[Any], *, within_pairs: bool = False) -> NDArray[Any]:
         """Measure cells × columns from the controls of their stratum, less the covariates' part.
@@ -390,9 +395,9 @@ class Design:
         `within_pairs` then measures each donor from its own controls, as far as they are known.
         """
         x = x - self._covariate_part(x)
-        n_strata = len(self.stratum_sizes)
-        origins = group_sums(x, self.strata, n_strata, self._control_weights)
-        x = x - origins.astype(x.dtype)[self.strata]
+        n_controls = self.stratum_sizes[:, :1].clip(1)
+        origins = group_sums(x, self.strata, len(n_controls), ~self.is_case) / n_controls
+        x -= origins.astype(x.dtype)[self.strata]
         if within_pairs and self.pair is not None:
             n_controls = np.bincount(self.donors, ~self.is_case)
             is_paired = np.bincount(self.donors, self.is_case) > 0

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, listing, near_matches
+from ..stats import narrowed
 
 
 def as_levels(values: Any, *, merge_codes: bool = False) -> pd.Categorical:
@@ -15,14 +16,16 @@ def as_levels(values: Any, *, merge_codes: bool = False) -> pd.Categorical:
 
     Each level keeps its place in the column's order and takes its most common spelling.
     """
-    raw = pd.Categorical(values).remove_unused_categories()
+    raw = pd.Categorical(values)
+    counts = raw.value_counts().to_numpy()
+    raw = raw if counts.all() else raw.set_categories(raw.categories[counts > 0])
     names = pd.Series([level_name(value) for value in raw.categories], dtype=object)
     folded = names.map(str.casefold if merge_codes else level_key).astype(object)
     merged, _ = pd.factorize(folded.where(folded != ""))
-    uses = pd.Series(np.bincount(raw.codes[raw.codes >= 0], minlength=len(names)))
+    uses = pd.Series(counts[counts > 0])
     commonest = uses[merged >= 0].groupby(merged[merged >= 0]).idxmax()
     spellings = pd.Index(names[commonest].tolist(), dtype=object)
-    return pd.Categorical.from_codes(np.append(merged, -1)[raw.codes], spellings)
+    return pd.Categorical.from_codes(narrowed(np.append(merged, -1))[raw.codes], spellings)
 
 
 def level_name(value: Any) -> str:

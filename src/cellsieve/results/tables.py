@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ..matrix import Rows
-from ..stats import count_interval
+from ..stats import Codes, combine_codes, count_interval
 from .cautions import MANY_CONTROLS
 from .design import Design
 
@@ -78,7 +78,7 @@ class ControlsAbove:
 
     def __init__(self, design: Design) -> None:
         self._design = design
-        self._sums, self._counts = np.zeros((2, len(design)))
+        self._sums, self._counts = np.zeros(len(design)), np.zeros(len(design), np.float32)
 
     def add(self, cases: Rows, controls: Rows, scores: Any, threshold: float) -> float:
         """Take the controls' `scores`, and return the share above the threshold.
@@ -87,11 +87,12 @@ class ControlsAbove:
         """
         above, design = scores > threshold, self._design
         share = float(above.mean()) if len(above) else np.nan
-        of_cases = pd.Series(np.nan, index=cases)
+        of_cases: Any = share
         if design.pair is not None:
             by_pair = pd.Series(above).groupby(design.pair[controls]).mean()
             of_cases = by_pair.drop(-1, errors="ignore").reindex(design.pair[cases])
-        for rows, values in (controls, above), (cases, of_cases.fillna(share).to_numpy()):
+            of_cases = of_cases.fillna(share).to_numpy()
+        for rows, values in (controls, above), (cases, of_cases):
             self._sums[rows] += values
             self._counts[rows] += 1
         return share
@@ -99,6 +100,21 @@ class ControlsAbove:
     @property
     def by_cell(self) -> NDArray[np.float64]:
         return np.asarray(self._sums / np.where(self._counts > 0, self._counts, np.nan))
+
+
+def cells_by_sample(design: pd.DataFrame, chosen: Any = True) -> tuple[pd.DataFrame, Codes]:
+    """Count the `chosen` cells of each group's samples. Give each cell's label in that table."""
+    keys = [design[name].cat.codes.to_numpy() for name in SAMPLE_KEYS]
+    is_chosen = np.broadcast_to(chosen, len(design))
+    # pandas' groupby takes several times the memory, which an atlas notices.
+    sample = combine_codes(*keys, design["is_control"].to_numpy(), is_chosen)
+    sizes = np.bincount(sample)
+    one = np.empty(len(sizes), np.intp)
+    one[sample] = np.arange(len(sample))
+    table = (
+        design.iloc[one][[*SAMPLE_KEYS, "is_control"]].reset_index(drop=True).assign(n_cells=sizes)
+    )
+    return table[is_chosen[one]].dropna().astype(dict.fromkeys(SAMPLE_KEYS, object)), sample
 
 
 def sample_table(
@@ -109,23 +125,20 @@ def sample_table(
     controls_above: Any = np.nan,
 ) -> pd.DataFrame:
     """Count each sample's affected cells. Each argument has one value a cell."""
-    cells = design[[*SAMPLE_KEYS, "is_control"]].assign(
-        score=scores, threshold=thresholds, affected=affected, above=controls_above
-    )
-    table = (
-        cells[~np.isnan(scores)]
-        .groupby(SAMPLE_KEYS, observed=True)
-        .agg(
-            is_control=("is_control", "first"),
-            n_cells=("score", "size"),
-            n_affected=("affected", "sum"),
-            mean_score=("score", "mean"),
-            threshold=("threshold", "first"),
-            control_fraction=("above", "mean"),
-        )
-        .reset_index()
-        .astype(dict.fromkeys(SAMPLE_KEYS, object))
-    )
+    table, sample = cells_by_sample(design, ~np.isnan(scores))
+
+    def total(values: Any) -> Any:
+        return np.bincount(sample, np.broadcast_to(values, len(sample)))[table.index]
+
+    highest, is_known = np.full(sample.max() + 1, np.nan), ~np.isnan(controls_above)
+    np.fmax.at(highest, sample, thresholds)
+    table = table.assign(
+        n_affected=total(affected).astype(np.int64),
+        mean_score=total(scores) / table["n_cells"],
+        threshold=highest[table.index],
+        control_fraction=pd.Series(total(np.where(is_known, controls_above, 0)), table.index)
+        / total(is_known),
+    ).reset_index(drop=True)
     low, high = count_interval(table["n_affected"].to_numpy(), table["n_cells"].to_numpy())
     # Without a threshold no cell could be labelled, so the count bounds nothing.
     high = np.where(table["threshold"].isna(), np.nan, high)

@@ -4,13 +4,17 @@ from .groups import Mask as Mask
 from .groups import combine_codes as combine_codes
 from .groups import correlations as correlations
 from .groups import dense_codes as dense_codes
+from .groups import evenly as evenly
 from .groups import explained_share as explained_share
+from .groups import first_of_each as first_of_each
 from .groups import group_means as group_means
 from .groups import group_sums as group_sums
 from .groups import hashed as hashed
 from .groups import lengths as lengths
+from .groups import narrowed as narrowed
 from .groups import one_hot as one_hot
 from .groups import ranks_within as ranks_within
+from .groups import rows_by_code as rows_by_code
 from .groups import spans as spans
 from .groups import weighted_quantiles as weighted_quantiles
 from .intervals import count_interval as count_interval

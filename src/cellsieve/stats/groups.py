@@ -1,6 +1,7 @@
 """Sums, codes and ranks by group."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,17 +21,30 @@ def spans(n_rows: int, size: int = _ROWS_AT_ONCE) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
+def evenly(rows: NDArray[Any], most: int) -> NDArray[Any]:
+    """Give at most so many of the rows, evenly spaced."""
+    return rows[:: max(-(-len(rows) // most), 1)]
+
+
 def dense_codes(values: NDArray[Any]) -> Codes:
     """Number the distinct values 0, 1, 2, ... in sorted order."""
-    if values.dtype.kind != "i" or values.ndim != 1 or not len(values):
-        return np.unique(values, return_inverse=True)[1]
-    lowest, highest = int(values.min()), int(values.max())
+    lowest, highest = 0, np.inf
+    if values.dtype.kind == "i" and values.ndim == 1 and len(values):
+        lowest, highest = int(values.min()), int(values.max())
     if highest - lowest > 4 * len(values):
-        return np.unique(values, return_inverse=True)[1]
+        return np.unique(values, return_inverse=True)[1].astype(np.int32)
     # Codes need no sort, which for an atlas takes five arrays as long.
-    places, occurs = values.astype(np.intp) - lowest, np.zeros(highest - lowest + 1, bool)
+    places, occurs = (
+        np.subtract(values, lowest, dtype=np.intp),
+        np.zeros(int(highest - lowest) + 1, bool),
+    )
     occurs[places] = True
-    return np.take(np.cumsum(occurs) - 1, places, out=places, mode="clip")
+    return (np.cumsum(occurs, dtype=np.int32) - 1)[places]
+
+
+def narrowed(codes: Codes) -> Codes:
+    """Give integers in the smallest signed type, for keeping: arithmetic would overflow in it."""
+    return codes.astype(np.min_scalar_type(-1 - int(np.abs(codes).max(initial=0))))
 
 
 def group_sums(x: Any, group: Codes, n_groups: int, weights: Any = None) -> Floats:
@@ -61,22 +75,40 @@ def group_sums(x: Any, group: Codes, n_groups: int, weights: Any = None) -> Floa
 def group_means(x: Any, group: Codes) -> Floats:
     """Average the rows of each of the groups 0, 1, 2, ...: groups × columns."""
     sizes = np.bincount(group)
+    if not x.shape[1]:
+        return np.zeros((len(sizes), 0))
     return group_sums(x, group, len(sizes)) / np.maximum(sizes, 1)[:, None]
 
 
-def one_hot(labels: NDArray[Any]) -> sparse.csr_array:
-    """Return rows × distinct labels, with a one for each row's own."""
+def one_hot(labels: NDArray[Any], values: NDArray[Any] | None = None) -> sparse.csr_array:
+    """Return rows × distinct labels, with a one for each row's own, or else the row's value."""
     own = dense_codes(labels)
-    return sparse.csr_array((np.ones(len(own)), own, np.arange(len(own) + 1)))
+    values = np.ones(len(own)) if values is None else values
+    return sparse.csr_array((values, own, np.arange(len(own) + 1, dtype=own.dtype)))
 
 
 def combine_codes(*columns: Codes | NDArray[np.bool_]) -> Codes:
     """Number the combinations of codes (−1 or more) that occur, from 0."""
-    combined: Codes = np.zeros(len(columns[0]), dtype=np.int64)
+    combined: Codes = np.zeros(len(columns[0]), dtype=np.int32)
     for column in columns:
-        joint = combined * (int(column.max()) + 2) + column + 1
-        combined = dense_codes(joint)
-    return combined.astype(np.int32)
+        width = int(column.max(initial=0)) + 2
+        most = width * (int(combined.max(initial=0)) + 1)
+        combined = combined.astype(sparse.get_index_dtype(maxval=most), copy=False)
+        combined *= width
+        combined += column
+        combined = dense_codes(combined)
+    return combined
+
+
+def rows_by_code(codes: Codes) -> dict[int, NDArray[Any]]:
+    """Give the rising rows of each code that occurs, in the codes' order. −1 is no code."""
+    ends = np.cumsum(np.bincount(codes + np.intp(1)))
+    order = np.argsort(narrowed(codes), kind="stable").astype(
+        sparse.get_index_dtype(maxval=len(codes))
+    )
+    return {
+        at: order[start:stop] for at, (start, stop) in enumerate(pairwise(ends)) if stop > start
+    }
 
 
 def hashed(names: pd.Index) -> NDArray[np.uint32]:
@@ -92,6 +124,14 @@ def ranks_within(group: Codes, keys: NDArray[Any]) -> Codes:
     ranks = np.empty(len(group), dtype=np.intp)
     ranks[order] = np.arange(len(group)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return ranks
+
+
+def first_of_each(group: Codes, keys: NDArray[Any], most: int) -> NDArray[np.intp]:
+    """Give the rising rows that have the `most` lowest keys of their group."""
+    first = (
+        own[np.argsort(keys[own], kind="stable")[:most]] for own in rows_by_code(group).values()
+    )
+    return np.sort(np.concatenate(list(first)))
 
 
 def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:

@@ -46,8 +46,9 @@ class Checkpoints:
                 with np.load(io.BytesIO(file.read()), allow_pickle=False) as arrays:
                     yield unpack(arrays)
                 continue
-            result, content = next(fresh), io.BytesIO()
-            np.savez(content, allow_pickle=False, **pack(result))
-            file.write(content.getvalue())
+            result = next(fresh)
+            with io.BytesIO() as content:
+                np.savez(content, allow_pickle=False, **pack(result))
+                file.write(content.getvalue())
             yield result
         next(fresh, None)  # Lets the pass end, and release its workers.
