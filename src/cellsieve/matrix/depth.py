@@ -111,8 +111,15 @@ def thin(
     indptr, cells, genes = (part.astype(np.int64) for part in (rows.indptr, cells, genes))
     indices = rows.indices.astype(np.int32, copy=False)
     unit = depths.thinned(keep).unit if unit is None else unit
-    logs = (np.array(each, np.float64) for each in (depths.unit, unit, depths.log_base))
-    thin_entries(rows.data, indices, indptr, cells, genes, *logs, keep)
+    units = (np.array(each, np.float64) for each in (depths.unit, unit))
+    bases = np.nan_to_num(depths.log_base, nan=1)
+    base = np.float32(1) if (bases == 1).all() else np.repeat(bases, np.diff(indptr))
+    # NumPy vectorises these two, and numba does not.
+    rows.data *= base
+    np.exp(rows.data, out=rows.data)
+    thin_entries(rows.data, indices, indptr, cells, genes, *units, keep)
+    np.log(rows.data, out=rows.data)
+    rows.data /= base
     rows.eliminate_zeros()
     return rows.asformat(values.format) if sparse.issparse(values) else rows.toarray()
 
