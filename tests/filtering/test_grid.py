@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import cellsieve as cs
+from cellsieve.filtering.operators.gather_kernels import add_to_rows
 from cellsieve.kernels import Distance
 from tests.filtering import formulas as f
 from tests.filtering.cases import assert_close
@@ -120,3 +121,16 @@ def test_what_the_grid_is_not_for(metric, precision):
     adata, scale = make("circle")
     cs.sift(adata, Distance("at", metric=metric, length_scale=scale), precision=precision)
     assert adata.uns["sift"]["form"] == "tiles"
+
+
+@pytest.mark.parametrize("width", [3, 16, 45])
+@pytest.mark.parametrize("n_rows", [1, 6, 20])
+def test_collecting_skips_only_weights_that_are_not_needed(n_rows, width):
+    rng = np.random.default_rng(0)
+    is_needed = abs(np.arange(32) - np.linspace(0, 31, n_rows)[:, None]) < 4
+    weights = rng.random((n_rows, 32), np.float32) * is_needed
+    table, result = (rng.random((n, width), np.float32) for n in (32, 25))
+    rows, expected = rng.permutation(25)[:n_rows], result.astype(np.float64)
+    expected[rows] += weights.astype(np.float64) @ table
+    add_to_rows(result, rows, weights, table, is_needed)
+    np.testing.assert_allclose(result, expected, rtol=1e-6)

@@ -15,6 +15,9 @@ from .lattice import Lattice
 _ROWS_IN_CACHE = 128
 # Sparse rows are added one by one in single precision, so a longer run would lose digits.
 _SPARSE_ROWS = 512
+_COLLECTED_ROWS = 1024
+# Through such a `φ`, a billion cells weigh a ten-thousandth of one neighbour.
+_NEGLIGIBLE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +37,12 @@ class NodeSums:
         for bricks, stored in zip(self.panels, self.sums, strict=True):
             if len(near := self.lattice.beside(points, bricks)):
                 sums = stored[:]
-                runs = _runs(self.lattice, points, near, bricks, _ROWS_IN_CACHE)
+                # Cells in order reach the same few nodes of a brick as those next to them.
+                near = near[np.argsort(points[near, 0], kind="stable")]
+                runs = _runs(self.lattice, points, near, bricks, _COLLECTED_ROWS)
                 for place, cells, weights in runs:
                     shares = weights if totals is None else weights / totals[cells, None]
-                    add_to_rows(result, cells, shares @ sums[place])
+                    add_to_rows(result, cells, shares, sums[place], weights > _NEGLIGIBLE)
         return result
 
 
@@ -58,7 +63,7 @@ def spread(
     for number, part in enumerate(parts, 1):
         total = part if total is None else np.add(total, part, out=total)
         if number % len(spans) == 0:
-            sums.append(scratch.put(total))
+            sums.append(scratch.put(np.ascontiguousarray(total)))
             total = None
     return NodeSums(lattice, panels, sums)
 
@@ -67,8 +72,9 @@ def _spread_span(
     lattice: Lattice, stored: Any, targets: Source, item: tuple[Any, list[Block]]
 ) -> Any:
     bricks, blocks = item
-    shape = len(bricks), lattice.nodes_per_brick, targets.shape[1]
-    sums = np.zeros(shape, np.float32)
+    sums = np.zeros((len(bricks), lattice.nodes_per_brick, targets.shape[1]), np.float32)
+    if targets.is_sparse:  # Its products come as genes × nodes, and are turned only once.
+        sums = sums.reshape(len(bricks), *sums.shape[:0:-1]).swapaxes(1, 2)
     for block in blocks:
         points = stored[block.rows]
         if len(near := lattice.beside(points, bricks)):
