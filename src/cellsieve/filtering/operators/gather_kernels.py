@@ -57,7 +57,9 @@ def _add_teams(result: Any, rows: Any, teams: Any, spans: Any, table: Any) -> No
         for column in range(0, width - _LANES + 1, _LANES):
             a = b = c = d = e = f = v.zeros(result, _LANES)
             for term in range(spans[team, 0], spans[team, 1]):
-                x = v.load(table, np.int64(term) * width + column, _LANES)
+                place = np.int64(term) * width + column
+                v.prefetch(table, place + 4 * _LANES)  # Too many rows for the processor to follow.
+                x = v.load(table, place, _LANES)
                 a, b, c = a + x * w[0, term], b + x * w[1, term], c + x * w[2, term]
                 d, e, f = d + x * w[3, term], e + x * w[4, term], f + x * w[5, term]
             for member, total in (0, a), (1, b), (2, c), (3, d), (4, e), (5, f):
