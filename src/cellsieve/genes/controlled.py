@@ -15,7 +15,7 @@ from ..stats import Floats, benjamini_hochberg, moderate, t_to_z, two_sided
 from .adjustment import Adjustment
 from .comparisons import LabeledCells
 from .composition import common_shift, depth_trend, sensitivity
-from .equal_depth import CellDepths, Thinning
+from .equal_depth import CellDepths, kept_shares
 from .moments import EffectScale, Measures, by_term, described, join_strips
 from .procedure import Procedure, gene_table
 from .reweighting import contrast_weights
@@ -55,7 +55,7 @@ class Controlled(Procedure):
         self._affected, self._is_called = cells.affected, bool(cells.state)
         self._cells_are_replicates = not design.has_samples
         self._adjustment = Adjustment.of(design)
-        thinning = Thinning.of(depths, design, self._adjustment) if depths else None
+        keep = kept_shares(depths.depths, design, self._adjustment) if depths else None
         self._parts = parts = self._adjustment.parts
 
         score = special.logit(np.clip(cells.score, _SCORE_MARGIN, 1 - _SCORE_MARGIN))
@@ -80,7 +80,7 @@ class Controlled(Procedure):
             parts.part,
             weights.astype(np.float32) if self._arms else None,
             self._adjustment.terms if self._adjustment.n_slopes else None,
-            thinning,
+            keep,
         )
         has_replicates = self._cells_are_replicates or parts.df > 0
         self._has_between = has_replicates and not parts.is_confounded
@@ -191,7 +191,7 @@ class Controlled(Procedure):
         if scale.log_base is not None:
             response = sensitivity(measures["mean_rest"], measures["share_rest"], scale.log_base)
 
-        has_counts = self.tally.thinning is not None
+        has_counts = self.tally.keep is not None
         if has_counts and "errors" in measures and not self._cells_are_replicates:
             # Each sample's size factor, as in DESeq2: a few abundant genes sway a cell's total.
             errors, variance = measures["errors"], measures["between_variance"]

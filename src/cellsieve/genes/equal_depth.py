@@ -1,7 +1,7 @@
 """Sequencing depth that differs between the arms, which by itself moves every gene's mean log."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,11 @@ class CellDepths:
     def __getitem__(self, rows: Any) -> "CellDepths":
         return CellDepths(self.depths[rows], self.numbers[rows])
 
+    def thinned(self, x: Matrix, keep: NDArray[np.float32], genes: NDArray[Any]) -> Matrix:
+        """Keep this share of each cell's counts, by binomial draws."""
+        numbers: NDArray[Any] = self.numbers
+        return thin(x, self.depths, keep, numbers, genes)
+
 
 def log_depths(depths: Depths) -> Floats:
     """Give the log of each cell's size factor, or without counts of its detected genes."""
@@ -42,26 +47,11 @@ def arms_differ(design: Design, depths: Depths) -> bool:
     return bool(abs(parts.model.contrast @ means[:, 0]) > max(_MIN_DIFFERENCE, 2 * error))
 
 
-@dataclass(frozen=True)
-class Thinning:
-    """Binomial thinning of the deeper arm to the other's depth."""
-
-    cells: CellDepths
-    keep: NDArray[np.float32]
-
-    @classmethod
-    def of(cls, cells: CellDepths, design: Design, adjustment: Adjustment) -> Self:
-        """Match the arms as the test compares them: within pairs, strata and covariates."""
-        parts, logs = adjustment.parts, adjustment.less_covariates(log_depths(cells.depths))
-        keep = equalizing_shares(np.exp(logs), design.depth_classes)
-        # Those quantiles count cells, but the test weighs a small sample nearly as a large one.
-        gap = parts.model.contrast @ (np.bincount(parts.part, logs + np.log(keep)) / parts.sizes)
-        keep *= np.exp(-gap * design.term)
-        return cls(cells, (keep / keep.max()).astype(np.float32))
-
-    def __getitem__(self, rows: Any) -> "Thinning":
-        return Thinning(self.cells[rows], self.keep[rows])
-
-    def __call__(self, x: Matrix, genes: NDArray[Any]) -> Matrix:
-        numbers: NDArray[Any] = self.cells.numbers
-        return thin(x, self.cells.depths, self.keep, numbers, genes)
+def kept_shares(depths: Depths, design: Design, adjustment: Adjustment) -> NDArray[np.float32]:
+    """Thin the deeper arm as the test compares the arms: within pairs, strata and covariates."""
+    parts, logs = adjustment.parts, adjustment.less_covariates(log_depths(depths))
+    keep = equalizing_shares(np.exp(logs), design.depth_classes)
+    # Those quantiles count cells, but the test weighs a small sample nearly as a large one.
+    gap = parts.model.contrast @ (np.bincount(parts.part, logs + np.log(keep)) / parts.sizes)
+    keep *= np.exp(-gap * design.term)
+    return np.asarray(keep / keep.max(), np.float32)

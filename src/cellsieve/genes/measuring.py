@@ -57,12 +57,12 @@ def measure_genes(
             return
         work: list[tuple[Codes, Any]] = [(position[test.rows], own) for test, own in ready.items()]
         # The labels may come from other data.
-        labeled.cells.remember(checkpoint, work)
+        labeled.cells.remember(checkpoint, (work, depths))
         found: Iterator[Measures]
         if kind is Controlled:
             genes = hashed(pd.Index(matrix.genes or labeled.cells.genes(matrix.layer).names))
             tallies = [(rows, own.tally) for rows, own in work]
-            sums = tally_pass(tallies, expression, genes, run, checkpoint)
+            sums = tally_pass(tallies, expression, depths, genes, run, checkpoint)
             found = (own.from_sums(each) for (_, own), each in zip(work, sums, strict=True))
         else:
             found = _on_strips(work, expression, run, checkpoint)

@@ -12,8 +12,8 @@ from ..compute import compiled
 
 @compiled
 def add_rows(data: Any, indices: Any, indptr: Any, group: Any, sums: Any) -> None:
-    """Add x, x² and x ≠ 0 to `sums`, groups × genes × terms."""
-    for row in range(len(group)):
+    """Add x, x² and x ≠ 0 to `sums`, groups × genes × terms. A group of −1 is left out."""
+    for row in np.flatnonzero(group >= 0):
         own, start = sums[group[row]], np.uint64(indptr[row])
         for entry in range(start, np.uint64(indptr[row + 1])):
             gene = np.uint64(indices[entry]) if len(indices) else entry - start

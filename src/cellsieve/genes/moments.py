@@ -29,7 +29,7 @@ def no_moments(n_groups: int, n_genes: int) -> Floats:
 
 
 def add_moments(sums: Floats, x: Matrix, group: NDArray[Any]) -> None:
-    """Add x, x² and x ≠ 0 by group."""
+    """Add x, x² and x ≠ 0 by group. A group of −1 is left out."""
     from .moment_kernels import add_rows
 
     add_rows(*entries_of(x), group.astype(np.int32), sums)

@@ -10,8 +10,8 @@ from scipy import sparse
 from ..compute import Block
 from ..matrix import Matrix, dense
 from ..stats import Codes, Floats, Mask
-from .equal_depth import Thinning
-from .moments import add_moments, entries_of, no_moments
+from .equal_depth import CellDepths
+from .moments import entries_of, no_moments
 
 #: Named arrays whose second axis is the genes.
 Sums: TypeAlias = dict[str, Floats]
@@ -35,14 +35,15 @@ class CellTally:
     weights: NDArray[np.float32] | None
     #: Cells × the covariates' terms, if any has a slope within the parts.
     terms: sparse.csr_array | None
-    thinning: Thinning | None
+    #: The share of each cell's counts that is kept, if they are known.
+    keep: NDArray[np.float32] | None
 
     @property
     def n_parts(self) -> int:
         return len(self.shares)
 
     def __getitem__(self, cells: Any) -> "CellTally":
-        optional: list[Any] = [self.weights, self.terms, self.thinning]
+        optional: list[Any] = [self.weights, self.terms, self.keep]
         cut: list[Any] = [None if each is None else each[cells] for each in optional]
         return CellTally(self.shares, self.affected[cells], self.part[cells], *cut)
 
@@ -58,13 +59,14 @@ class CellTally:
             "terms": np.zeros((0 if self.terms is None else self.terms.shape[1], n_genes)),
         }
 
-    def add(self, sums: Sums, x: Matrix, genes: NDArray[np.uint32]) -> None:
-        """Add these cells × numbered genes."""
+    def add(
+        self, sums: Sums, x: Matrix, genes: NDArray[np.uint32], depths: CellDepths | None = None
+    ) -> None:
+        """Add these cells × numbered genes to all but `observed`, which tests have in common."""
         from .moment_kernels import add_tally
 
-        add_moments(sums["observed"], x, self.affected)
-        if self.thinning is not None:
-            x = self.thinning(x, genes)
+        if depths and self.keep is not None:
+            x = depths.thinned(x, self.keep, genes)
         weights = np.empty(0, np.float32) if self.weights is None else self.weights
         cells = self.affected.astype(np.uint8), self.part.astype(np.int32), weights
         add_tally(*entries_of(x), *cells, self.shares, sums["whole"][0], sums["parts"])

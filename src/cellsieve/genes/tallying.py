@@ -4,7 +4,7 @@ Tests, and the parts of a large one, are dealt into batches whose sums a task ca
 a span of one batch's cells, once for all its tests. A test's sums are given out as they complete.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -14,14 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import Block, check_cancelled, even_blocks, row_blocks
-from ..matrix import Source, cache_in_order, copy_bytes
+from ..matrix import Matrix, Source, cache_in_order, copy_bytes
 from ..stats import Codes
 from ..store import Run
-from .moments import pack, unpack
+from .equal_depth import CellDepths
+from .moments import add_moments, no_moments, pack, unpack
 from .tally import CellTally, Sums
 
 #: The rising rows of a test's cells in the matrix, and its tally.
 Counted: TypeAlias = tuple[Codes, CellTally]
+#: The rising rows of a block, and their depths.
+_Cells: TypeAlias = tuple[Codes, CellDepths | None]
 
 _BLOCKS_OF_SUMS = 2
 # A task reads many times the sums that it returns, unless there would be too few tasks.
@@ -43,10 +46,15 @@ class _Step(NamedTuple):
 
 
 def tally_pass(
-    tests: list[Counted], source: Source, genes: NDArray[np.uint32], run: Run, checkpoint: str
+    tests: list[Counted],
+    source: Source,
+    depths: CellDepths | None,
+    genes: NDArray[np.uint32],
+    run: Run,
+    checkpoint: str,
 ) -> Iterator[Sums]:
     """Yield each test's sums over all its cells."""
-    plan = _Pass(tests, source, genes, run)
+    plan = _Pass(tests, source, depths, genes, run)
     steps = plan.steps()
     results = run.checkpoints(checkpoint).resume(steps, plan.compute, pack=pack, unpack=unpack)
     last = {piece.test: number for number, step in enumerate(steps) for piece in step.batch}
@@ -65,6 +73,7 @@ def tally_pass(
 class _Pass:
     tests: list[Counted]
     source: Source
+    depths: CellDepths | None
     genes: NDArray[np.uint32]
     run: Run
 
@@ -137,8 +146,8 @@ class _Pass:
         self.run.reserve("Finding markers", copy_bytes(source))
         return cache_in_order(source, ctx, home)
 
-    def _items(self, steps: list[_Step]) -> Iterator[tuple[list[Codes], list[Counted]]]:
-        """Yield the rows of each step's blocks, and no more of its tests than lies in them."""
+    def _items(self, steps: list[_Step]) -> Iterator[tuple[list[_Cells], list[Counted]]]:
+        """Yield the cells of each step's blocks, and no more of its tests than lies in them."""
         row_bytes, executor = self.source.row_bytes(), self.run.context.executor
         for batch, own_steps in groupby(steps, lambda step: step.batch):
             rows, tests = self._rows_of(batch), []
@@ -149,7 +158,8 @@ class _Pass:
                 inside = rows[_between(rows, span.start, span.stop)]
                 starts = np.cumsum(row_bytes[inside]) // executor.block_bytes
                 blocks: list[Codes] = np.split(inside, np.flatnonzero(np.diff(starts)) + 1)
-                yield blocks, [_within(each, inside) for each in tests]
+                cells_of_blocks = [(own, self.depths and self.depths[own]) for own in blocks]
+                yield cells_of_blocks, [_within(each, inside) for each in tests]
 
 
 def _between(rows: Codes, start: int, stop: int) -> slice:
@@ -163,16 +173,32 @@ def _within(test: Counted, block: Codes) -> Counted:
 
 
 def _add_blocks(
-    source: Source, genes: NDArray[np.uint32], item: tuple[list[Codes], list[Counted]]
+    source: Source, genes: NDArray[np.uint32], item: tuple[list[_Cells], list[Counted]]
 ) -> list[Sums]:
     blocks, tests = item
     totals = [tally.zeros(len(genes)) for _, tally in tests]
-    for block in blocks:
-        x = source.take(block)
+    for block, depths in blocks:
+        x, present = source.take(block), []
         for sums, test in zip(totals, tests, strict=True):
-            check_cancelled()
             rows, tally = _within(test, block)
             if len(rows):
-                own = x if len(rows) == len(block) else x[np.searchsorted(block, rows)]
-                tally.add(sums, own, genes)
+                present.append((sums, np.searchsorted(block, rows), tally))
+        _observe(x, present)
+        # Each test thins and weighs the controls in its own way, so these sums cannot be shared.
+        for sums, places, tally in present:
+            check_cancelled()
+            own = x if len(places) == len(block) else x[places]
+            tally.add(sums, own, genes, depths and depths[places])
     return totals
+
+
+def _observe(x: Matrix, tests: Sequence[tuple[Sums, Codes, CellTally]]) -> None:
+    """Add to `observed`. Cells in the rest of every test, as a screen's controls, are read once."""
+    sides = np.full((len(tests), x.shape[0]), -1, np.int8)
+    for side, (_, places, tally) in zip(sides, tests, strict=True):
+        side[places] = tally.affected
+    is_shared, shared = ~sides.any(axis=0), no_moments(1, x.shape[1])
+    add_moments(shared, x, np.where(is_shared, 0, -1))
+    for side, (sums, _, _) in zip(sides, tests, strict=True):
+        add_moments(sums["observed"], x, np.where(is_shared, -1, side))
+        sums["observed"][:1] += shared
