@@ -31,6 +31,7 @@ from .resources import describe_bytes as describe_bytes
 from .resources import describe_seconds as describe_seconds
 from .resources import machine_memory as machine_memory
 from .resources import require_memory as require_memory
+from .resources import return_freed_memory as return_freed_memory
 from .retrying import patiently as patiently
 from .seeds import Seed as Seed
 from .seeds import resolve_seed as resolve_seed

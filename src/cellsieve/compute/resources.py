@@ -1,5 +1,6 @@
 """Memory checks, and sizes and durations in words."""
 
+import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -48,6 +49,12 @@ def require_memory(n_bytes: float, what: str, hint: str) -> None:
             f"{what} needs {describe_bytes(n_bytes)} of memory, and {describe_bytes(free)} "
             f"is free. {hint}"
         )
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what each thread has freed, which a large array of another cannot reuse."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
 
 
 def describe_bytes(n_bytes: float) -> str:

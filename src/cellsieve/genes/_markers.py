@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..compute import Executor, notify, require_memory, resolve_executor
+from ..compute import Executor, notify, require_memory, resolve_executor, return_freed_memory
 from ..errors import CellsieveError, InputError, check_choice, count
 from ..matrix import Context, Normalize
 from ..results import LOST, Fingerprint, MarkersResult
@@ -158,6 +158,7 @@ def markers(
                 asked = {name: each[..., genes] for name, each in measures.items()}
                 gathered.add(test, found.procedures[test].conclude(asked, found.scale, alpha))
             del found
+            return_freed_memory()
         table = gathered.frame()
         tables = {test: table.iloc[rows] for test, rows in gathered.rows.items()}
         called = {test: own for test, own in tables.items() if test.state not in ("", LOST)}
@@ -175,6 +176,8 @@ def markers(
             **scanpy_layout(set_names, list(called.values())),
         }
         run.commit({f"obs/{column}": sets}, details)
+    del details
+    return_freed_memory()
     return spelled_out(table)
 
 
