@@ -8,8 +8,9 @@ from scipy import sparse
 import cellsieve as cs
 from cellsieve.genes.comparisons import LabeledCells
 from cellsieve.genes.controlled import Controlled
+from cellsieve.genes.marker_table import spelled_out
 from cellsieve.genes.tallying import _add_blocks
-from cellsieve.results import Design
+from cellsieve.results import Design, MarkersResult
 from tests.genes.studies import assert_same_markers, label, simulate
 from tests.store.samples import write_store
 from tests.store.test_checkpoints import stop_and_resume
@@ -119,3 +120,36 @@ def test_names_are_stored_as_codes_and_returned_as_text(screen):
     stored = cs.genes.stored_markers(adata)
     assert stored["score"].any()
     pd.testing.assert_frame_equal(stored[names], table[names])
+
+
+@pytest.mark.parametrize("block_bytes", [None, 5 * BLOCK_BYTES])
+def test_controls_that_are_summed_once_count_in_every_test(screen, block_bytes):
+    adata = screen.copy()
+    table = cs.markers(adata, executor=cs.Threads(1, block_bytes=block_bytes))
+    counts, obs = adata.to_df(), adata.obs
+    x = np.log1p(1e4 * counts.div(counts.sum(axis=1), axis=0))
+    tests = table.query("state == '1'").set_index("gene").groupby("level")
+    assert len(tests) > 1
+    for level, found in tests:
+        rest = x[obs["condition"].isin([level, "control"]) & (obs["hidden_label"] != "affected")]
+        np.testing.assert_allclose(found["mean_rest"], rest.mean()[found.index], rtol=1e-5)
+        np.testing.assert_allclose(found["share_rest"], (rest > 0).mean()[found.index])
+
+
+def test_a_stores_table_is_read_only_for_its_genes(screen, tmp_path):
+    table = cs.markers(store := write_store(screen, tmp_path / "a.zarr"))
+    found = MarkersResult.open(store, "hidden_markers")
+    assert not {"table", "names", "pvals"} & set(found.record)
+    group, level = found.summary.loc[0, ["group", "level"]]
+    held = spelled_out(found.loaded({(group, level)}).table)
+    pd.testing.assert_frame_equal(held, table[table["level"] == level].reset_index(drop=True))
+
+
+def test_a_tests_genes_are_found_in_a_table_that_the_user_has_sorted(screen):
+    cs.markers(adata := screen.copy())
+    record = adata.uns["hidden_markers"]
+    table = record["table"] = record["table"].sort_values("score", ignore_index=True)
+    found = MarkersResult.open(adata, "hidden_markers")
+    for position, test in found.summary.iterrows():
+        own = table[(table["level"] == test["level"]) & (table["state"] == test["state"])]
+        pd.testing.assert_frame_equal(found.genes_of(position), own)

@@ -84,7 +84,9 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
     section.finding = headline({row["name"]: row for row in rows})
     section.rows, section.n_rows, section.n_called = rows[:MAX_ROWS], len(rows), len(called)
     _note_changes(section, page, run)
-    markers = _markers_of(section, page, run)
+    # With nothing called, the scores of the closest comparison show why.
+    shown = called[:_MAX_DETAILS] or [row for row in rows if row["n_pcs"]][:1]
+    markers = _markers_of(section, page, run, shown)
     page.start_maps(has_labels=True)
 
     with section.noting():
@@ -96,8 +98,6 @@ def hidden_section(page: Page, run: HiddenResult) -> HiddenSection:
             "hollow point has labels although no effect was shown.",
             (5.2, max(3.6, 1.3 + 0.25 * min(len(rows), 30))),
         )
-    # With nothing called, the scores of the closest comparison show why.
-    shown = called[:_MAX_DETAILS] or [row for row in rows if row["n_pcs"]][:1]
     scores = cache(lambda: prepare.Scores(page.cells, run.key))
     section.details = [_detail(section, run, scores, row, markers) for row in shown]
     section.methods = hidden_methods(run, markers)
@@ -133,7 +133,9 @@ def _note_changes(section: Section, page: Page, run: HiddenResult) -> None:
             )
 
 
-def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> MarkersResult | None:
+def _markers_of(
+    section: HiddenSection, page: Page, run: HiddenResult, shown: list[dict[str, Any]]
+) -> MarkersResult | None:
     own = [each for each in MarkersResult.all(page.cells).values() if each.params["key"] == run.key]
     markers = MarkersResult.of_run(page.cells, run.key) or next(iter(own), None)
     can_find = bool(section.n_called) and run.input.is_in(page.cells) and not section.notes
@@ -150,7 +152,7 @@ def _markers_of(section: HiddenSection, page: Page, run: HiddenResult) -> Marker
         section.effect_unit = markers.effect_unit
         if len(found := markers.table[markers.table["significant"]]):
             section.markers_url = csv_url(found)
-        return markers
+        return markers.loaded({(row["group"], row["level"]) for row in shown})
     return None
 
 

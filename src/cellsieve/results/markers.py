@@ -1,5 +1,7 @@
 """A finished run of `markers`."""
 
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 from zlib import crc32
@@ -46,8 +48,9 @@ class MarkersResult(Result):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """One row for each test and gene."""
-        return _with_states(self.record["table"], "1")
+        """One row for each test and gene. From a store it is read when first used."""
+        table = self.record.get("table")
+        return _with_states(self.holder.entry(self.key, "table") if table is None else table, "1")
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -66,7 +69,14 @@ class MarkersResult(Result):
 
     def genes_of(self, position: int) -> pd.DataFrame:
         """Give the genes of one row of `summary`, highest score first."""
-        return self.table.iloc[self._rows.get(tuple(self.summary.loc[position, [*self.keys]]), [])]
+        return self.table.iloc[self._rows_of([tuple(self.summary.loc[position, [*self.keys]])])]
+
+    def loaded(self, comparisons: Collection[tuple[str, str]] | None = None) -> Self:
+        """Read the table now, and hold all of it or only the genes of these groups and levels."""
+        table = self.table
+        if comparisons is not None:
+            table = table.iloc[self._rows_of(t for t in self._runs[1] if t[:2] in comparisons)]
+        return replace(self, record=self.record | {"table": table})
 
     def describe(self, position: int) -> str:
         """Say in a sentence what one row of `summary` found."""
@@ -111,9 +121,19 @@ class MarkersResult(Result):
             return ""
         return f"{self.input} {Change.VALUES.value} since; the markers are those of its old values."
 
+    def _rows_of(self, tests: Iterable[tuple[Any, ...]]) -> Any:
+        edges, runs_of = self._runs
+        runs = (run for test in tests for run in runs_of.get(test, ()))
+        return np.concatenate([edges[:0], *(np.arange(*edges[run : run + 2]) for run in runs)])
+
     @cached_property
-    def _rows(self) -> dict[Any, Any]:
-        return dict(self.table.groupby([*self.keys], observed=True).indices)
+    def _runs(self) -> tuple[Any, dict[Any, Any]]:
+        """The edges of runs of one test's rows, and each test's runs: few, where rows are many."""
+        is_edge = np.ones(len(self.table) + 1, bool)
+        names = (self.table[key].array for key in self.keys)
+        is_edge[1:-1] = np.any([own[1:] != own[:-1] for own in names], axis=0)
+        edges = np.flatnonzero(is_edge)
+        return edges, dict(self.table.iloc[edges[:-1]].groupby([*self.keys], observed=True).indices)
 
 
 def _scores(labels: HiddenResult) -> Any:

@@ -183,13 +183,20 @@ class Cells(ABC):
             keys = [key for key, own in self.entries("method").items() if own == method]
         return {key: record for key in keys if (record := self._record(key)) is not None}
 
+    def entry(self, key: str, name: str) -> Any:
+        """Return one entry of a record, or None, without reading the rest."""
+        return (self._record(key) or {}).get(name)
+
     def entries(self, name: str) -> dict[str, Any]:
         """Return one entry of each record that has it, by key, without reading the rest."""
-        found = {key: self._entry(key, name) for key in self.keys("uns")}
+        found = {key: self.entry(key, name) for key in self.keys("uns")}
         return {key: value for key, value in found.items() if value is not None}
 
     def own_record(self, key: str) -> dict[str, Any] | None:
-        """Return the record under `key`, or None if cellsieve has written none there."""
+        """Return the record under `key`, or None if cellsieve has written none there.
+
+        From a store it lacks its bulk: the `table` and scanpy's record arrays. `entry` reads those.
+        """
         record = self._record(key) if key in self.keys("uns") else None
         if record is not None:
             check_readable(key, record)
@@ -197,10 +204,10 @@ class Cells(ABC):
 
     def record_head(self, key: str) -> dict[str, Any] | None:
         """Return what a record says of itself and its fields, without reading its tables."""
-        if key not in self.keys("uns") or (version := self._entry(key, VERSION_FIELD)) is None:
+        if key not in self.keys("uns") or (version := self.entry(key, VERSION_FIELD)) is None:
             return None
         names = "format_version", "method", "key", "fields"
-        head = {VERSION_FIELD: version} | {name: self._entry(key, name) for name in names}
+        head = {VERSION_FIELD: version} | {name: self.entry(key, name) for name in names}
         check_readable(key, head)
         return head
 
@@ -227,9 +234,6 @@ class Cells(ABC):
     def digests(self) -> dict[str, str]:
         """A digest of everything read so far."""
         return dict(sorted(self._digests.items()))
-
-    def _entry(self, key: str, name: str) -> Any:
-        return (self._record(key) or {}).get(name)
 
     def _lazy(self, slot: Slot, key: str) -> Source:
         return open_lazy(self, key)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Literal, cast
 
-import numpy as np
 import pandas as pd
 import zarr
 from anndata.io import read_elem
@@ -200,12 +199,11 @@ class ZarrCells(Cells):
         node = self.root[f"uns/{key}"]
         return node if isinstance(node, zarr.Group) and VERSION_FIELD in node else None
 
-    def _entry(self, key: str, name: str) -> Any:
+    def entry(self, key: str, name: str) -> Any:
         if (group := self._record_group(key)) is None:
             return None
-        with _reading(self.location, group.path):
-            node = group.get(name)
-        return None if node is None else self._load(node)
+        with quiet_zarr(), _reading(self.location, f"{group.path}/{name}"):
+            return None if (node := group.get(name)) is None else _read_entry(node)
 
     def _record(self, key: str) -> dict[str, Any] | None:
         if (node := self._record_group(key)) is None:
@@ -213,19 +211,26 @@ class ZarrCells(Cells):
         # A record is hundreds of small files, and each commit gives it a new stamp.
         stamp, known = str(node.attrs.get(STAMP, "")), self._records.get(key)
         if not stamp or known is None or known[0] != stamp:
-            with quiet_zarr():
-                known = self._records[key] = stamp, self._load(node)
-        return {name: _handed_out(value) for name, value in known[1].items()}
+            with quiet_zarr(), _reading(self.location, node.path):
+                wanted = (each for each in node.members() if not _is_bulk(*each))
+                known = self._records[key] = stamp, {name: read_elem(own) for name, own in wanted}
+        return deepcopy(known[1])
 
 
-def _handed_out(value: Any) -> Any:
-    """Copy an entry of a kept record, as lazily as is safe: a screen's markers are a gigabyte."""
-    if isinstance(value, pd.DataFrame):
-        # This copies, but since pandas 3 only once either table is written to.
-        return value.set_axis(value.index)
-    if isinstance(value, np.ndarray) and value.dtype.names:
-        return np.broadcast_to(value, value.shape, subok=True)  # A read-only view.
-    return deepcopy(value)
+def _is_bulk(name: str, node: Any) -> bool:
+    """A screen's markers are a gigabyte, which most readers of its records have no use for."""
+    encoding = node.attrs.get("encoding-type")
+    return bool(encoding == "rec-array" or (name, encoding) == ("table", "dataframe"))
+
+
+def _read_entry(node: Any) -> Any:
+    if node.attrs.get("encoding-type") != "dataframe":
+        return read_elem(node)
+    # anndata would copy the columns into one block, and so hold the table twice.
+    columns = {name: read_elem(node[name]) for name in node.attrs["column-order"]}
+    name = node.attrs["_index"]
+    index = pd.Index(read_elem(node[name]), name=None if name == "_index" else name, copy=False)
+    return pd.DataFrame(columns, index, copy=False)
 
 
 class _Reread(ZarrCells):

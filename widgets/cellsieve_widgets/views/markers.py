@@ -119,7 +119,7 @@ def _current_markers(data: Data, key: str, executor: Executor) -> MarkersResult:
         if not (change := found.outdated()):
             if note := found.input_note():
                 notify(note)
-            return found
+            return found.loaded()
         stored = arguments_of(found.record, cells)
         arguments = {name: stored[name] for name in ("method", "alpha", "mask_var", "normalize")}
         arguments["layer"] = found.input.layer or "X"
@@ -129,4 +129,4 @@ def _current_markers(data: Data, key: str, executor: Executor) -> MarkersResult:
                 "call cs.markers again there."
             )
     cs.markers(data, key, **arguments, executor=executor)
-    return MarkersResult.open(cells, MarkersResult.default_key(key))
+    return MarkersResult.open(cells, MarkersResult.default_key(key)).loaded()
