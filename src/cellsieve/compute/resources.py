@@ -52,10 +52,9 @@ def require_memory(n_bytes: float, what: str, hint: str) -> None:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps freed arrays of up to 32 MB, and after an atlas's fit they come to a gigabyte."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Another C library.
-            ctypes.CDLL(None).malloc_trim(0)
+    """glibc keeps freed arrays of up to 32 MB, and after a large step they come to a gigabyte."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
 
 
 def describe_bytes(n_bytes: float) -> str:
