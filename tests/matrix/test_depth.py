@@ -41,3 +41,20 @@ def test_thinning_is_binomial_however_the_matrix_is_cut():
     strip = sparse.csc_array(logs[100:, 20:])
     part = thin(strip, depths[100:], keep[100:], cells[100:], genes[20:])
     np.testing.assert_array_equal(part.toarray(), thinned[100:, 20:])
+
+
+@pytest.mark.parametrize("target", [0.01, 1, 1e6])
+def test_thinning_draws_the_same_counts_on_any_scale(target):
+    def kept(target):
+        logs = np.log1p(COUNTS / TOTALS * target, dtype="f4")
+        thinned = thin(logs, depths_of(logs), np.full(400, 0.5), np.arange(400), np.arange(60))
+        return np.expm1(thinned) * TOTALS * 0.5 / target
+
+    np.testing.assert_allclose(kept(target), kept(1e4), atol=0.01)
+
+
+def test_cells_of_ten_thousand_counts_are_normalised_in_a_block_of_their_own():
+    counts = np.array([[6000, 4000], [30, 10]], "f4")
+    logs, depths = np.log1p(counts / counts.sum(axis=1, keepdims=True) * 1e4), depths_of(counts)
+    thinned = thin(logs[:1], depths[:1], np.array([0.5]), np.arange(1), np.arange(2))
+    assert np.expm1(thinned).sum() == pytest.approx(1e4, rel=0.05)

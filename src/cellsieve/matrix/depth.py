@@ -1,7 +1,7 @@
 """Each cell's sequencing depth, from counts or from their logs, and thinning to a lower one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,9 @@ from .value_range import Normalize, ValueRange
 
 # With fewer cells than this share showing whole counts, the logs are of something else.
 _MIN_RECOVERED = 0.9
+_BY_CELL = ("n_genes", "total", "unit", "log_base", "shared")
+# A smaller unit loses its digits in 1 + count·unit.
+_SMALL_UNIT = 1e-3
 _QUANTILES = np.linspace(0.1, 0.9, 9)
 
 
@@ -30,6 +33,8 @@ class Depths:
     log_base: NDArray[np.float32]
     #: The share of the counts that is in genes which all samples have measured.
     shared: NDArray[np.float32]
+    #: Whether the values were scaled by depth before the logs. Some cells alone may not show it.
+    is_normalized: bool
 
     @classmethod
     def of(cls, stored: Matrix, values: ValueRange, normalize: Normalize) -> Self:
@@ -45,25 +50,25 @@ class Depths:
         elif not (values.signed or values.whole):
             rows = sparse.csr_array(stored, dtype=np.float32)
             recover_counts(rows.data, rows.indptr.astype(np.int64), total, unit, log_base)
-        return cls(n_genes.astype(np.int32), total, unit, log_base, np.ones_like(total))
+        is_scaled = values.are_counts(normalize) or bool((np.abs(unit - 1) > 1e-4).any())
+        return cls(n_genes.astype(np.int32), total, unit, log_base, np.ones_like(total), is_scaled)
 
     @classmethod
     def stack(cls, parts: Sequence["Depths"]) -> Self:
         """Join the depths of consecutive blocks."""
-        columns = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
-        return cls(*(_repeated(x[0], len(x)) if (x == x[0]).all() else x for x in columns))
+        columns: Any = {}
+        for name in _BY_CELL:
+            x = np.concatenate([getattr(part, name) for part in parts])
+            columns[name] = np.broadcast_to(x[0], len(x)) if (x == x[0]).all() else x
+        return cls(**columns, is_normalized=any(part.is_normalized for part in parts))
 
     def __getitem__(self, rows: Any) -> "Depths":
-        n_genes, *others = vars(self).values()
-        n_cells = len(n_genes := n_genes[rows])
-        return Depths(
-            n_genes, *(x[rows] if x.strides[0] else _repeated(x[:1], n_cells) for x in others)
-        )
-
-    def thinned(self, keep: NDArray[Any]) -> "Depths":
-        """Give the totals and units that cells have once they keep this share of their counts."""
-        unit: Any = self.unit / (keep * self.shared) if self.is_normalized else np.ones(len(keep))
-        return Depths(self.n_genes, self.total * keep, unit, self.log_base, self.shared)
+        """A figure that all cells share takes no memory."""
+        n_cells, columns = len(self.n_genes[rows]), dict[str, Any]()
+        for name in _BY_CELL:
+            x = getattr(self, name)
+            columns[name] = x[rows] if x.strides[0] else np.broadcast_to(x[:1], n_cells)
+        return replace(self, **columns)
 
     def filled(self) -> "Depths":
         """Give the typical cell's figures to the few whose counts cannot be told."""
@@ -72,7 +77,7 @@ class Depths:
             return self
         figures = self.total, self.unit, self.log_base
         total, unit, log_base = (np.where(known, x, np.median(x[known])) for x in figures)
-        return Depths(self.n_genes, total, unit, log_base, self.shared)
+        return replace(self, total=total, unit=unit, log_base=log_base)
 
     @property
     def has_counts(self) -> bool:
@@ -80,19 +85,9 @@ class Depths:
         return bool(np.isfinite(self.total).mean() >= _MIN_RECOVERED)
 
     @property
-    def is_normalized(self) -> bool:
-        """Whether the values were scaled by depth before the logs were taken."""
-        return bool((np.abs(self.unit - 1) > 1e-4).any())
-
-    @property
     def size_factors(self) -> NDArray[Any]:
         """Proportional to depth. The scaling remembers it on all genes, where some are gone."""
         return self.shared * (1 / self.unit if self.is_normalized else self.total)
-
-
-def _repeated(value: Any, n_cells: int) -> NDArray[Any]:
-    """A figure that all cells share takes no memory."""
-    return np.broadcast_to(value, n_cells)
 
 
 def thin(
@@ -110,16 +105,19 @@ def thin(
     keep = np.where(np.isfinite(depths.total), keep, 1).astype(np.float64)
     indptr, cells, genes = (part.astype(np.int64) for part in (rows.indptr, cells, genes))
     indices = rows.indices.astype(np.int32, copy=False)
-    unit = depths.thinned(keep).unit if unit is None else unit
-    units = (np.array(each, np.float64) for each in (depths.unit, unit))
+    if unit is None:
+        unit = depths.unit / (keep * depths.shared) if depths.is_normalized else np.ones(len(keep))
+    units = np.array([depths.unit, unit], np.float64)
     bases = np.nan_to_num(depths.log_base, nan=1)
     base = np.float32(1) if (bases == 1).all() else np.repeat(bases, np.diff(indptr))
-    # NumPy vectorises these two, and numba does not.
-    rows.data *= base
-    np.exp(rows.data, out=rows.data)
-    thin_entries(rows.data, indices, indptr, cells, genes, *units, keep)
-    np.log(rows.data, out=rows.data)
-    rows.data /= base
+    # NumPy vectorises `exp` and `log` on every processor, and numba on none.
+    exp, log, one = (
+        (np.expm1, np.log1p, 0.0) if (units < _SMALL_UNIT).any() else (np.exp, np.log, 1.0)
+    )
+    changes, data = (keep < 1) | (np.abs(units[1] - units[0]) > 0), rows.data * base
+    exp(data, out=data)
+    thin_entries((data, indices, indptr), np.flatnonzero(changes), cells, genes, units, keep, one)
+    np.divide(log(data, out=data), base, out=rows.data, where=np.repeat(changes, np.diff(indptr)))
     rows.eliminate_zeros()
     return rows.asformat(values.format) if sparse.issparse(values) else rows.toarray()
 

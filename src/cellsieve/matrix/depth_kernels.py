@@ -47,16 +47,15 @@ def _uniform(state: Any) -> float:
 
 @compiled(error_model="numpy")
 def thin_entries(
-    data: Any, indices: Any, indptr: Any, cells: Any, genes: Any, unit: Any, new_unit: Any, keep: Any
+    entries: Any, rows: Any, cells: Any, genes: Any, units: Any, keep: Any, one: float
 ) -> None:
-    """Thin CSR rows of 1 + count·unit binomially, in place, and give them the new unit."""
-    for row in range(len(keep)):
-        share, scale, after = keep[row], 1 / unit[row], new_unit[row]
-        if not (share < 1 or abs(after - unit[row]) > 0):
-            continue
+    """Thin these CSR rows of `one` + count·unit binomially, in place, to the second unit."""
+    data, indices, indptr = entries
+    for row in rows:
+        share, scale, after = keep[row], 1 / units[0, row], units[1, row]
         start = np.uint64(_uniform(np.uint64(cells[row])) * 2.0**53)
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            exact = (data[entry] - 1.0) * scale
+            exact = (data[entry] - one) * scale
             # Corrected counts are fractions, whose last part is one more, weaker trial.
             count = int(exact + 0.02)
             part = exact - count if exact - count > 0.02 else 0.0
@@ -64,7 +63,7 @@ def thin_entries(
             if share < 1:
                 gene = np.uint64(genes[np.uint32(indices[entry])])
                 kept = _binomial(count, part, share, (start + (gene << np.uint64(8))) * _GOLDEN)
-            data[entry] = 1 + kept * after
+            data[entry] = one + kept * after
 
 
 @compiled(inline="always")
