@@ -51,7 +51,9 @@ def leading_eigenvectors(
         if len(values) == len(previous) and np.sum(1 - previous / values) <= min_gain * count:
             break
         previous = values
-        block = _orthonormal(image - known @ overlap, floor)
+        # But for rounding, an image overlaps only the last two blocks.
+        recent = slice(max(used - 2 * width, 0), used)
+        block = _orthonormal(image - known[:, recent] @ overlap[recent], floor)
         # Once is not enough in float32: what was left of the basis has just been magnified.
         block = _orthonormal(block - known @ (known.T @ block), 0.5, np.float32)
         block = block[:, : basis.shape[1] - used]

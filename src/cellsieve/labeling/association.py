@@ -43,6 +43,8 @@ _RIVALS = 0.002
 _UNEVEN = 0.2
 _SMALLEST_P = 1e-30
 _MAX_PEAKS = 32
+# `exp` is slow where it underflows.
+_NEGLIGIBLE_LOG = -60
 # So many Bayes factors stay in the processor's cache from step to step.
 _CACHED_FACTORS = 100_000
 _FEW_UNITS = 3
@@ -244,6 +246,7 @@ class _Statistic:
             logs += self._log_weights
             peak = logs.max(axis=1, keepdims=True)
             logs -= peak
+            logs.clip(_NEGLIGIBLE_LOG, None, out=logs)
             found[span] = peak[:, 0] + np.log(np.exp(logs, out=logs).sum(axis=1))
         return found
 

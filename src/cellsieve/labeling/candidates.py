@@ -6,6 +6,7 @@ then replaced by the discriminant of its own upper tail, in steps like FastICA's
 A programme that is weak in each of several cell types is learnt from all of them together.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -37,16 +38,16 @@ class Candidates:
         return correlations(self.residuals)
 
     @classmethod
-    def find(cls, features: Features, n_components: int | None, shared: Narrow | None) -> Self:
-        """`shared` are the weights of further candidates, which are taken as they are."""
+    def find(cls, features: Features, n_components: int | None, shared: Callable[[], Narrow] | None) -> Self:
+        """`shared` gives the weights of further candidates, which are taken as they are."""
         components = _components(features, n_components)
         starts = _factors(components)
         if features.units.model.dof > 0:
             starts = np.hstack([starts, features.scale * _sample_axes(components)])
         weights, scores = _sharpened(components, starts)
-        if shared is not None:
-            weights = np.hstack([weights, shared])
-            scores = np.hstack([scores, features.scores(shared)])
+        if shared is not None and (further := shared()).size:
+            weights = np.hstack([weights, further])
+            scores = np.hstack([scores, features.scores(further)])
         return cls(components, weights, scores, features.within.centered(scores))
 
     @classmethod

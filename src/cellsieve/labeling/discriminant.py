@@ -94,10 +94,10 @@ class Components:
         contrast = (probabilities - probabilities.mean(axis=0)).astype(np.float32)
         length = np.linalg.norm(contrast, axis=0) + 1e-30
         contrast /= length
-        t = features.gene_sums(contrast) / features.spread
-        between = self.between[1] * (features.units.sums(contrast) ** 2).sum(axis=0)
         # A state of a few cells shows within samples, whatever their levels do.
-        within = features.gene_sums(features.within.centered(contrast)) / features.spread
+        both = np.hstack([contrast, features.within.centered(contrast)])
+        t, within = np.hsplit(features.gene_sums(both) / features.spread, 2)
+        between = self.between[1] * (features.units.sums(contrast) ** 2).sum(axis=0)
         included = _included(np.maximum(t**2 / (1 + between), within**2))
         return np.asarray(t * included * (features.scale > 0) / length, np.float32)
 

@@ -1,7 +1,7 @@
 """What one fit is given, and what it returns, by either strategy."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -32,8 +32,8 @@ class FitInput:
     representation: Source | None
     #: Each gene's share of the counts in the controls of the other cell types.
     ambient: Floats | None
-    #: Genes × candidates: the weights that all cell types have learnt together.
-    shared: NDArray[np.float32] | None = None
+    #: Gives genes × candidates: the weights that all cell types learn together.
+    shared: Callable[[], NDArray[np.float32]] | None = None
     #: Genes × states: the effects of the stored states, where only those are to be tested.
     stored: NDArray[np.float32] | None = None
 

@@ -20,7 +20,7 @@ from .params import MAX_SCANNED, HiddenParams
 from .priors import MAX_CELLS
 from .published import fit_published
 from .screen import batches
-from .shared import shared_candidates
+from .shared import SharedCandidates
 from .within import Narrow
 
 # A cell's float32 embedding, a float64 copy's worth of working space, and its design.
@@ -89,7 +89,7 @@ def run_fits(
         return own, data, len(batch) > 1
 
     def fit_all(tasks: list[list[FitPlan]]) -> Iterator[list[FitResult]]:
-        shared = _shared(plans, design, inputs, params, ctx) if tasks else None
+        shared = _shared(plans, design, inputs, params) if tasks else None
         fit = partial(_fit, whole, shared, params)
         joined = list(map(_joined, tasks))
         n_spread = _count_spread(joined, inputs, params, ctx.executor)
@@ -132,8 +132,8 @@ def _learns_from_genes(inputs: Inputs, params: HiddenParams) -> bool:
 
 
 def _shared(
-    plans: list[FitPlan], design: Design, inputs: Inputs, params: HiddenParams, ctx: Context
-) -> Narrow | None:
+    plans: list[FitPlan], design: Design, inputs: Inputs, params: HiddenParams
+) -> SharedCandidates | None:
     if not _learns_from_genes(inputs, params) or len({plan.group for plan in plans}) < 2:
         return None
     is_used = np.zeros(len(design), dtype=bool)
@@ -142,7 +142,7 @@ def _shared(
             is_used[rows] = True
     rows, group = np.flatnonzero(is_used[inputs.rows]), design.codes("group")[is_used]
     own = design.subset(is_used)
-    return shared_candidates(inputs.expression, inputs.depths, rows, own, group, ctx)
+    return SharedCandidates.of(inputs.expression, inputs.depths, rows, own, group)
 
 
 def _with_rows(data: FitInput, matrices: dict[str, Genes | None], rows: Any) -> FitInput:
@@ -152,7 +152,7 @@ def _with_rows(data: FitInput, matrices: dict[str, Genes | None], rows: Any) -> 
 
 def _fit(
     whole: dict[str, Genes | None],
-    shared: Narrow | None,
+    shared: SharedCandidates | None,
     params: HiddenParams,
     ctx: Context,
     task: _Task,
@@ -164,7 +164,7 @@ def _fit(
         return [FitResult(skip_reason=skip_reason)]
     if data.stored is not None and not data.stored.size:
         return [FitResult(skip_reason=_NONE_STORED)]
-    data = replace(_with_rows(data, whole, rows), shared=shared)
+    data = replace(_with_rows(data, whole, rows), shared=shared and partial(shared.weights, ctx))
     if not params.is_calibrated:
         return [fit_published(data, params, ctx)]
     # Sums on one BLAS thread are the same on every executor.

@@ -62,9 +62,11 @@ class Values:
             ctx = replace(ctx, scratch=replace(ctx.scratch, location=None))
         copy = cache(chosen, ctx)
         assert isinstance(copy, Stacked)
-        copy = tiles = _Pieces(copy.pieces, copy.row_bytes())
+        # The rows were checked when they were copied.
+        pieces = [_Whole(p.matrix) if isinstance(p, MemorySource) else p for p in copy.pieces]
+        copy = tiles = _Pieces(pieces, copy.row_bytes())
         if (found := held(copy, ctx)) is not copy:
-            pieces: list[Source] = [_Whole(found.read(b)) for b in copy.blocks(ctx.executor)]
+            pieces = [_Whole(found.read(b)) for b in copy.blocks(ctx.executor)]
             tiles = _Pieces(pieces, copy.row_bytes())
         return cls(copy, tiles, ctx, ... if len(sets) == 1 else order)
 
@@ -168,7 +170,7 @@ class _Pieces(Stacked):
 
 @dataclass(frozen=True, eq=False)
 class _Whole(Source):
-    """A piece in the form that serves only the products."""
+    """A piece in memory, which is read whole. As tiles it serves only the products."""
 
     block: Any
 
