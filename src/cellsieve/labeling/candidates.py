@@ -38,7 +38,9 @@ class Candidates:
         return correlations(self.residuals)
 
     @classmethod
-    def find(cls, features: Features, n_components: int | None, shared: Callable[[], Narrow] | None) -> Self:
+    def find(
+        cls, features: Features, n_components: int | None, shared: Callable[[], Narrow] | None
+    ) -> Self:
         """`shared` gives the weights of further candidates, which are taken as they are."""
         components = _components(features, n_components)
         starts = _factors(components)

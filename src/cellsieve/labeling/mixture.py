@@ -27,6 +27,7 @@ _SHARES = np.sin(_ANGLES) ** 2
 _OFFSETS = np.linspace(-3.6, 3.6, 9)
 # More samples than this are taken together, a few at a time.
 _MAX_SAMPLES = 400
+_NEGLIGIBLE = 1e-10
 _Z = float(ndtri(0.975))
 
 #: What limits the share: the variance of its arcsine root from counting, and from not knowing the
@@ -165,12 +166,18 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
         np.exp(-(((at - means) / sds) ** 2) / 2) * special.expit(3 * (at - priors.LOWEST)) + 1e-12
     )
     states /= states.sum(axis=2, keepdims=True)
-    # States × shares × offsets × bins.
-    shares = _SHARES[:, None, None].astype(np.float32)
-    affected = shares * states[:, None].astype(np.float32)
-    mixed = affected + ((1 - shares) * nulls + 1e-6).astype(np.float32)
-    joint = counts @ np.log(mixed).reshape(-1, len(GRID)).T.astype(np.float64)
-    joint = joint.reshape(len(counts), *mixed.shape[:3]) + log_offsets
+    grid = len(priors.STATES), len(_SHARES), len(knots)
+    shares, states, nulls = (each.astype(np.float32) for each in (_SHARES, states, nulls))
+
+    def parts(state: Any, share: Any, offset: Any, bins: Any) -> tuple[Any, Any]:
+        """Give π·f₁ and f at these places of the grids."""
+        affected = shares[share, None] * states[..., bins][state, offset]
+        return affected, affected + ((1 - shares[share, None]) * nulls[:, bins][offset] + 1e-6)
+
+    bins = np.flatnonzero(counts.any(axis=0))
+    mixed = parts(*np.indices(grid, sparse=True), bins)[1].reshape(-1, len(bins))
+    joint = counts[:, bins] @ np.log(mixed, out=mixed).T.astype(np.float64)
+    joint = joint.reshape(len(counts), *grid) + log_offsets
     peaks = joint.max(axis=(1, 2, 3))
     likelihood = np.exp(joint - peaks[:, None, None, None])
 
@@ -184,7 +191,8 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
 
     posterior = likelihood * ((weights / marginal) @ shares_of)[..., None]
     posterior /= posterior.sum(axis=(1, 2, 3), keepdims=True).clip(1e-300)
-    chance = posterior.reshape(len(counts), -1) @ (affected / mixed).reshape(-1, len(GRID))
+    likely = np.nonzero(posterior.max(axis=0) > _NEGLIGIBLE)
+    chance = posterior[:, *likely] @ np.divide(*parts(*likely, slice(None)))
     # The chance never falls as the score rises.
     middle = int(np.searchsorted(GRID, 0))
     chance[:, middle:] = np.maximum.accumulate(chance[:, middle:], axis=1)

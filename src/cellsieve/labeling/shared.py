@@ -35,7 +35,9 @@ class SharedCandidates:
     _weights: Narrow | None = None
 
     @classmethod
-    def of(cls, genes: Any, depths: Depths | None, rows: Rows, design: Design, group: Codes) -> Self:
+    def of(
+        cls, genes: Any, depths: Depths | None, rows: Rows, design: Design, group: Codes
+    ) -> Self:
         """Take equally many cells of each `group`, among these `rows` of `genes`."""
         chosen = first_of_each(group, design.draws, priors.SHARED_CELLS // len(pd.unique(group)))
         design, group, rows = design.subset(chosen), group[chosen], rows[chosen]
