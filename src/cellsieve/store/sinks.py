@@ -16,6 +16,7 @@ from ..compute import (
     Device,
     Executor,
     Location,
+    Threads,
     announce_writing,
     even_blocks,
     notify,
@@ -119,9 +120,14 @@ class MemorySink(Sink):
     def source(self) -> Source:
         return MemorySource(self.array)
 
+    def _writer(self) -> Callable[[Block, NDArray[np.float32]], None] | None:
+        """Copying to new pages can take longer than computing, so threads share that too."""
+        return self._receive if isinstance(self._executor, Threads) else None
+
     def _receive(self, block: Block, values: NDArray[np.float32] | None) -> None:
-        self.array[block.rows] = values
-        self._done.add(block)
+        if values is not None:
+            self.array[block.rows] = values
+            self._done.add(block)
 
 
 class ZarrSink(Sink):
