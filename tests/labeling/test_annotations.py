@@ -212,3 +212,11 @@ def test_the_condition_under_another_name_is_no_confounder(of_controls, of_cases
     adata = planted({"healthy": 0, "sick": 0.4}, n_cells=20)
     adata.obs["note"] = np.where(adata.obs["condition"] == "sick", of_cases, of_controls)
     assert (run(adata)["confounded_with"].item() == "note") == is_named
+
+
+def test_a_covariate_with_too_many_labels_is_named():
+    adata, messages = planted({"healthy": 0, "sick": 0.4}, n_samples=6, n_cells=50), []
+    adata.obs["well"] = [f"w{cell % 501}" for cell in range(adata.n_obs)]
+    with cs.Monitor(on_message=messages.append):
+        assert run(adata, covariates="well")["adjusted_for"].item() == ""
+    assert any("obs['well'] has 501 labels" in each for each in messages)

@@ -83,7 +83,7 @@ def abundance_tables(design: Design, used: Mask, *, insist: bool) -> dict[str, p
     groups, table = design.table["group"].cat.categories, design.table
     if not design.has_samples or len(groups) < 2:
         return {}
-    counts = cells_by_sample(table)[0].reset_index(drop=True)
+    type_counts = cells_by_sample(table)[0].reset_index(drop=True)
     one_group = pd.Categorical.from_codes(np.zeros(len(table), np.int8), [ONE_GROUP])
     whole, parts = replace(design, table=table.assign(group=one_group)), []
     for level in table["level"][design.is_case].cat.remove_unused_categories().cat.categories:
@@ -100,7 +100,7 @@ def abundance_tables(design: Design, used: Mask, *, insist: bool) -> dict[str, p
     tests = pd.concat(parts, ignore_index=True).astype({"group": object, "level": object})
     p_values = tests["p_value"].dropna()
     tests["p_adjusted"] = pd.Series(benjamini_hochberg(p_values.to_numpy()), p_values.index)
-    return {"abundance": tests, "type_counts": counts}
+    return {"abundance": tests, "type_counts": type_counts}
 
 
 def _test(units: Units, shares: Floats, is_interaction: bool) -> Floats:

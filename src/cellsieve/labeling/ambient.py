@@ -67,7 +67,7 @@ def ambient_share(
     at least half as much, since a soup brings the whole profile and a response only its top genes.
     """
     sample = design.replicates if design.has_samples else design.is_case.astype(np.intp)
-    rows = first_of_each(sample, design.draws, 2 * _N_CELLS // (sample.max() + 1) + 1)
+    rows = first_of_each(sample, design.draws, 2 * _N_CELLS // (int(sample.max()) + 1) + 1)
     is_used = (units := Units.of(design.subset(rows))).of_cell >= 0
     shares = _read_shares(genes, depths, rows[is_used], ctx)
     _, sums, squares = sums_by_terms(shares, one_hot(units.of_cell[is_used]), with_squares=True)

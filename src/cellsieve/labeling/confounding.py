@@ -86,6 +86,16 @@ def estimable_covariates(design: Design, *, insist: bool) -> Design:
     return design.allowing_for(name for name in names if name in taken or name in of_cells)
 
 
+def too_fine(design: Design) -> list[str]:
+    """Say which covariates have more labels than a comparison allows for."""
+    return [
+        f"obs[{name!r}] has {n_levels:,} labels. A comparison whose cells have over {_MAX_LEVELS} "
+        "of them is not adjusted for it: pass a coarser column, or pass it as strata_key."
+        for name, column in design.covariates.select_dtypes("category").items()
+        if (n_levels := column.nunique()) > _MAX_LEVELS
+    ]
+
+
 def gaps(design: Design) -> list[Caution]:
     """Name the covariates that most replicates of an arm have no value of."""
     found = {}

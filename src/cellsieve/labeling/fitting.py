@@ -164,7 +164,8 @@ def _fit(
         return [FitResult(skip_reason=skip_reason)]
     if data.stored is not None and not data.stored.size:
         return [FitResult(skip_reason=_NONE_STORED)]
-    data = replace(_with_rows(data, whole, rows), shared=shared and partial(shared.weights, ctx))
+    further = None if shared is None else partial(shared.weights, ctx)
+    data = replace(_with_rows(data, whole, rows), shared=further)
     if not params.is_calibrated:
         return [fit_published(data, params, ctx)]
     # Sums on one BLAS thread are the same on every executor.

@@ -167,15 +167,16 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
     )
     states /= states.sum(axis=2, keepdims=True)
     grid = len(priors.STATES), len(_SHARES), len(knots)
-    shares, states, nulls = (each.astype(np.float32) for each in (_SHARES, states, nulls))
+    shares, f1, f0 = (each.astype(np.float32) for each in (_SHARES[:, None], states, nulls))
 
-    def parts(state: Any, share: Any, offset: Any, bins: Any) -> tuple[Any, Any]:
-        """Give π·f₁ and f at these places of the grids."""
-        affected = shares[share, None] * states[..., bins][state, offset]
-        return affected, affected + ((1 - shares[share, None]) * nulls[:, bins][offset] + 1e-6)
+    def parts(places: Any, bins: Any) -> tuple[Any, Any]:
+        """Give π·f₁ and f at these places of the grid."""
+        state, share, offset = places
+        affected = shares[share] * f1[..., bins][state, offset]
+        return affected, affected + ((1 - shares[share]) * f0[:, bins][offset] + 1e-6)
 
     bins = np.flatnonzero(counts.any(axis=0))
-    mixed = parts(*np.indices(grid, sparse=True), bins)[1].reshape(-1, len(bins))
+    mixed = parts(np.indices(grid, sparse=True), bins)[1].reshape(-1, len(bins))
     joint = counts[:, bins] @ np.log(mixed, out=mixed).T.astype(np.float64)
     joint = joint.reshape(len(counts), *grid) + log_offsets
     peaks = joint.max(axis=(1, 2, 3))
@@ -192,7 +193,7 @@ def _posterior(counts: Floats, null: Floats, offset_sd: float) -> _Posterior:
     posterior = likelihood * ((weights / marginal) @ shares_of)[..., None]
     posterior /= posterior.sum(axis=(1, 2, 3), keepdims=True).clip(1e-300)
     likely = np.nonzero(posterior.max(axis=0) > _NEGLIGIBLE)
-    chance = posterior[:, *likely] @ np.divide(*parts(*likely, slice(None)))
+    chance = posterior[:, *likely] @ np.divide(*parts(likely, slice(None)))
     # The chance never falls as the score rises.
     middle = int(np.searchsorted(GRID, 0))
     chance[:, middle:] = np.maximum.accumulate(chance[:, middle:], axis=1)

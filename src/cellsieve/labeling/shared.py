@@ -16,7 +16,6 @@ from .features import Features, stabilized
 from .values import Values
 from .within import Narrow
 
-
 # Of the threads that need the weights, one learns them.
 _LEARNING = Lock()
 

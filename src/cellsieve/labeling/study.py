@@ -15,7 +15,7 @@ from .collecting import FitCollector, Key
 from .columns import users_columns
 from .comparisons import list_comparisons, plan_fits
 from .confirming import Confirmation
-from .confounding import confounders, covariate_names, gaps, suspects
+from .confounding import confounders, covariate_names, gaps, suspects, too_fine
 from .control_scores import ControlScores
 from .eligibility import (
     Eligibility,
@@ -83,11 +83,12 @@ class Study:
         return cls(cells, design, eligibility, known, nesting, tuple(question))
 
     def notes(self, arguments: dict[str, Any]) -> list[str]:
-        """Say so if the replicates are not the samples, and how to make them so."""
+        """Say where the covariates or the replicates are not those named, and what to do."""
+        found = too_fine(self.design)
         if self.nesting is None:
-            return []
+            return found
         way_out = f"pass pair_key={arguments['sample_key']!r} (--pair-key)"
-        return [f"{self.nesting.caution} If the samples are independent, {way_out}."]
+        return [*found, f"{self.nesting.caution} If the samples are independent, {way_out}."]
 
     def cautions(
         self, comparisons: list[Comparison], unmeasured: Sequence[str]

@@ -79,16 +79,13 @@ def _copy(
     ctx: Context,
     blocks: list[Block],
     label: str,
-    orders: Iterable[Rows] | None = None,
+    orders: Iterable[Rows | None] = repeat(None),
     *,
     transposed: bool = False,
 ) -> Iterator[tuple[Source, NDArray[np.int64]]]:
     ctx.scratch.require(copy_bytes(source), _WHAT)
-    task, items = (
-        partial(_keep, source, ctx.scratch, transposed),
-        zip(blocks, orders or repeat(None), strict=False),
-    )
-    return ctx.executor.map(task, items, label=label, total=len(blocks))
+    task = partial(_keep, source, ctx.scratch, transposed)
+    return ctx.executor.map(task, zip(blocks, orders, strict=False), label=label, total=len(blocks))
 
 
 def _keep(

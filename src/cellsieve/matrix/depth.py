@@ -149,8 +149,8 @@ class Thinned(Altered):
     def part(self, rows: Rows | slice) -> Source | None:
         if (whole := self.whole.part(rows)) is None:
             return None
-        by_cell: Any = self.depths, self.keep, self.draws, self.unit, self.factor
-        return Thinned(whole, *(None if each is None else each[rows] for each in by_cell))
+        unit, factor = (None if each is None else each[rows] for each in (self.unit, self.factor))
+        return Thinned(whole, self.depths[rows], self.keep[rows], self.draws[rows], unit, factor)
 
     def _altered(self, values: Matrix, rows: Rows) -> Matrix:
         genes, unit = np.arange(self.shape[1]), None if self.unit is None else self.unit[rows]

@@ -386,8 +386,8 @@ class Design:
     def matched_weights(self) -> Floats:
         """Weights that sum to 1 in each arm and spread controls over strata as the cases are."""
         n_control, n_case = self.stratum_sizes.T
-        per_control = n_case / n_control
-        return np.where(self.is_case, 1 / n_case.sum(), (per_control / n_case.sum())[self.strata])
+        per_control = n_case / n_control / n_case.sum()
+        return np.asarray(np.where(self.is_case, 1 / n_case.sum(), per_control[self.strata]))
 
     def adjust(self, x: NDArray[Any], *, within_pairs: bool = False) -> NDArray[Any]:
         """Measure cells × columns from the controls of their stratum, less the covariates' part.

@@ -39,7 +39,7 @@ def dense_codes(values: NDArray[Any]) -> Codes:
         np.zeros(int(highest - lowest) + 1, bool),
     )
     occurs[places] = True
-    return (np.cumsum(occurs, dtype=np.int32) - 1)[places]
+    return np.asarray((np.cumsum(occurs, dtype=np.int32) - 1)[places])
 
 
 def narrowed(codes: Codes) -> Codes:
