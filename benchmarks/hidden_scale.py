@@ -56,13 +56,14 @@ def ours(name, study, folder, **options):
 def beside(name, peer, python, study, folder):
     cost = ours(name, study, folder)
     if python:
-        (table,) = run_peer(python, peer, [study[0]])
-        is_case, seconds = (
-            study[0].obs["condition"].to_numpy() != "control",
-            table["seconds"].iloc[0],
-        )
-        score = f1(table["label"].to_numpy() & is_case, study[2])
-        print(f"  {peer}: {seconds:.1f} s, {seconds / cost.seconds:.1f} times ours; F1 {score:.3f}")
+        is_case = study[0].obs["condition"].to_numpy() != "control"
+        # A peer's first run in a new environment also fills numba's cache.
+        for run in "first", "second":
+            (table,) = run_peer(python, peer, [study[0]])
+            seconds = table["seconds"].iloc[0]
+            score = f1(table["label"].to_numpy() & is_case, study[2])
+            ratio = f"{seconds / cost.seconds:.1f} times ours"
+            print(f"  {peer}, {run} run: {seconds:.1f} s, {ratio}; F1 {score:.3f}", flush=True)
 
 
 def screen(options):

@@ -39,7 +39,8 @@ def designs(options):
         say("A trend, by CNA", ((each["p_value"].iloc[0] <= 0.05, np.nan) for each in tables))
     say("A trend", map(figures, trends))
     for gain in 0.1, 0.15, 0.2:
-        say(f"An interaction of {gain:.0%}", (figures(studies.interaction(s, gain)) for s in seeds))
+        runs = (figures(studies.interaction(seed, gain)) for seed in options.seeds)
+        say(f"An interaction of {gain:.0%}", runs)
     say("A state of each patient's own", (figures(harder.private(s)) for s in seeds[:20]))
     say("A state in five types", (figures(harder.shared(s)) for s in seeds[:20]))
     ones = [harder.shared(s, types=1) for s in seeds[:20]]
