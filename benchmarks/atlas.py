@@ -22,7 +22,7 @@ from scipy import sparse
 
 import cellsieve as cs
 from benchmarks.common import measure
-from cellsieve.compute import Location, row_blocks
+from cellsieve.compute import Location, return_freed_memory, row_blocks
 from cellsieve.matrix import dense
 from cellsieve.store import open_cells
 from cellsieve_scale import connect
@@ -155,6 +155,7 @@ def main():
         for name in options.only:
             run_job(name, stores[warm_up], cluster)
         for n_cells, _, name in product(options.cells, range(options.rounds), options.only):
+            return_freed_memory()  # What one job left behind would count against the next.
             time.sleep(SETTLE_SECONDS)
             runs[name, n_cells].append(run_job(name, stores[n_cells], cluster))
     report(runs, options.only, options.cells)

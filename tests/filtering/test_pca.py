@@ -58,6 +58,18 @@ def test_a_filter(adata, name, lazy, holder, device):
     assert_components(adata, "X_pca_sift", expected(name))
 
 
+def test_a_lazy_filter_of_many_cells():
+    rng = np.random.default_rng(0)
+    x, batch = rng.normal(size=(20_000, 8)) * np.arange(1, 9), rng.integers(2, size=20_000)
+    adata = ad.AnnData(x.astype(np.float32))
+    adata.obs["batch"] = batch.astype(str)
+    cs.sift(adata, Mapping("batch"), lazy=True, normalize=False)
+    cs.pca(adata, layer="sift", n_comps=N_COMPS)
+    means = np.array([x[batch == each].mean(axis=0) for each in (0, 1)])
+    assert_components(adata, "X_pca_sift", x - means[batch])
+    assert adata.obsm["X_pca_sift"].flags.c_contiguous
+
+
 @pytest.mark.parametrize("name", ["labels to targets", "knn", "distance to targets"])
 def test_a_lazy_filter_that_keeps_levels_makes_almost_no_residuals(adata, name, monkeypatch):
     cs.sift(adata, CASES[name].kernel, lazy=True, keep="batch", **CASES[name].options)

@@ -23,6 +23,7 @@ from ..matrix import (
     times,
     transposed_times,
 )
+from ..stats import spans
 from .lazy import LazyResiduals, StoredKernel
 from .operators.base import Narrow
 from .operators.states import StatesOperator
@@ -72,8 +73,16 @@ def lazy_pca(residuals: LazyResiduals, n_components: int, ctx: Context) -> tuple
     coordinates -= offset
     probed = coordinates[:, n_found:]
     squares = np.einsum("ij,ij->", probed, probed, dtype=np.float64)
-    found = Components(coordinates[:, :n_found].copy(), loadings, offset[:n_found])
+    found = Components(_first_columns(coordinates, n_found), loadings, offset[:n_found])
     return found, float(squares / _N_PROBES / max(len(probed) - 1, 1))
+
+
+def _first_columns(x: Narrow, width: int) -> Narrow:
+    """Make them contiguous by overwriting `x`, since a copy would take gigabytes for an atlas."""
+    packed = x.reshape(-1)[: len(x) * width].reshape(len(x), width)
+    for rows in spans(len(x)):
+        packed[rows] = x[rows, :width]
+    return packed
 
 
 @dataclass(frozen=True, eq=False)
