@@ -50,6 +50,7 @@ def test_it_listens_on_this_computer_only_and_wants_the_token(app):
     refusal.value.close()
 
 
+@pytest.mark.slow
 def test_a_whole_analysis(app, visit):
     process, address, store = app
     visit.page.goto(address)

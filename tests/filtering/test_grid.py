@@ -72,6 +72,7 @@ def test_sparse_counts_in_memory():
     assert_close(adata.layers["sift"], f.residuals(f.log_normalized(adata), weights), 2e-3)
 
 
+@pytest.mark.slow
 def test_sources_beyond_the_targets_on_a_cluster(cluster, tmp_path):
     adata, scale = make("pseudotime")
     values, adata.X = adata.X, sparse.csr_matrix(adata.X)
